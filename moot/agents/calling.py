@@ -1,0 +1,132 @@
+"""One model call: reserve, announce, attempt and settle, with retries and fallbacks."""
+
+from __future__ import annotations
+
+import asyncio
+import random
+import time
+from dataclasses import dataclass, replace
+from functools import partial
+
+from moot.agents.member import Job
+from moot.budget import Reservation
+from moot.errors import ModelError
+from moot.messages import Entry, Message, ModelCall, ModelReply, Usage, as_text
+from moot.models.model import Model
+from moot.models.prices import price_of
+from moot.models.provider import Provider, Request
+
+FIRST_BACKOFF = 0.5
+LONGEST_BACKOFF = 20
+LONGEST_RETRY_AFTER = 120  # seconds; past this a fallback, or a later resume, serves better than waiting
+
+
+@dataclass(frozen=True)
+class Call:
+    job: Job
+    step: str
+    request: Request
+    prompt: tuple[Entry, ...]
+    caused_by: str
+
+
+async def call_model(call: Call, model: Model) -> Message[ModelReply]:
+    failures: list[str] = []
+    for candidate in model.chain():
+        try:
+            reply = await _with_retries(call, candidate)
+        except ModelError as error:
+            failures.append(f"{candidate.name}: {error}")
+            continue
+        if failures:
+            call.job.stretch.bus.warn(f"fell back to {candidate.name} after {failures[-1]}")
+        return reply
+    raise ModelError(f"{call.job.agent} got no reply from " + "; nor from ".join(failures))
+
+
+async def _with_retries(call: Call, model: Model) -> Message[ModelReply]:
+    stretch = call.job.stretch
+    provider, limiter = await stretch.provider(model)
+    retries = 0
+    while True:
+        await limiter.enter(model.concurrency, model.rpm)
+        try:
+            return await _attempt(call, provider)
+        except ModelError as error:
+            wait = error.retry_after
+            if wait is None:
+                wait = min(FIRST_BACKOFF * 2**retries, LONGEST_BACKOFF) * random.uniform(0.5, 1)
+            if wait > LONGEST_RETRY_AFTER:
+                raise ModelError(f"{error} (it asks for a wait of {wait:,.0f} seconds)") from None
+            if not error.retry or retries == model.retries:
+                raise
+        finally:
+            limiter.leave()
+        retries += 1
+        await stretch.bus.commit()
+        await asyncio.sleep(wait)
+
+
+async def _attempt(call: Call, provider: Provider) -> Message[ModelReply]:
+    job, stretch, model = call.job, call.job.stretch, provider.model
+    post = partial(stretch.bus.post, step=call.step, sender=job.agent, labels=job.labels)
+    stretch.refuse_if_closed()
+    estimate = call.request.estimate_tokens()
+    limit = model.max_tokens or provider.default_max_tokens
+    reservation = await stretch.ledger.reserve(job.agent, estimate, limit, price_of(model, estimate))
+    intent = ModelCall(model=model.name, prompt=call.prompt, reserved=reservation.usage)
+    announced = post("model_call", body=intent, caused_by=call.caused_by)
+    usage: Usage | None = None
+    started = time.monotonic()
+    try:
+        await stretch.bus.commit()
+        stretch.bus.refuse_if_cancelled()
+        reply, failure = await _outcome(call, provider, reservation)
+        usage = reply.usage
+    finally:
+        seconds = time.monotonic() - started
+        stretch.ledger.settle(reservation, usage)
+        stretch.ledger.spend_time(job.agent, seconds)
+    ending = {"model": model.name, "seconds": round(seconds, 4), "error": str(failure) if failure else None}
+    message: Message[ModelReply] = post("model_reply", body=reply.model_copy(update=ending), caused_by=announced.id)
+    if failure:
+        raise failure
+    return message
+
+
+async def _outcome(call: Call, provider: Provider, reservation: Reservation) -> tuple[ModelReply, BaseException | None]:
+    """What to journal, and what to raise afterwards if that is no answer."""
+    model, bus = provider.model, call.job.stretch.bus
+    max_tokens = reservation.usage.output_tokens if reservation.binding else model.max_tokens
+    on_text = partial(bus.delta, call.job.task.step, call.job.agent) if bus.delta_listeners else None
+    time_left, account = reservation.time_left()
+    try:
+        async with asyncio.timeout(min(model.timeout, time_left)):
+            reply = await provider.complete(replace(call.request, max_tokens=max_tokens), on_text)
+    except ModelError as error:
+        return ModelReply(usage=None if error.maybe_billed else Usage()), error
+    except TimeoutError:
+        if account and time_left <= model.timeout:
+            return ModelReply(), account.stop("seconds")
+        return ModelReply(), ModelError(f"no reply within its timeout of {model.timeout:g} seconds", retry=True)
+    reply = reply.model_copy(update={"usage": _priced(call, model, reply, reservation)})
+    # A reply that only the budget cut short is no answer: with more to spend, it is asked for again.
+    return reply, reservation.squeezed if reply.stop == "length" else None
+
+
+def _priced(call: Call, model: Model, reply: ModelReply, reservation: Reservation) -> Usage:
+    bus, reserved = call.job.stretch.bus, reservation.usage
+    if reply.usage:
+        read, written = reply.usage.input_tokens, reply.usage.output_tokens
+    else:
+        bus.warn(f"{model.name} reports no usage, so its tokens are upper estimates")
+        read = reserved.input_tokens
+        written = min(reserved.output_tokens, len(as_text([reply.text, reply.tool_calls]).encode()))
+    price = price_of(model, read)
+    usd = price.cost(read, written, reply.cache_read_tokens, reply.cache_write_tokens) if price else None
+    if reservation.binding and (read + written > reserved.tokens or (usd or 0) > (reserved.usd or 0) + 1e-12):
+        bus.warn(
+            f"an estimate fell short at '{call.job.task.step}': {reserved.tokens:,} tokens were reserved and "
+            f"{read + written:,} were used, so the budget may be overspent"
+        )
+    return Usage(calls=1, input_tokens=read, output_tokens=written, usd=usd)

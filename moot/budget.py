@@ -1,0 +1,143 @@
+"""Limits on a run and on its agents. Each call reserves its worst case first, so parallel calls cannot overshoot."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import Field
+
+from moot.errors import Halt
+from moot.messages import Message, Usage
+from moot.models.model import Price
+from moot.settings import Settings
+
+DEFAULT_CALLS = 500
+SHORTEST_REPLY = 16  # tokens; providers refuse a lower limit
+RUN = ""  # the name of the whole run's account
+
+
+class Budget(Settings):
+    """The most that may be spent, over all resumes."""
+
+    calls: int | None = Field(default=None, ge=0)
+    tokens: int | None = Field(default=None, ge=0)
+    usd: float | None = Field(default=None, ge=0)
+    seconds: float | None = Field(default=None, ge=0)
+
+
+@dataclass
+class Account:
+    name: str
+    budget: Budget
+    calls: int = 0
+    tokens: int = 0  # tokens and dollars include what calls in flight have reserved
+    usd: float = 0
+    seconds: float = 0
+    in_flight: int = 0
+
+    def charge(self, usage: Usage, sign: int = 1) -> None:
+        self.tokens += sign * usage.tokens
+        self.usd += sign * (usage.usd or 0)
+
+    def room(self, input_tokens: int, price: Price | None) -> tuple[float, str]:
+        """The output tokens that a call could still pay for, and the limit that says so."""
+        rooms = [(math.inf, "")]
+        if self.budget.tokens is not None:
+            rooms.append((self.budget.tokens - self.tokens - input_tokens, "tokens"))
+        if self.budget.usd is not None and price:
+            rooms.append((price.output_for(self.budget.usd - self.usd, input_tokens), "usd"))
+        return min(rooms)
+
+    def stop(self, limit: str) -> Halt:
+        whose, key = (f"{self.name}'s", f"{self.name}.{limit}") if self.name else ("the run's", limit)
+        allowed = f"{getattr(self.budget, limit):,.10g} {limit}"
+        if limit in ("tokens", "usd"):
+            state = f"cannot cover another reply ({getattr(self, limit):,.6g} spent or reserved)"
+        else:
+            state = "is spent"
+        return Halt("stopped", f"{whose} budget of {allowed} {state}; resume with a higher '{key}'")
+
+
+@dataclass
+class Reservation:
+    usage: Usage
+    accounts: list[Account]
+    binding: bool  # a token or dollar limit applies, so the provider must be held to `usage.output_tokens`
+    squeezed: Halt | None  # the stop that is due if the reply does not fit the shrunken limit
+
+    def time_left(self) -> tuple[float, Account | None]:
+        """The tightest limit on an agent's time. The run's own is kept by its clock."""
+        timed = [(a.budget.seconds - a.seconds, a) for a in self.accounts if a.name and a.budget.seconds is not None]
+        return min(timed, key=lambda pair: pair[0], default=(math.inf, None))
+
+
+class Ledger:
+    """Accounts are named by agent. A nested crew's agent, `team/writer`, also pays from `team`."""
+
+    def __init__(self, budgets: Mapping[str, Budget], history: Iterable[Message[Any]] = ()) -> None:
+        self._accounts = {name: Account(name, budget) for name, budget in budgets.items()}
+        self._settled = asyncio.Event()
+        self.run = self._accounts[RUN]
+        reserved: dict[str | None, Usage] = {}
+        for message in history:
+            if message.kind == "model_call":
+                reserved[message.id] = message.body.reserved
+                for account in self.accounts(message.sender):
+                    account.calls += 1
+                    account.charge(message.body.reserved)
+            elif message.kind == "model_reply":
+                self._book(self.accounts(message.sender), reserved[message.caused_by], message.body.usage)
+            if message.kind in ("model_reply", "tool_result"):
+                self.spend_time(message.to or message.sender, message.body.seconds)
+
+    def accounts(self, agent: str) -> list[Account]:
+        parts = agent.split("/")
+        names = ("/".join(parts[:length]) for length in range(len(parts) + 1))
+        return [self._accounts[name] for name in names if name in self._accounts]
+
+    async def reserve(self, agent: str, input_tokens: int, output_tokens: int, price: Price | None) -> Reservation:
+        accounts = self.accounts(agent)
+        while True:
+            for account in accounts:
+                if account.budget.calls is not None and account.calls >= account.budget.calls:
+                    raise account.stop("calls")
+                if account.name and account.budget.seconds is not None and account.seconds >= account.budget.seconds:
+                    raise account.stop("seconds")
+            tightest = min(accounts, key=lambda account: account.room(input_tokens, price))
+            room, limit = tightest.room(input_tokens, price)
+            if room >= output_tokens or not tightest.in_flight:
+                break
+            await self._settled.wait()
+        squeezed = tightest.stop(limit) if room < output_tokens else None
+        if squeezed and room < SHORTEST_REPLY:
+            raise squeezed
+        output_tokens = int(min(room, output_tokens))
+        usd = price.worst(input_tokens, output_tokens) if price else None
+        usage = Usage(input_tokens=input_tokens, output_tokens=output_tokens, usd=usd)
+        for account in accounts:
+            account.calls += 1
+            account.in_flight += 1
+            account.charge(usage)
+        return Reservation(usage, accounts, binding=room != math.inf, squeezed=squeezed)
+
+    def settle(self, reservation: Reservation, usage: Usage | None) -> None:
+        """Replace a reservation by what was used. If that is unknown, the reservation stands."""
+        self._book(reservation.accounts, reservation.usage, usage)
+        for account in reservation.accounts:
+            account.in_flight -= 1
+        self._settled.set()
+        self._settled.clear()
+
+    def spend_time(self, agent: str, seconds: float) -> None:
+        for account in self.accounts(agent)[1:]:
+            account.seconds += seconds
+
+    def _book(self, accounts: list[Account], reserved: Usage, usage: Usage | None) -> None:
+        if usage is not None:
+            for account in accounts:
+                account.charge(reserved, -1)
+                account.charge(usage)

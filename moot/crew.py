@@ -1,0 +1,149 @@
+"""A crew, and the ways to run it."""
+
+from __future__ import annotations
+
+import re
+import secrets
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self, TypedDict, Unpack
+
+from moot.bus import Bus
+from moot.errors import CrewError, RunError
+from moot.handle import Handle
+from moot.messages import MAX_BYTES, Attachment, Message, Quote, Task, well_formed
+from moot.models.model import Model
+from moot.result import Result
+from moot.runtime import Runtime, default_runtime
+from moot.spec.casting import cast_of, price_faults, with_models
+from moot.spec.definition import Definition
+from moot.spec.inputs import accept_inputs
+from moot.spec.loading import find_file, load_file
+
+Models = str | Model | Mapping[str, str | Model]
+
+
+class Where(TypedDict, total=False):
+    store: str | Path | None
+    runtime: Runtime | None
+    deps: Any
+
+
+class RunOptions(Where, total=False):
+    inputs: Mapping[str, Any] | None
+    attachments: Sequence[str | Path | Attachment]
+    scope: str | None
+    run_id: str | None
+    budget: Mapping[str, float] | None
+
+
+class Crew(Definition):
+    """Immutable: one crew serves any number of runs, threads and event loops at once."""
+
+    @classmethod
+    def load(cls, crew: str | Path, *, model: Models | None = None) -> Self:
+        """Read a crew file, or a ready crew by name. `model` is as for `with_model`."""
+        try:
+            path = find_file("crew", crew)
+        except (ValueError, OSError) as problem:
+            raise CrewError(str(problem)) from None
+        loaded, document = load_file(cls, path, {"priced_later": bool(model)})
+        if model:
+            loaded = loaded.with_model(model)
+            if faults := list(price_faults(loaded)):
+                raise CrewError(map(document.locate, faults))
+        loaded.__dict__["_document"] = document
+        return loaded
+
+    def with_model(self, model: Models) -> Self:
+        """A copy in which every agent uses this model. A mapping names agents, and `*` stands for the rest."""
+        named = model if isinstance(model, Mapping) else {"*": model}
+        models = {name: Model(name=each) if isinstance(each, str) else each for name, each in named.items()}
+        return with_models(self, models.pop("*", None), models)
+
+    def run(self, task: str = "", **options: Unpack[RunOptions]) -> Result:
+        """Run until it stops. Its outcome is returned, not raised."""
+        return (options.get("runtime") or default_runtime())._wait(self.arun(task, **options))
+
+    async def arun(self, task: str = "", **options: Unpack[RunOptions]) -> Result:
+        """As `run`. Cancelling this interrupts the run, and leaves it resumable."""
+        return await (await self.start(task, **options))._result_or_interrupt()
+
+    async def stream(
+        self,
+        task: str = "",
+        *,
+        kinds: Collection[str] | None = None,
+        deltas: bool = False,
+        **options: Unpack[RunOptions],
+    ) -> AsyncIterator[Message[Any]]:
+        """Run, yielding each message once it is committed. Leaving early interrupts the run."""
+        handle = await self.start(task, **options)
+        try:
+            async for message in handle.stream(kinds=kinds, deltas=deltas):
+                yield message
+        finally:
+            await handle._interrupt()
+
+    async def start(self, task: str = "", **options: Unpack[RunOptions]) -> Handle:
+        """Begin a run that outlives its caller. A `run_id` used before resumes that run if it was interrupted."""
+        if strangers := options.keys() - RunOptions.__optional_keys__:
+            raise TypeError(f"unexpected keyword argument '{strangers.pop()}'")
+        given = self._task(task, options.get("inputs") or {})
+        files = [
+            each if isinstance(each, Attachment) else Attachment.read(each) for each in options.get("attachments") or ()
+        ]
+        run_id, budget = options.get("run_id"), options.get("budget") or {}
+        if run_id is not None and not re.fullmatch(r"[^\x00-\x1f\x7f/\ud800-\udfff]{1,200}", run_id):
+            raise CrewError("a run id is 1 to 200 printable characters, with no '/'")
+        where = Where(store=options.get("store"), runtime=options.get("runtime"), deps=options.get("deps"))
+        handle = self.attach(run_id or secrets.token_hex(6), scope=options.get("scope"), **where)
+        bus = Bus(handle.id, handle._store)
+        attached = [bus.post("attachment", f"#attachment.{n}", file, sender="user") for n, file in enumerate(files, 1)]
+        quotes = tuple(Quote(id=message.id, heading=f"Attachment: {message.body.name}") for message in attached)
+        bus.post(
+            "task", "", given.model_copy(update={"sees": quotes}) if quotes else given, sender="user", to=self.name
+        )
+        known = run_id and await handle._store.runs(id=handle.id, scope=handle.scope)
+        if known or not await handle._begin(cast_of(self).ready(), bus, " ".join(given.text[:200].split()), budget):
+            await _refuse_another_use(handle, given, files)
+            await handle._continue(["interrupted"], budget)
+        return handle
+
+    def attach(self, run_id: str, *, scope: str | None = None, **where: Unpack[Where]) -> Handle:
+        """Reopen one of this crew's runs."""
+        runtime = where.get("runtime") or default_runtime()
+        return Handle(runtime, runtime._store(where.get("store")), run_id, scope or "", self, where.get("deps"))
+
+    async def recover(self, **where: Unpack[Where]) -> list[Handle]:
+        """Resume this crew's interrupted runs, in the background."""
+        store = (where.get("runtime") or default_runtime())._store(where.get("store"))
+        found = await store.runs(crew=self.name, status="interrupted")
+        handles = [self.attach(run.id, scope=run.scope, **where) for run in reversed(found)]
+        return [handle for handle in handles if await handle._continue(["interrupted"], None)]
+
+    def _task(self, text: str, inputs: Mapping[str, Any]) -> Task:
+        if not isinstance(text, str):
+            raise CrewError(f"a task is text, not {type(text).__name__}; other values go in `inputs`")
+        if len(text) > MAX_BYTES or len((text := well_formed(text)).encode()) > MAX_BYTES:
+            raise CrewError("the task is over the limit of 20 MB")
+        if not text.strip() and self.protocol.needs_task():
+            raise CrewError(f"{self.name} needs a task: say what it is to work on")
+        try:
+            return Task(text=text, inputs=accept_inputs(self.inputs, inputs), crew=cast_of(self).fingerprint)
+        except CrewError as error:
+            document = self.__dict__.get("_document")
+            raise CrewError(document.locate(f) if document and f.location else f for f in error.faults) from None
+
+
+async def _refuse_another_use(handle: Handle, task: Task, files: list[Attachment]) -> None:
+    messages = await handle._store.messages(await handle._stored())
+    first = next(message.body for message in messages if message.kind == "task")
+    for what, same in {
+        "another crew": first.crew == task.crew,
+        "another task": first.text == task.text,
+        "other inputs": first.inputs == task.inputs,
+        "other attachments": [message.body for message in messages if message.kind == "attachment"] == files,
+    }.items():
+        if not same:
+            raise RunError(f"the run id '{handle.id}' was used with {what}; choose a new id, or resume that run")

@@ -1,0 +1,90 @@
+"""What can go wrong, sorted by whose mistake it is."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Any, NamedTuple
+
+Location = tuple[str | int, ...]
+
+
+class MootError(Exception):
+    """The base of every error that Moot raises."""
+
+
+class Fault(NamedTuple):
+    """One thing wrong with a definition, and where."""
+
+    location: Location
+    message: str
+    file: str | None = None
+    line: int | None = None
+
+    def __str__(self) -> str:
+        place = f"{self.file}:{self.line}" if self.line else self.file
+        path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in self.location)
+        return ": ".join(filter(None, [place, path.lstrip("."), self.message]))
+
+
+class CrewError(MootError):
+    """A crew, or what it was given, is wrong. Nothing has run."""
+
+    def __init__(self, faults: str | Iterable[Fault]) -> None:
+        self.faults = [Fault((), faults)] if isinstance(faults, str) else list(faults)
+        super().__init__("\n".join(map(str, self.faults)))
+
+
+class StoreError(MootError):
+    """The store cannot be read or written. What it had committed is kept."""
+
+
+class RunError(MootError):
+    """A run is not in the state that was asked for: unknown, busy elsewhere, or not `done`."""
+
+    def __init__(self, message: str, result: Any = None) -> None:
+        super().__init__(message)
+        self.result = result
+
+
+class StepError(MootError):
+    """A step produced no answer. A protocol may catch this; otherwise the run fails."""
+
+
+class ModelError(StepError):
+    """A provider did not answer."""
+
+    def __init__(
+        self, message: str, *, retry: bool = False, retry_after: float | None = None, maybe_billed: bool = False
+    ) -> None:
+        super().__init__(message)
+        self.retry = retry
+        self.retry_after = retry_after
+        self.maybe_billed = maybe_billed
+
+
+class Halt(BaseException):
+    """Ends this stretch of a run. Not an `Exception`, so that no protocol takes it for an answer."""
+
+    def __init__(self, status: str, reason: str) -> None:
+        super().__init__(reason)
+        self.status = status
+
+
+def nearest(name: str, choices: Iterable[str]) -> str | None:
+    by_folded = {choice.casefold(): choice for choice in choices}
+    matches = get_close_matches(name[:100].casefold(), by_folded, n=1)
+    return by_folded[matches[0]] if matches else None
+
+
+def unknown(what: str, name: str, choices: Iterable[str]) -> str:
+    """Say that a name is unknown, and what would be right."""
+    names = list(choices)
+    if match := nearest(name, names):
+        return f"unknown {what} '{name}'; did you mean '{match}'?"
+    listed = ", ".join(names[:20]) + (", ..." if len(names) > 20 else "")
+    return f"unknown {what} '{name}'; " + (f"choose from {listed}" if names else "there are none")
+
+
+def describe(error: BaseException) -> str:
+    return str(error) if isinstance(error, MootError | Halt) else f"{type(error).__name__}: {error}"

@@ -1,0 +1,28 @@
+"""Asking a person. The run stops until one decides, and holds no process meanwhile."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from moot.bus import Bus
+from moot.errors import Halt
+from moot.messages import Decision, Message, Pending
+
+
+async def consult(bus: Bus, step: str, request: Pending, labels: Collection[str], caused_by: str) -> Decision:
+    """The decision on this request, if there is one yet. Otherwise the run waits."""
+    asked = bus.find("approval", step)
+    if asked is None or asked.body.arguments != request.arguments or _voided(bus, asked):
+        asked = bus.post("approval", step, request, sender=request.agent, to="user", labels=labels, caused_by=caused_by)
+    decided = bus.find("decision", step)
+    if decided and decided.caused_by == asked.id:
+        decision: Decision = decided.body
+        return decision
+    await bus.commit()
+    if arrived := (await bus.store.decisions(bus.lease.key)).get(asked.id):
+        return bus.post("decision", step, arrived, sender="user", to=request.agent, caused_by=asked.id).body
+    raise Halt("waiting", "it needs a person's decision")
+
+
+def _voided(bus: Bus, asked: Message[Pending]) -> bool:
+    return any(later.kind == "status" and later.body.status == "cancelled" for later in bus.messages[asked.seq :])

@@ -1,0 +1,262 @@
+"""A run, live or stored: watch it, wait for it, settle what it waits for, continue it or stop it."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+from collections.abc import AsyncIterator, Collection, Mapping
+from typing import Any
+
+from pydantic import ValidationError
+
+from moot.agents.member import Stretch
+from moot.budget import Ledger
+from moot.bus import Bus
+from moot.errors import CrewError, RunError, unknown
+from moot.execution import Execution
+from moot.journal import NewRun, Store, StoredRun
+from moot.messages import Decision, Message, Pending, Status
+from moot.result import Result, read_result, total_usage
+from moot.runtime import Runtime
+from moot.settings import faults_of
+from moot.spec.casting import Cast, cast_of
+from moot.spec.definition import Definition
+
+POLL_SECONDS = 0.05
+CANCEL_SECONDS = 5
+UNFINISHED = ("interrupted", "waiting", "stopped", "failed", "cancelled")
+
+
+class Handle:
+    def __init__(
+        self, runtime: Runtime, store: Store, id: str, scope: str, crew: Definition | None = None, deps: Any = None
+    ) -> None:
+        self.id, self.scope = id, scope
+        self._runtime, self._store, self._crew, self._deps = runtime, store, crew, deps
+        self._execution: Execution | None = None
+
+    def __repr__(self) -> str:
+        return f"Handle({self.id!r})"
+
+    async def result(self, *, wait: bool = True) -> Result:
+        """Wait until the run is no longer running, wherever it runs. Cancelling the wait leaves it going."""
+        if wait and self._execution and (execution := self._local(self._execution)):
+            return await asyncio.shield(execution.task)
+        while (stored := await self._stored()).status == "running" and wait:
+            await asyncio.sleep(POLL_SECONDS)
+        result = read_result(self.id, stored.status, await self._store.messages(stored))
+        if result.pending and (decided := await self._store.decisions(stored.key)):
+            return result.model_copy(update={"pending": [each for each in result.pending if each.id not in decided]})
+        return result
+
+    async def stream(
+        self, after: int = 0, *, kinds: Collection[str] | None = None, deltas: bool = False
+    ) -> AsyncIterator[Message[Any]]:
+        """Each message whose `seq` is above `after`, until the run stops. Deltas reach only the run's own process."""
+        execution = self._local(self._execution)
+        if not execution:
+            execution = self._local(self._runtime._executions.get((self._store, (await self._stored()).key)))
+        async for message in _listen(execution, after, deltas) if execution else self._poll(after):
+            if kinds is None or message.kind in kinds or message.kind == "delta":
+                yield message
+
+    async def resume(self, *, budget: Mapping[str, float] | None = None, wait: bool = True) -> Result:
+        """Continue anything but a run that is done. `budget` sets new totals, such as `{"calls": 40}`."""
+        if not await self._continue(UNFINISHED, budget) and (await self._stored()).status == "running":
+            raise RunError(f"run {self.id} is already running; wait for it, or cancel it first")
+        return await self.result(wait=wait)
+
+    async def approve(self, id: str | None = None, *, wait: bool = True) -> Result:
+        return await self._settle(id, Decision(), wait)
+
+    async def deny(self, id: str | None = None, reason: str | None = None, *, wait: bool = True) -> Result:
+        return await self._settle(id, Decision(approve=False, reason=reason), wait)
+
+    async def answer(self, id: str | None, text: str, *, wait: bool = True) -> Result:
+        """Reply to a question, or give the result of a call that is in doubt."""
+        return await self._settle(id, Decision(answer=text), wait)
+
+    async def cancel(self) -> Result:
+        """Stop the run, wherever it runs, until an explicit `resume`."""
+        stored = await self._stored()
+        await self._store.request_cancel(stored.key)
+        try:
+            async with asyncio.timeout(CANCEL_SECONDS):
+                await self._until_released()
+        except TimeoutError:  # its owner is frozen, and will start nothing when it wakes
+            return await self.result(wait=False)
+        bus = Bus(self.id, self._store, await self._store.messages(stored))
+        if _last_status(bus) not in ("cancelled", "done") and (
+            lease := await self._store.claim(stored.key, UNFINISHED)
+        ):
+            bus = Bus(self.id, self._store, await self._store.messages(stored))
+            bus.lease = lease
+            _note_cancellation(bus)
+            await bus.commit(release=("cancelled", total_usage(bus.messages)))
+        self._execution = None
+        return await self.result(wait=False)
+
+    async def _settle(self, id: str | None, decision: Decision, wait: bool) -> Result:
+        await self._decide(id, decision)
+        await self._until_released()
+        try:
+            await self._continue(("waiting", "interrupted"), None)
+        except CrewError as error:
+            raise RunError(f"the decision is recorded, but the run cannot continue here: {error}") from None
+        return await self.result(wait=wait)
+
+    async def _decide(self, id: str | None, decision: Decision) -> None:
+        self._execution = None
+        result = await self.result(wait=False)
+        request = _choose(result, id)
+        if (
+            (decision.answer is not None) != (request.kind == "question")
+            and decision.approve
+            and request.kind != "in_doubt"
+        ):
+            how = "answer it" if request.kind == "question" else "approve or deny it"
+            raise RunError(f"{request.id} is waiting for a decision of the kind '{request.kind}'; {how}")
+        if not await self._store.decide((await self._stored()).key, request.id, decision):
+            raise RunError(f"{request.id} has already been decided")
+
+    async def _begin(self, cast: Cast, bus: Bus, title: str, budget: Mapping[str, float]) -> bool:
+        """Start a new run whose task is on the bus. False if its id is taken."""
+        budgets = cast.budgets(budget)
+        providers = await self._open_providers(cast)
+        bus.post("status", "", Status(status="running", budget=dict(budget)), sender="moot")
+        if created := await bus.create(NewRun(self.id, self.scope, cast.crew.name, cast.definition, title)):
+            self._execute(cast, Stretch(bus, Ledger(budgets), self._runtime._pool, self.scope, self._deps, providers))
+        return created
+
+    async def _continue(self, statuses: Collection[str], budget: Mapping[str, float] | None) -> bool:
+        """Take the run up again, if it has one of these statuses."""
+        self._execution = None
+        stored = await self._stored()
+        if stored.status not in statuses:
+            return False
+        cast = cast_of(self._crew or await self._stored_crew()).ready()
+        if cast.crew.name != stored.crew:
+            raise CrewError(f"run {self.id} belongs to the crew '{stored.crew}', not '{cast.crew.name}'")
+        cast.budgets(budget or {})
+        providers = await self._open_providers(cast)
+        if not (lease := await self._store.claim(stored.key, statuses, cast.definition)):
+            return False
+        try:
+            bus = Bus(self.id, self._store, await self._store.messages(stored))
+            bus.lease = lease
+            changes = {k: v for m in bus.messages if m.kind == "status" for k, v in m.body.budget.items()}
+            ledger = Ledger(cast.budgets(changes | dict(budget or {})), bus.messages)
+            if stored.status == "cancelled":
+                _note_cancellation(bus)
+            bus.post("status", "", Status(status="running", budget=dict(budget or {})), sender="moot")
+        except BaseException:
+            self._store.abandon(lease)
+            raise
+        self._execute(cast, Stretch(bus, ledger, self._runtime._pool, self.scope, self._deps, providers))
+        return True
+
+    def _execute(self, cast: Cast, stretch: Stretch) -> None:
+        task = stretch.bus.find("task", "")
+        assert task
+        self._execution = self._runtime._adopt(Execution(stretch, cast.stage(task.body.inputs)))
+
+    async def _open_providers(self, cast: Cast) -> dict[int, Any]:
+        """Find every missing key, and load SDKs and local models, before anything is spent or timed."""
+        for model in cast.models:
+            for fallback in model.fallback:
+                for each in fallback.chain():
+                    each.connect()
+        return {id(model): await self._runtime._pool.get(model) for model in cast.models}
+
+    async def _stored(self) -> StoredRun:
+        if found := await self._store.runs(id=self.id, scope=self.scope):
+            return found[0]
+        raise RunError(f"there is no run '{self.id}'" + (f" in scope '{self.scope}'" if self.scope else ""))
+
+    async def _stored_crew(self) -> Definition:
+        definition = await self._store.definition((await self._stored()).key)
+        try:
+            return Definition.model_validate(json.loads(definition), context={"priced_later": True})
+        except ValidationError as error:
+            raise CrewError(faults_of(error)) from None
+
+    async def _until_released(self) -> None:
+        while (await self._stored()).status == "running":
+            await asyncio.sleep(POLL_SECONDS)
+
+    async def _poll(self, after: int) -> AsyncIterator[Message[Any]]:
+        while True:
+            stored = await self._stored()
+            for message in await self._store.messages(stored, after):
+                after = message.seq
+                yield message
+            if stored.status != "running":
+                return
+            await asyncio.sleep(POLL_SECONDS)
+
+    async def _result_or_interrupt(self) -> Result:
+        """Wait for the run as its owner: if this wait is cancelled, so is the run, and it can be resumed."""
+        if not self._execution:
+            return await self.result(wait=False)
+        try:
+            return await asyncio.shield(self._execution.task)
+        finally:
+            await self._interrupt()
+
+    async def _interrupt(self) -> None:
+        if self._execution and not self._execution.task.done():
+            self._execution.stop("interrupted", "it was interrupted")
+            await asyncio.wait([self._execution.task])
+
+    def _local(self, execution: Execution | None) -> Execution | None:
+        """The execution, if it is on this event loop and is still the last word on the run."""
+        if not execution or execution.loop is not asyncio.get_running_loop():
+            return None
+        task = execution.task
+        stale = task.done() and (task.cancelled() or (not task.exception() and task.result().status != "done"))
+        return None if stale else execution
+
+
+async def _listen(execution: Execution, after: int, deltas: bool) -> AsyncIterator[Message[Any]]:
+    bus = execution.bus
+    queue: asyncio.Queue[Message[Any] | None] = asyncio.Queue()
+    for message in bus.messages[after : bus.committed]:
+        queue.put_nowait(message)
+    audiences = [bus.listeners, bus.delta_listeners] if deltas else [bus.listeners]
+    for audience in audiences:
+        audience.append(queue.put_nowait)
+    execution.task.add_done_callback(lambda _: queue.put_nowait(None))
+    try:
+        while heard := await queue.get():
+            if heard.seq > after or heard.kind == "delta":
+                yield heard
+        execution.task.result()  # raises if the store failed
+    finally:
+        for audience in audiences:
+            audience.remove(queue.put_nowait)
+
+
+def _choose(result: Result, id: str | None) -> Pending:
+    ids = [request.id for request in result.pending]
+    matches = [request for request in result.pending if request.id.startswith(id or "")]
+    if not ids:
+        raise RunError(f"run {result.run} is {result.status} and has nothing left to decide", result)
+    if not matches:
+        raise RunError(unknown("request", id or "", ids), result)
+    if len(matches) > 1:
+        raise RunError(f"run {result.run} waits for several decisions; name one of {', '.join(ids)}", result)
+    return matches[0]
+
+
+def _last_status(bus: Bus) -> str | None:
+    last = bus.messages[-1].body
+    return last.status if isinstance(last, Status) else None
+
+
+def _note_cancellation(bus: Bus) -> None:
+    if _last_status(bus) != "cancelled":
+        so_far = read_result(bus.run, _last_status(bus) or "interrupted", bus.messages)
+        ending = Status(
+            status="cancelled", reason="it was cancelled", output=so_far.output, missing=tuple(so_far.missing)
+        )
+        bus.post("status", "", ending, sender="user")

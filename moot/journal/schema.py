@@ -1,0 +1,81 @@
+"""Opens a SQLite store and brings it up to the current format."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+from pathlib import Path
+
+from filelock import FileLock
+
+from moot.errors import StoreError
+
+APPLICATION_ID = 0x4D6F6F74  # "Moot"
+BUSY_SECONDS = 15
+
+# The format version is the number of migrations applied. Never edit a released one; add another.
+MIGRATIONS = [
+    """
+    CREATE TABLE crews (hash TEXT PRIMARY KEY, definition TEXT NOT NULL);
+    CREATE TABLE runs (
+        key INTEGER PRIMARY KEY AUTOINCREMENT,
+        id TEXT NOT NULL,
+        scope TEXT NOT NULL,
+        crew TEXT NOT NULL,
+        definition TEXT NOT NULL REFERENCES crews (hash),
+        title TEXT NOT NULL,
+        status TEXT NOT NULL,
+        usage TEXT,
+        created REAL NOT NULL,
+        owner TEXT,
+        epoch INTEGER NOT NULL DEFAULT 1,
+        cancelled INTEGER NOT NULL DEFAULT 0,
+        UNIQUE (id, scope)
+    );
+    CREATE INDEX runs_to_cancel ON runs (owner) WHERE cancelled AND owner IS NOT NULL;
+    CREATE TABLE messages (
+        run INTEGER NOT NULL REFERENCES runs (key),
+        seq INTEGER NOT NULL,
+        data TEXT NOT NULL,
+        PRIMARY KEY (run, seq)
+    );
+    -- An inbox: whoever next owns the run moves these into its messages.
+    CREATE TABLE decisions (
+        run INTEGER NOT NULL REFERENCES runs (key),
+        request TEXT NOT NULL,
+        data TEXT NOT NULL,
+        PRIMARY KEY (run, request)
+    );
+    """,
+]
+
+
+def connect(location: str) -> sqlite3.Connection:
+    if location == ":memory:":
+        return _migrate(sqlite3.connect(location, isolation_level=None, check_same_thread=False), location)
+    path = Path(location)
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # Switching to WAL can ignore the busy timeout, so processes that open the store together take turns.
+    with FileLock(f"{location}-setup", timeout=BUSY_SECONDS, mode=0o600):
+        if not path.exists():
+            os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+        db = sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+        try:
+            return _migrate(db, location)
+        except BaseException:
+            db.close()
+            raise
+
+
+def _migrate(db: sqlite3.Connection, location: str) -> sqlite3.Connection:
+    (application,) = db.execute("PRAGMA application_id").fetchone()
+    (version,) = db.execute("PRAGMA user_version").fetchone()
+    if application != APPLICATION_ID and db.execute("SELECT 1 FROM sqlite_master").fetchone():
+        raise StoreError(f"{location} is another program's database; give Moot a file of its own")
+    if version > len(MIGRATIONS):
+        raise StoreError(f"{location} has format {version}, and this Moot reads up to {len(MIGRATIONS)}; upgrade Moot")
+    db.execute("PRAGMA journal_mode = WAL")
+    for number, script in enumerate(MIGRATIONS[version:], version + 1):
+        stamp = f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {number};"
+        db.executescript(f"BEGIN IMMEDIATE; {script} {stamp} COMMIT;")
+    return db

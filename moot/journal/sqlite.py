@@ -1,0 +1,193 @@
+"""The store on SQLite."""
+
+from __future__ import annotations
+
+import hashlib
+import sqlite3
+import time
+from collections.abc import Awaitable, Collection, Sequence
+from itertools import islice
+from typing import Any
+
+from moot.errors import StoreError
+from moot.journal.owners import Owners
+from moot.journal.schema import connect
+from moot.journal.store import Lease, NewRun, StoredRun
+from moot.journal.writer import Writer, explain
+from moot.messages import Decision, Message, Usage, dump_message, load_message
+
+Row = tuple[int, str]
+
+
+class SqliteStore:
+    def __init__(self, location: str) -> None:
+        try:
+            db = connect(location)
+            self._owners = Owners(location)
+        except (OSError, sqlite3.Error) as error:
+            raise explain(error, location) from None
+        self._leases: dict[int, Lease] = {}
+        self._writer = Writer(db, location, tick=self._notice_cancels)
+
+    def create(self, run: NewRun, messages: Sequence[Message[Any]]) -> Awaitable[Lease | None]:
+        rows = _rows(messages)
+
+        def work(db: sqlite3.Connection) -> Lease | None:
+            if db.execute("SELECT 1 FROM runs WHERE id = ? AND scope = ?", (run.id, run.scope)).fetchone():
+                return None
+            key = db.execute(
+                "INSERT INTO runs (id, scope, crew, definition, title, status, created, owner)"
+                " VALUES (?, ?, ?, ?, ?, 'running', ?, ?)",
+                (run.id, run.scope, run.crew, _keep(db, run.definition), run.title, time.time(), self._owners.me),
+            ).lastrowid
+            assert key
+            _insert(db, key, rows)
+            lease = self._leases[key] = Lease(key, epoch=1)
+            return lease
+
+        return self._writer.submit(work, "write", undo=self.abandon)
+
+    def claim(self, key: int, statuses: Collection[str], definition: str | None = None) -> Awaitable[Lease | None]:
+        def work(db: sqlite3.Connection) -> Lease | None:
+            *state, epoch = db.execute(
+                "SELECT status, owner, cancelled, epoch FROM runs WHERE key = ?", (key,)
+            ).fetchone()
+            if self._true_status(key, *state) not in statuses:
+                return None
+            db.execute(
+                "UPDATE runs SET status = 'running', usage = NULL, cancelled = 0, owner = ?, epoch = epoch + 1,"
+                " definition = coalesce(?, definition) WHERE key = ?",
+                (self._owners.me, definition and _keep(db, definition), key),
+            )
+            lease = self._leases[key] = Lease(key, epoch + 1)
+            return lease
+
+        return self._writer.submit(work, "write", undo=self.abandon)
+
+    def append(
+        self,
+        lease: Lease,
+        messages: Sequence[Message[Any]],
+        *,
+        durable: bool = False,
+        release: tuple[str, Usage] | None = None,
+    ) -> Awaitable[None]:
+        rows = _rows(messages)
+
+        def work(db: sqlite3.Connection) -> None:
+            state = db.execute(
+                "SELECT cancelled, (SELECT max(seq) FROM messages WHERE run = key) FROM runs"
+                " WHERE key = ? AND epoch = ? AND owner IS NOT NULL",
+                (lease.key, lease.epoch),
+            ).fetchone()
+            if state is None:
+                raise StoreError("this process no longer owns the run; another has taken it over")
+            if rows and rows[0][0] != state[1] + 1:
+                raise StoreError("an earlier write of this run failed; resume it to go on from the last that did not")
+            _insert(db, lease.key, rows)
+            if release:
+                db.execute(
+                    "UPDATE runs SET status = ?, usage = ?, owner = NULL WHERE key = ?",
+                    (release[0], release[1].model_dump_json(), lease.key),
+                )
+                self._leases.pop(lease.key, None)
+            elif state[0]:
+                self._tell_cancelled(lease)
+
+        return self._writer.submit(work, "durable" if durable else "write")
+
+    def abandon(self, lease: Lease | None) -> None:
+        if lease:
+            if self._leases.get(lease.key) is lease:
+                self._leases.pop(lease.key, None)
+            release = "UPDATE runs SET owner = NULL WHERE key = ? AND epoch = ?"
+            self._writer.send(lambda db: db.execute(release, (lease.key, lease.epoch)))
+
+    def request_cancel(self, key: int) -> Awaitable[None]:
+        def work(db: sqlite3.Connection) -> None:
+            db.execute("UPDATE runs SET cancelled = 1 WHERE key = ? AND status != 'done'", (key,))
+            self._notice_cancels(db)
+
+        return self._writer.submit(work, "write")
+
+    def decide(self, key: int, request: str, decision: Decision) -> Awaitable[bool]:
+        insert, row = "INSERT OR IGNORE INTO decisions VALUES (?, ?, ?)", (key, request, decision.model_dump_json())
+        return self._writer.submit(lambda db: db.execute(insert, row).rowcount == 1, "durable")
+
+    async def decisions(self, key: int) -> dict[str, Decision]:
+        query = "SELECT request, data FROM decisions WHERE run = ?"
+        rows = await self._writer.submit(lambda db: db.execute(query, (key,)).fetchall(), "read")
+        return {request: Decision.model_validate_json(data) for request, data in rows}
+
+    def runs(
+        self,
+        *,
+        id: str | None = None,
+        scope: str | None = None,
+        crew: str | None = None,
+        status: str | None = None,
+        limit: int | None = None,
+    ) -> Awaitable[list[StoredRun]]:
+        filters = {name: value for name, value in {"id": id, "scope": scope, "crew": crew}.items() if value is not None}
+        query = (
+            "SELECT key, id, scope, crew, title, usage, created, status, owner, cancelled FROM runs WHERE "
+            + " AND ".join([*(f"{name} = :{name}" for name in filters), "true"])
+            + " ORDER BY key DESC"
+        )
+
+        def entry(
+            key: int, id: str, scope: str, crew: str, title: str, usage: str, at: float, *state: Any
+        ) -> StoredRun:
+            spent = Usage.model_validate_json(usage) if usage else None
+            return StoredRun(key, id, scope, crew, title, self._true_status(key, *state), spent, at)
+
+        def work(db: sqlite3.Connection) -> list[StoredRun]:
+            found = (entry(*row) for row in db.execute(query, filters))
+            return list(islice((run for run in found if status in (None, run.status)), limit))
+
+        return self._writer.submit(work, "read")
+
+    async def messages(self, run: StoredRun, after: int = 0) -> list[Message[Any]]:
+        query = "SELECT data FROM messages WHERE run = ? AND seq > ? ORDER BY seq"
+        rows = await self._writer.submit(lambda db: db.execute(query, (run.key, after)).fetchall(), "read")
+        return [load_message(run.id, data) for (data,) in rows]
+
+    def definition(self, key: int) -> Awaitable[str]:
+        query = "SELECT crews.definition FROM runs JOIN crews ON hash = runs.definition WHERE key = ?"
+        return self._writer.submit(lambda db: str(db.execute(query, (key,)).fetchone()[0]), "read")
+
+    def close(self) -> None:
+        self._writer.close()
+        self._owners.close()
+
+    def _true_status(self, key: int, status: str, owner: str | None, cancelled: int) -> str:
+        if owner and (key in self._leases if owner == self._owners.me else self._owners.alive(owner)):
+            return status
+        if cancelled and status != "done":
+            return "cancelled"
+        return "interrupted" if status == "running" else status
+
+    def _notice_cancels(self, db: sqlite3.Connection) -> None:
+        if self._leases:
+            for (key,) in db.execute("SELECT key FROM runs WHERE cancelled AND owner = ?", (self._owners.me,)):
+                if lease := self._leases.get(key):
+                    self._tell_cancelled(lease)
+
+    def _tell_cancelled(self, lease: Lease) -> None:
+        if not lease.cancelled:
+            lease.cancelled = True
+            lease.on_cancel()
+
+
+def _rows(messages: Sequence[Message[Any]]) -> list[Row]:
+    return [(message.seq, dump_message(message)) for message in messages]
+
+
+def _insert(db: sqlite3.Connection, key: int, rows: list[Row]) -> None:
+    db.executemany("INSERT INTO messages VALUES (?, ?, ?)", [(key, *row) for row in rows])
+
+
+def _keep(db: sqlite3.Connection, definition: str) -> str:
+    digest = hashlib.sha256(definition.encode()).hexdigest()
+    db.execute("INSERT OR IGNORE INTO crews VALUES (?, ?)", (digest, definition))
+    return digest

@@ -1,0 +1,89 @@
+"""What the engine asks of a store."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from moot.messages import Decision, Message, Usage
+
+
+@dataclass(frozen=True)
+class NewRun:
+    id: str
+    scope: str
+    crew: str
+    definition: str
+    title: str
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    """A run's index entry. `usage` is as of the end of its last stretch, if that was recorded."""
+
+    key: int
+    id: str
+    scope: str
+    crew: str
+    title: str
+    status: str
+    usage: Usage | None
+    created: float
+
+
+@dataclass
+class Lease:
+    """The right to write one run. `on_cancel` may be called from any thread."""
+
+    key: int
+    epoch: int
+    cancelled: bool = False
+    on_cancel: Callable[[], object] = lambda: None
+
+
+class Store(Protocol):
+    """Every method may be called from any event loop. A write is queued when called, in order, awaited or not."""
+
+    def create(self, run: NewRun, messages: Sequence[Message[Any]]) -> Awaitable[Lease | None]:
+        """Add a run with its first messages and own it. None if its id is taken."""
+
+    def claim(self, key: int, statuses: Collection[str], definition: str | None = None) -> Awaitable[Lease | None]:
+        """Own a run that has one of these statuses, fencing off its former owner."""
+
+    def append(
+        self,
+        lease: Lease,
+        messages: Sequence[Message[Any]],
+        *,
+        durable: bool = False,
+        release: tuple[str, Usage] | None = None,
+    ) -> Awaitable[None]:
+        """Commit messages; `durable` ones survive a power cut too. `release` gives the run up with that status."""
+
+    def abandon(self, lease: Lease) -> None:
+        """Give a run up with no last word, which leaves it interrupted."""
+
+    def request_cancel(self, key: int) -> Awaitable[None]: ...
+
+    def decide(self, key: int, request: str, decision: Decision) -> Awaitable[bool]:
+        """Leave a decision for the run's owner. False if that request already has one."""
+
+    def decisions(self, key: int) -> Awaitable[dict[str, Decision]]: ...
+
+    def runs(
+        self,
+        *,
+        id: str | None = None,
+        scope: str | None = None,
+        crew: str | None = None,
+        status: str | None = None,
+        limit: int | None = None,
+    ) -> Awaitable[list[StoredRun]]:
+        """The runs that match, newest first."""
+
+    def messages(self, run: StoredRun, after: int = 0) -> Awaitable[list[Message[Any]]]: ...
+
+    def definition(self, key: int) -> Awaitable[str]: ...
+
+    def close(self) -> None: ...

@@ -1,0 +1,55 @@
+"""`rpm` and `concurrency` for one model, shared by every run, thread and event loop."""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+import time
+from collections import deque
+from concurrent.futures import Future
+
+
+class Limiter:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._active = 0
+        self._waiting: deque[tuple[int | None, Future[None]]] = deque()
+        self._last_start = -float("inf")
+
+    async def enter(self, concurrency: int | None, rpm: float | None) -> None:
+        await self._take_seat(concurrency)
+        try:
+            if rpm:
+                # Evenly spaced, since providers enforce a minute's allowance over shorter spans.
+                with self._lock:
+                    start = self._last_start = max(time.monotonic(), self._last_start + 60 / rpm)
+                await asyncio.sleep(start - time.monotonic())
+        except BaseException:
+            self.leave()
+            raise
+
+    def leave(self) -> None:
+        with self._lock:
+            self._active -= 1
+            while self._waiting and self._has_room(self._waiting[0][0]):
+                _, seat = self._waiting.popleft()
+                if seat.set_running_or_notify_cancel():
+                    self._active += 1
+                    seat.set_result(None)
+
+    def _has_room(self, concurrency: int | None) -> bool:
+        return concurrency is None or self._active < concurrency
+
+    async def _take_seat(self, concurrency: int | None) -> None:
+        with self._lock:
+            if self._has_room(concurrency):
+                self._active += 1
+                return
+            seat: Future[None] = Future()
+            self._waiting.append((concurrency, seat))
+        try:
+            await asyncio.wrap_future(seat)
+        except asyncio.CancelledError:
+            if not seat.cancel():  # it was given to us as we left
+                self.leave()
+            raise

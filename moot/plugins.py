@@ -1,0 +1,85 @@
+"""Finds code by name: through entry points, or in the files and modules that a crew names."""
+
+from __future__ import annotations
+
+import hashlib
+import importlib
+import inspect
+import sys
+from functools import cache, reduce
+from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from moot.errors import CrewError, describe, unknown
+
+USER_MODULE = "_moot_file_"
+NOT_IMPORTABLE = "<app>"
+
+
+@cache
+def installed(kind: str) -> dict[str, EntryPoint]:
+    return {point.name: point for point in entry_points(group=f"moot.{kind}s")}
+
+
+@cache
+def plugin(kind: str, name: str) -> Any:
+    if name not in installed(kind):
+        raise ValueError(unknown(kind, name, installed(kind)))
+    return installed(kind)[name].load()
+
+
+def require(module: str, extra: str) -> Any:
+    """Import what an extra installs."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise CrewError(f"{error.name} is not installed; run: pip install 'moot[{extra}]'") from None
+
+
+def load_code(reference: str, folder: Path) -> Any:
+    """The object that `./file.py:name` or `package.module:name` stands for."""
+    source, _, name = reference.rpartition(":")
+    if source == NOT_IMPORTABLE:
+        raise ValueError(f"'{name}' lives inside the app that started this run; continue the run from that app")
+    if not source or not name:
+        raise ValueError(f"'{reference}' does not name code; write ./file.py:name or package.module:name")
+    path = (folder / Path(source).expanduser()).resolve() if source.endswith(".py") else None
+    if path and not path.is_file():
+        raise ValueError(f"{unknown('file', path.name, [file.name for file in path.parent.glob('*.py')])} ({path})")
+    try:
+        module = _import_file(path) if path else importlib.import_module(source)
+    except (Exception, SystemExit) as error:
+        raise ValueError(f"cannot import {source}: {describe(error)}") from error
+    try:
+        return reduce(getattr, name.split("."), module)
+    except AttributeError:
+        raise ValueError(f"{source}: {unknown('name', name, [n for n in vars(module) if n[0] != '_'])}") from None
+
+
+def reference_to(code: Any) -> str:
+    """The reference that `load_code` turns back into this very object in another process, if there is one."""
+    inner = inspect.unwrap(code) if callable(code) else code
+    name = getattr(inner, "__qualname__", type(inner).__qualname__)
+    module = sys.modules.get(getattr(inner, "__module__", ""))
+    found = reduce(lambda owner, part: getattr(owner, part, None), name.split("."), module)
+    if module is None or module.__name__ == "__main__" or found is not code:
+        return f"{NOT_IMPORTABLE}:{name}"
+    return f"{module.__file__ if module.__name__.startswith(USER_MODULE) else module.__name__}:{name}"
+
+
+def _import_file(path: Path) -> ModuleType:
+    source = path.read_bytes()
+    name = USER_MODULE + hashlib.sha256(bytes(path) + source).hexdigest()[:16]
+    if name not in sys.modules:
+        module = sys.modules[name] = ModuleType(name)
+        module.__file__ = str(path)
+        if str(path.parent) not in sys.path:
+            sys.path.append(str(path.parent))  # so that it can import its neighbours, as a script can
+        try:
+            exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]

@@ -1,0 +1,123 @@
+"""Owns what runs share: stores, providers, and the event loop behind the sync API."""
+
+from __future__ import annotations
+
+import asyncio
+import atexit
+import os
+import threading
+from collections.abc import Coroutine
+from concurrent.futures import Future
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from moot.execution import Execution
+from moot.journal import Store, locate, open_store
+from moot.models.pool import Pool
+
+T = TypeVar("T")
+
+
+class Runtime:
+    """Pass one as `runtime=` to control its lifetime. Otherwise a default is made on first use and closed at exit."""
+
+    def __init__(self, store: str | Path | None = None) -> None:
+        self._default_store = store
+        self._pool = Pool()
+        self._executions: dict[tuple[Store, int], Execution] = {}
+        self._stores: dict[str, Store] = {}
+        self._lock = threading.Lock()
+        self._background: tuple[asyncio.AbstractEventLoop, threading.Thread] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    def close(self) -> None:
+        """Interrupt its runs and release everything. In async code, use `aclose`."""
+        here = asyncio._get_running_loop()
+        for loop in {*self._pool.loops(), *(execution.loop for execution in list(self._executions.values()))}:
+            if loop is not here and loop.is_running():
+                asyncio.run_coroutine_threadsafe(self._leave_loop(), loop).result()
+        with self._lock:
+            background, stores, self._background, self._stores = self._background, self._stores, None, {}
+        if background:
+            loop, thread = background
+            asyncio.run_coroutine_threadsafe(loop.shutdown_default_executor(), loop).result()
+            loop.call_soon_threadsafe(loop.stop)
+            thread.join()
+            loop.close()
+        for store in stores.values():
+            store.close()
+        self._pool.close()
+
+    async def aclose(self) -> None:
+        await self._leave_loop()
+        self.close()
+
+    async def _leave_loop(self) -> None:
+        here = [each for each in list(self._executions.values()) if each.loop is asyncio.get_running_loop()]
+        for execution in here:
+            execution.stop("interrupted", "its runtime was closed")
+        await asyncio.gather(*(execution.task for execution in here), return_exceptions=True)
+        await self._pool.close_loop()
+
+    def _store(self, store: str | Path | None) -> Store:
+        location = locate(store or self._default_store)
+        with self._lock:
+            if location not in self._stores:
+                self._stores[location] = open_store(location)
+            return self._stores[location]
+
+    def _adopt(self, execution: Execution) -> Execution:
+        key = execution.bus.store, execution.bus.lease.key
+        self._executions[key] = execution
+        execution.task.add_done_callback(lambda _: self._executions.get(key) is execution and self._executions.pop(key))
+        return execution
+
+    def _wait(self, work: Coroutine[Any, Any, T]) -> T:
+        """Run async work from sync code, also inside a running loop. Ctrl-C cancels it and lets it tidy up."""
+        with self._lock:
+            if not self._background:
+                loop = asyncio.new_event_loop()
+                self._background = loop, threading.Thread(target=loop.run_forever, name="moot-loop", daemon=True)
+                self._background[1].start()
+            loop, thread = self._background
+        if thread is threading.current_thread():
+            work.close()
+            raise RuntimeError("this async code is part of a run; await `crew.arun` in place of `crew.run`")
+        tidied: Future[None] = Future()
+
+        async def work_then_tell() -> T:
+            try:
+                return await work
+            finally:
+                tidied.set_result(None)
+
+        outcome = asyncio.run_coroutine_threadsafe(work_then_tell(), loop)
+        try:
+            return outcome.result()
+        except KeyboardInterrupt:
+            outcome.cancel()
+            with suppress(TimeoutError):
+                tidied.result(timeout=5)
+            raise
+
+
+_default: dict[int, Runtime] = {}  # by process id, since threads do not survive a fork
+
+
+def default_runtime() -> Runtime:
+    pid = os.getpid()
+    if pid not in _default and _default.setdefault(pid, runtime := Runtime()) is runtime:
+        atexit.register(lambda: runtime.close() if os.getpid() == pid else None)
+    return _default[pid]

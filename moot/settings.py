@@ -1,0 +1,128 @@
+"""The base of everything that a crew file describes."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Annotated, Any, LiteralString
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    GetCoreSchemaHandler,
+    GetJsonSchemaHandler,
+    ValidationError,
+    model_validator,
+)
+from pydantic_core import InitErrorDetails, PydanticCustomError, core_schema
+
+from moot.errors import CrewError, Fault, nearest, unknown
+
+ENV_REFERENCE = re.compile(r"\$\{(\w+)\}")
+PLAIN_WORDS = {
+    "missing": "this key is required",
+    "dict_type": "expected a mapping of keys to values",
+    "model_type": "expected a mapping of keys to values",
+    "list_type": "expected a list, such as [a, b]",
+    "tuple_type": "expected a list, such as [a, b]",
+}
+
+
+def _as_typed(value: Any) -> Any:
+    if isinstance(value, dict):
+        raise ValueError("expected text; put it in quotes if it starts with '{' or holds ': '")
+    return str(value).lower() if isinstance(value, bool) else value
+
+
+Text = Annotated[str, BeforeValidator(_as_typed)]
+
+
+class _OneOrMany:
+    """Lets a list of one be written as the item alone."""
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> core_schema.CoreSchema:
+        return core_schema.no_info_before_validator_function(self._listed, handler(source))
+
+    def __get_pydantic_json_schema__(self, schema: core_schema.CoreSchema, handler: GetJsonSchemaHandler) -> Any:
+        many = handler(schema)
+        return {"anyOf": [many, many["items"]]}
+
+    @staticmethod
+    def _listed(value: Any) -> Any:
+        return () if value is None else value if isinstance(value, list | tuple) else [value]
+
+
+OneOrMany = _OneOrMany()
+
+
+if TYPE_CHECKING:
+    from pydantic._internal._model_construction import ModelMetaclass
+else:
+    ModelMetaclass = type(BaseModel)
+
+
+class _RaisesCrewError(ModelMetaclass):
+    # Not `__init__`, which pydantic would also call for nested values and so lose their locations.
+    def __call__(cls, *args: Any, **fields: Any) -> Any:
+        try:
+            return super().__call__(*args, **fields)
+        except ValidationError as error:
+            raise CrewError(faults_of(error)) from None
+
+
+class Settings(BaseModel, metaclass=_RaisesCrewError):
+    """An immutable pydantic model that refuses unknown keys, naming the nearest valid one."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        coerce_numbers_to_str=True,
+        allow_inf_nan=False,
+        defer_build=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, data: Any) -> Any:
+        if isinstance(data, dict) and cls.model_config.get("extra") == "forbid":
+            keys = [field.alias or name for name, field in cls.model_fields.items()]
+            if strangers := [str(key) for key in data if key not in keys]:
+                raise ValidationError.from_exception_data(
+                    cls.__name__,
+                    [_detail(Fault((key,), unknown("key", key, keys)), nearest(key, keys)) for key in strangers],
+                )
+        return data
+
+
+def _detail(fault: Fault, meant: str | None = None, kind: LiteralString = "fault") -> InitErrorDetails:
+    error = PydanticCustomError(kind, "{message}", {"fault": fault, "meant": meant, "message": fault.message})
+    return InitErrorDetails(type=error, loc=fault.location, input=None)
+
+
+def refuse(faults: Iterable[Fault], kind: LiteralString = "fault") -> None:
+    """From inside a validator, report faults at locations below the value being validated."""
+    if details := [_detail(fault, kind=kind) for fault in faults]:
+        raise ValidationError.from_exception_data("crew", details)
+
+
+def faults_of(error: ValidationError) -> Iterator[Fault]:
+    for detail in error.errors(include_url=False):
+        location = tuple(part for part in detail["loc"] if part != "[key]")
+        if fault := detail.get("ctx", {}).get("fault"):
+            yield fault._replace(location=location)
+        else:
+            message = PLAIN_WORDS.get(detail["type"], detail["msg"].removeprefix("Value error, "))
+            yield Fault(location, message.replace("Input should be", "expected").replace(" after validation", ""))
+
+
+def expand(setting: str) -> str:
+    """Fill in `${VAR}` from the environment. Done at the moment of use, so that no value is ever stored."""
+
+    def lookup(match: re.Match[str]) -> str:
+        if not (value := os.environ.get(match[1])):
+            raise CrewError(f"{match[1]} is not set; export it, or put it in .env")
+        return value
+
+    return ENV_REFERENCE.sub(lookup, setting)

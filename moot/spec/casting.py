@@ -1,0 +1,223 @@
+"""Turns a crew's definition into the members that play it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
+
+from moot.agents.loop import ModelAgent
+from moot.agents.member import Member
+from moot.budget import DEFAULT_CALLS, RUN, Budget
+from moot.bus import digest
+from moot.errors import CrewError, Fault, StepError, unknown
+from moot.models.model import Model
+from moot.models.prices import price_of
+from moot.models.vendors import default_model
+from moot.run import Stage, Troupe
+from moot.spec.definition import Agent, Definition
+from moot.spec.inputs import accept_inputs
+from moot.spec.protocol import name_of
+from moot.templates import fill_value
+
+D = TypeVar("D", bound=Definition)
+
+
+def cast_of(crew: Definition) -> Cast:
+    cast: Cast | None = crew.__dict__.get("_cast")
+    if cast is None or cast.crew is not crew:  # a copy of a crew carries the original's
+        cast = crew.__dict__["_cast"] = Cast(crew)
+    return cast
+
+
+class Cast:
+    """What every run of a crew needs, worked out once."""
+
+    def __init__(self, crew: Definition) -> None:
+        self.crew = crew
+        named = [model for _, model in models_of(crew)]
+        self.models = tuple({id(model): model for model in named if model}.values())
+        self.fingerprint = digest(_essence(crew.model_dump(mode="json", exclude_defaults=True)))
+        self._lacks_model = None in named
+        self._by_default: dict[str, Cast] = {}
+
+    def ready(self) -> Cast:
+        """This cast, with the environment's model for agents that have none."""
+        if not self._lacks_model:
+            return self
+        name = default_model()
+        if name not in self._by_default:
+            self._by_default[name] = Cast(self.crew.model_copy(update={"model": Model(name=name)}))
+        return self._by_default[name]
+
+    @cached_property
+    def members(self) -> Mapping[str, Member]:
+        return members_of(self.crew, None)
+
+    @cached_property
+    def definition(self) -> str:
+        return self.crew.model_dump_json()
+
+    @cached_property
+    def _budgets(self) -> dict[str, Budget]:
+        if faults := list(price_faults(self.crew)):
+            raise CrewError(faults)
+        run = self.crew.budget
+        return {
+            RUN: run.model_copy(update={"calls": DEFAULT_CALLS}) if run.calls is None else run,
+            **dict(budgets_of(self.crew)),
+        }
+
+    def stage(self, inputs: Mapping[str, Any]) -> Stage:
+        return Stage(name_of(self.crew.protocol), self.crew.protocol.play, self.members, inputs, self.crew.model)
+
+    def budgets(self, changes: Mapping[str, float]) -> dict[str, Budget]:
+        """Each account's limits, after changes such as `calls` or `writer.usd`."""
+        budgets = dict(self._budgets)
+        for key, value in changes.items():
+            name, _, limit = key.rpartition(".")
+            if name and name not in (
+                names := [*self.crew.agents, *(name for name, _ in models_of(self.crew)), *budgets]
+            ):
+                raise CrewError(f"budget: {unknown('agent', name, filter(None, dict.fromkeys(names)))}")
+            try:
+                budgets[name] = Budget(**vars(budgets.get(name) or Budget()) | {limit: value})
+            except CrewError as error:
+                raise CrewError(f"budget: {error}") from None
+        if any(key.endswith("usd") for key in changes) and (faults := list(price_faults(self.crew, budgets))):
+            raise CrewError(faults)
+        return budgets
+
+
+def members_of(crew: Definition, inherited: Model | None) -> dict[str, Member]:
+    return {name: _member(crew, name, agent, crew.model or inherited) for name, agent in crew.agents.items()}
+
+
+def nested_stage(crew: Definition, outer: Stage, name: str, inputs: Mapping[str, Any]) -> Stage:
+    try:
+        accepted = accept_inputs(crew.inputs, inputs)
+    except CrewError as error:
+        raise StepError(f"{name}: {error}") from None
+    model, prefix = crew.model or outer.model, f"{outer.prefix}{name}/"
+    return Stage(name_of(crew.protocol), crew.protocol.play, members_of(crew, model), accepted, model, prefix)
+
+
+def _member(crew: Definition, name: str, agent: Agent, model: Model | None) -> Member:
+    role = agent.role
+    title, goal, backstory = (getattr(agent, key) or getattr(role, key, None) for key in ("title", "goal", "backstory"))
+    about = ": ".join(part.strip() for part in (title, goal) if part)
+    if agent.crew:
+        nested = agent.crew.model_copy(update={"model": agent.model}) if agent.model else agent.crew
+        about = about or nested.description or f"a crew of {', '.join(nested.agents)}"
+        return Troupe(nested, name, partial(_fill_inputs, agent.inputs), about, agent.subscribes)
+    layers = [
+        crew.instructions,
+        title and f"Your role: {title.strip()}",
+        goal and f"Your goal: {goal}",
+        backstory,
+        role and role.instructions,
+        agent.instructions,
+    ]
+    tools = {}
+    for grant in agent.tools:
+        tool = grant.setup.tool if grant.setup else replace(crew.tools[grant.name or ""].tool, name=grant.name or "")
+        tools[tool.name] = tool
+    model = agent.model or model
+    assert model
+    return ModelAgent(
+        description=(about or (agent.instructions or "")[:200]) + (f" Tools: {', '.join(tools)}." if tools else ""),
+        system="\n\n".join(layer.strip() for layer in layers if layer and layer.strip()),
+        model=model,
+        tools=tools,
+        subscribes=agent.subscribes,
+        max_turns=agent.max_turns,
+        max_tool_errors=agent.max_tool_errors,
+    )
+
+
+def _fill_inputs(inputs: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: fill_value(value, values) for name, value in inputs.items()}
+
+
+def models_of(crew: Definition, inherited: Model | None = None, prefix: str = "") -> Iterator[tuple[str, Model | None]]:
+    """Each agent that calls a model, nested ones too, with its model if one is named."""
+    default = crew.model or inherited
+    for name, agent in crew.agents.items():
+        if agent.crew:
+            nested = agent.crew.model_copy(update={"model": agent.model}) if agent.model else agent.crew
+            yield from models_of(nested, default, f"{prefix}{name}/")
+        else:
+            yield prefix + name, agent.model or default
+    for name, nested in crew.crews_in_protocol():
+        yield from models_of(nested, default, f"{prefix}{name}/")
+
+
+def budgets_of(crew: Definition, prefix: str = "") -> Iterator[tuple[str, Budget]]:
+    """Agents' own budgets. A nested crew shares the run's, and its file's is not used."""
+    for name, agent in crew.agents.items():
+        if agent.budget:
+            yield prefix + name, agent.budget
+        if agent.crew:
+            yield from budgets_of(agent.crew, f"{prefix}{name}/")
+    for name, nested in crew.crews_in_protocol():
+        yield from budgets_of(nested, f"{prefix}{name}/")
+
+
+def price_faults(crew: Definition, budgets: Mapping[str, Budget] | None = None) -> Iterator[Fault]:
+    budgets = budgets or {RUN: crew.budget, **dict(budgets_of(crew))}
+    for account in [name for name, budget in budgets.items() if budget.usd is not None]:
+        paying = [
+            model for name, model in models_of(crew) if model and (not account or f"{name}/".startswith(f"{account}/"))
+        ]
+        for name in dict.fromkeys(each.name for model in paying for each in model.chain() if not price_of(each)):
+            yield Fault(
+                ("agents", account.partition("/")[0], "budget", "usd") if account else ("budget", "usd"),
+                f"no price is known for {name}; give one in dollars per million tokens, as "
+                f'model: {{name: "{name}", price: {{input: 3, output: 15}}}}',
+            )
+
+
+def with_models(crew: D, everyone: Model | None, by_agent: Mapping[str, Model]) -> D:
+    """A copy of the crew with every model replaced, and then those of the agents named."""
+    if everyone:
+        crew = _without_models(crew).model_copy(update={"model": everyone})
+    for path, model in by_agent.items():
+        name, _, inner = path.partition("/")
+        if name not in crew.agents:
+            raise CrewError(f"model: {unknown('agent', name, crew.agents)}")
+        agent = crew.agents[name]
+        if agent.crew:
+            change: dict[str, Any] = {
+                "crew": with_models(agent.crew, None if inner else model, {inner: model} if inner else {})
+            }
+        else:
+            change = {"model": model}
+        crew = crew.model_copy(update={"agents": crew.agents | {name: agent.model_copy(update=change)}})
+    return crew
+
+
+def _without_models(value: Any) -> Any:
+    if isinstance(value, Model):
+        return None
+    if isinstance(value, BaseModel):
+        changed = {name: _without_models(getattr(value, name)) for name in type(value).model_fields}
+        return value.model_copy(update=changed)
+    if isinstance(value, dict):
+        return {key: _without_models(part) for key, part in value.items()}
+    return type(value)(map(_without_models, value)) if type(value) in (list, tuple) else value
+
+
+def _essence(data: Any, key: str = "") -> Any:
+    """What makes a crew the same one: not its models, its limits, our role cards' wording or where its code lies."""
+    if isinstance(data, dict):
+        if key == "role" and data.get("name"):
+            return data["name"]
+        return [(k, _essence(v, k)) for k, v in sorted(data.items()) if k not in ("model", "budget")]
+    if isinstance(data, list):
+        return [_essence(item, key) for item in data]
+    return (
+        data.rpartition(":")[2] if isinstance(data, str) and key in ("use", "call", "type", "output_schema") else data
+    )

@@ -1,0 +1,161 @@
+"""A crew and its agents, as written."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from functools import reduce
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Self
+
+from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
+
+from moot.budget import Budget
+from moot.errors import Fault, unknown
+from moot.models.model import Model
+from moot.run import Stage
+from moot.settings import OneOrMany, Settings, Text, refuse
+from moot.shapes import Schema
+from moot.spec.fields import BUILT_IN_NAMES, LOADING, Names, template_faults
+from moot.spec.inputs import Input
+from moot.spec.loading import load_nested
+from moot.spec.protocol import AnyProtocol, agent_names, find
+from moot.spec.role import RoleCard
+from moot.spec.tools import Grant, ToolSetup
+from moot.templates import NAME
+
+MAX_AGENTS = 1000
+PERSONA = ("title", "goal", "backstory", "instructions")
+
+
+def _crew_file(value: Any) -> Any:
+    return load_nested(Definition, "crew", value) if isinstance(value, str | Path) else value
+
+
+class Agent(Settings):
+    """A member of a crew: a model in a role, or a whole `crew`."""
+
+    shorthand: ClassVar[Schema] = {"type": "null"}
+
+    role: RoleCard | None = None
+    title: Text | None = None
+    goal: Text | None = None
+    backstory: Text | None = None
+    instructions: Text | None = None
+    model: Model | None = None
+    tools: Annotated[tuple[Grant, ...], OneOrMany] = ()
+    subscribes: Annotated[tuple[Text, ...], OneOrMany] = ()
+    budget: Budget | None = None
+    max_turns: int = Field(default=25, ge=2)
+    max_tool_errors: int = Field(default=5, ge=1)
+    crew: NestedCrew | None = None
+    inputs: dict[str, Any] = Field(default={})
+
+    @model_validator(mode="before")
+    @classmethod
+    def _may_be_empty(cls, data: Any) -> Any:
+        if isinstance(data, str):
+            raise ValueError(f"expected a mapping, such as {{role: {data}}}")
+        return {} if data is None else data
+
+    def faults(self, crew: Definition, names: Names) -> Iterator[Fault]:
+        for key in PERSONA:
+            yield from template_faults(getattr(self, key), names, (key,))
+            yield from template_faults(getattr(self.role, key, None), names, ("role",))
+        for index, grant in enumerate(self.tools):
+            if grant.name and grant.name not in crew.tools:
+                yield Fault(("tools", index), unknown("tool", grant.name, crew.tools))
+        if self.crew:
+            yield from self.crew.input_faults(self.inputs, names)
+            for key in ("role", "backstory", "instructions", "tools"):
+                if getattr(self, key):
+                    yield Fault((key,), f"a member that is a crew has no `{key}`; set it in that crew's file")
+        elif self.inputs:
+            yield Fault(("inputs",), "`inputs` goes with `crew`; an agent reads inputs through {placeholders}")
+
+
+class Definition(Settings):
+    """Agents, and the protocol that they work under."""
+
+    shorthand: ClassVar[Schema] = {"type": "string"}
+
+    name: Text = "crew"
+    description: Text | None = None
+    instructions: Text | None = None
+    model: Model | None = None
+    inputs: dict[str, Input] = Field(default={})
+    tools: dict[str, ToolSetup] = Field(default={})
+    agents: dict[str, Agent] = Field(default={})
+    protocol: AnyProtocol
+    budget: Budget = Budget.model_construct()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _within_limits(cls, data: Any) -> Any:
+        if isinstance(data, dict) and isinstance(agents := data.get("agents"), dict) and len(agents) > MAX_AGENTS:
+            refuse([Fault(("agents",), f"{len(agents):,} agents are over the limit of {MAX_AGENTS:,}")], "meaning")
+        if isinstance(data, dict):  # a heading with nothing under it
+            return {key: value for key, value in data.items() if value is not None}
+        return data
+
+    @model_validator(mode="after")
+    def _makes_sense(self, info: ValidationInfo) -> Self:
+        from moot.spec.casting import price_faults
+
+        # A nested crew is priced with the one that holds it, and one whose models will be replaced, afterwards.
+        priced_later = len(LOADING.get()) > 1 or (info.context or {}).get("priced_later")
+        refuse([*self._faults(), *(() if priced_later else price_faults(self))], "meaning")
+        return self
+
+    def _faults(self) -> Iterator[Fault]:
+        for section in ("agents", "inputs"):
+            for name in getattr(self, section):
+                if not re.fullmatch(NAME if section == "inputs" else r"\w[\w -]*", name):
+                    yield Fault((section, name), "a name starts with a letter, and holds letters, digits, _ and -")
+        for name in self.inputs.keys() & BUILT_IN_NAMES:
+            yield Fault(("inputs", name), f"this clashes with the built-in {{{name}}}; rename it")
+        names = self.names
+        yield from template_faults(self.instructions, names, ("instructions",))
+        for name, agent in self.agents.items():
+            for fault in agent.faults(self, names):
+                yield fault._replace(location=("agents", name, *fault.location))
+        for location, name in agent_names(self.protocol):
+            if name not in self.agents:
+                yield Fault(location, unknown("agent", name, self.agents))
+        for fault in self.protocol.faults(names):
+            yield fault._replace(location=("protocol", *fault.location))
+
+    @property
+    def names(self) -> Names:
+        """What any of its templates may use."""
+        inputs = {name: spec.shape.value_schema if spec.shape else None for name, spec in self.inputs.items()}
+        return {"task": {"type": "string"}, "scope": {"type": "string"}, **inputs}
+
+    def input_faults(self, given: Mapping[str, Any], names: Names) -> Iterator[Fault]:
+        """Check the `inputs` that an outer crew, whose templates may use `names`, gives this one."""
+        for name, value in given.items():
+            if name not in self.inputs:
+                yield Fault(("inputs", name), unknown("input", name, self.inputs))
+            elif isinstance(value, str):
+                yield from template_faults(value, names, ("inputs", name))
+        for name, spec in self.inputs.items():
+            if spec.required and name not in given:
+                yield Fault(("crew",), f"{self.name} needs the input '{name}'; give it under `inputs`")
+
+    def crews_in_protocol(self) -> Iterator[tuple[str, Definition]]:
+        """The crews that its protocol plays, each under the `name` of the part that holds it, or else its own."""
+        for location, crew in find(self.protocol, Definition, ()):
+            holder = reduce(
+                lambda part, key: part[key] if isinstance(part, dict | list | tuple) else getattr(part, str(key)),
+                location[:-1],
+                self.protocol,
+            )
+            yield getattr(holder, "name", crew.name), crew
+
+    def _stage(self, outer: Stage, name: str, inputs: Mapping[str, Any]) -> Stage:
+        from moot.spec.casting import nested_stage
+
+        return nested_stage(self, outer, name, inputs)
+
+
+NestedCrew = Annotated[Definition, BeforeValidator(_crew_file)]

@@ -1,0 +1,89 @@
+"""A crew's declared inputs, and the check of those that a run is given."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+from pydantic import model_serializer, model_validator
+from pydantic_core import from_json
+
+from moot.errors import CrewError, Fault, unknown
+from moot.messages import plain
+from moot.settings import Settings, Text, refuse
+from moot.shapes import Schema, Shape
+from moot.spec.types import build_type
+
+
+class Input(Settings):
+    """Required unless it has a `default`. With no `type`, a default's own type applies."""
+
+    shorthand: ClassVar[Schema] = {"type": ["string", "array", "null"]}
+
+    type: Any = None
+    min: Any = None
+    max: Any = None
+    items: Any = None
+    default: Any = None
+    description: Text | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_type(cls, data: Any) -> Any:
+        return data if isinstance(data, dict | Input) else {"type": data}
+
+    @model_validator(mode="after")
+    def _default_fits(self) -> Self:
+        if self.shape and self.default is not None:
+            try:
+                self.accept(self.default)
+            except ValueError as problem:
+                refuse([Fault(("default",), str(problem))])
+        return self
+
+    @model_serializer
+    def _only_what_was_given(self) -> dict[str, Any]:
+        return {key: getattr(self, key) for key in sorted(self.model_fields_set)}
+
+    @cached_property
+    def shape(self) -> Shape | None:
+        kind = self.type or {bool: "bool", int: "int", float: "float"}.get(type(self.default))
+        details = {key: value for key in ("min", "max", "items") if (value := getattr(self, key)) is not None}
+        if not kind and not details:
+            return None
+        return Shape(build_type({"type": kind or "float", **details}, detailed=True))
+
+    @property
+    def required(self) -> bool:
+        return "default" not in self.model_fields_set and not str(self.type).endswith("?")
+
+    def accept(self, value: Any) -> Any:
+        if not self.shape:
+            return plain(value)
+        try:
+            return plain(self.shape.validate(value))
+        except ValueError as problem:
+            # Flags and templates give text, which may spell a list or a number.
+            with suppress(ValueError, TypeError):
+                return plain(self.shape.validate(from_json(value)))
+            raise problem
+
+
+def accept_inputs(declared: Mapping[str, Input], given: Mapping[str, Any]) -> dict[str, Any]:
+    faults = [Fault((), unknown("input", name, declared)) for name in given if name not in declared]
+    values = {}
+    for name, spec in declared.items():
+        try:
+            if name in given:
+                values[name] = spec.accept(given[name])
+            elif spec.required:
+                raise ValueError(f"this input is required; pass -i {name}=VALUE, or give it a default")
+            else:
+                values[name] = None if spec.default is None else spec.accept(spec.default)
+        except ValueError as problem:
+            faults.append(Fault(("inputs", name), str(problem)))
+    if faults:
+        raise CrewError(faults)
+    return values

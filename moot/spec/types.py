@@ -1,0 +1,204 @@
+"""The crew file's short way to write a type, for `output` and inputs, and the long way, `output_schema`."""
+
+from __future__ import annotations
+
+import json
+import keyword
+import re
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    PydanticUserError,
+    WithJsonSchema,
+    create_model,
+    model_validator,
+)
+
+from moot.errors import Fault, Location, unknown
+from moot.plugins import reference_to
+from moot.settings import Settings, refuse
+from moot.shapes import Schema, inline_refs, shape_of
+from moot.spec.fields import folder, resolve_code
+
+SCALARS = {"str": str, "int": int, "float": float, "bool": bool, "list": list[str], "dict": dict[str, Any]}
+SYNONYMS = {"string": "str", "text": "str", "integer": "int", "number": "float", "boolean": "bool"}
+DETAILS = ("type", "min", "max", "items", "description")
+REPLY_CONFIG = ConfigDict(
+    coerce_numbers_to_str=True, allow_inf_nan=False, serialize_by_alias=True, protected_namespaces=()
+)
+
+
+def build_type(spec: Any, *, detailed: bool = False) -> Any:
+    """The Python type that `spec` describes. A mapping at the top lists fields, unless it is `detailed`."""
+    faults: list[Fault] = []
+    built = _fields(spec, (), faults) if isinstance(spec, dict) and not detailed else _type(spec, (), faults)
+    refuse(faults)
+    return built
+
+
+def _type(spec: Any, at: Location, faults: list[Fault]) -> Any:
+    if isinstance(spec, str):
+        return _named(spec.strip(), at, faults)
+    if isinstance(spec, list) and spec and all(isinstance(choice, str | int | float) for choice in spec):
+        return Literal[tuple(spec)]
+    if isinstance(spec, dict):
+        return (_detailed if _is_detailed(spec) else _fields)(spec, at, faults)
+    faults.append(Fault(at, "expected a type such as str, a list of choices, or a mapping of fields"))
+    return Any
+
+
+def _named(name: str, at: Location, faults: list[Fault]) -> Any:
+    if name.count("[") + name.count("?") > 10:
+        faults.append(Fault(at, "this type is nested too deeply"))
+    elif name.endswith("?"):
+        return _named(name[:-1], at, faults) | None
+    elif inner := re.fullmatch(r"list\[(.+)\]", name):
+        return list[_named(inner[1].strip(), at, faults)]  # type: ignore[misc]
+    elif name := SYNONYMS.get(name, name):
+        if name in SCALARS:
+            return SCALARS[name]
+        faults.append(Fault(at, unknown("type", name, [*SCALARS, "list[str]"])))
+    return Any
+
+
+def _is_type_name(value: Any) -> bool:
+    return isinstance(value, str) and re.split(r"[\[?]", value)[0] in (*SCALARS, *SYNONYMS)
+
+
+def _is_detailed(spec: dict[str, Any]) -> bool:
+    """`{type: float, min: 0}` describes one value, while `{type: str, name: str}` lists two fields."""
+    others = [value for key, value in spec.items() if key not in ("type", "items")]
+    return "type" in spec and not any(_is_type_name(value) or isinstance(value, list | dict) for value in others)
+
+
+def _detailed(spec: dict[str, Any], at: Location, faults: list[Fault]) -> Any:
+    faults += [Fault((*at, key), unknown("key", key, DETAILS)) for key in spec if key not in DETAILS]
+    optional = isinstance(spec["type"], str) and spec["type"].endswith("?")
+    base = spec["type"][:-1] if optional else spec["type"]
+    built = _type(base, (*at, "type"), faults)
+    if "items" in spec and base != "list":
+        faults.append(Fault((*at, "items"), "`items` goes with `type: list`"))
+    elif "items" in spec:
+        built = list[_type(spec["items"], (*at, "items"), faults)]  # type: ignore[misc]
+    limits: dict[str, Any] = {"description": str(spec["description"])} if "description" in spec else {}
+    sized = built is str or getattr(built, "__origin__", None) is list
+    for key, bound, length in (("min", "ge", "min_length"), ("max", "le", "max_length")):
+        if key not in spec:
+            continue
+        if not re.fullmatch(r"\d+" if sized else r"-?\d+(\.\d+)?(e[-+]?\d+)?", str(spec[key])):
+            faults.append(Fault((*at, key), "expected a number"))
+        elif sized or built in (int, float):
+            number = float(spec[key])
+            limits[length if sized else bound] = int(number) if number.is_integer() else number
+        else:
+            faults.append(Fault((*at, key), f"`{key}` goes with a number, text or a list"))
+    if limits.get("ge", limits.get("min_length", -float("inf"))) > limits.get(
+        "le", limits.get("max_length", float("inf"))
+    ):
+        faults.append(Fault((*at, "min"), "`min` is above `max`"))
+    built = Annotated[built, Field(**limits)]
+    return built | None if optional else built
+
+
+def _fields(spec: dict[str, Any], at: Location, faults: list[Fault]) -> Any:
+    if not spec:
+        faults.append(Fault(at, "expected at least one field"))
+    fields: dict[str, Any] = {}
+    for number, (name, part) in enumerate(spec.items()):
+        declared = part.get("type") if isinstance(part, dict) and _is_detailed(part) else part
+        default = None if isinstance(declared, str) and declared.strip().endswith("?") else ...
+        usable = name.isidentifier() and name[0] != "_" and not keyword.iskeyword(name) and not hasattr(BaseModel, name)
+        fields[name if usable else f"field_{number}"] = (_type(part, (*at, name), faults), Field(default, alias=name))
+    return create_model("Output", __config__=REPLY_CONFIG, **fields)
+
+
+def _from_json_schema(schema: Schema) -> Any:
+    from jsonschema import SchemaError, validators
+
+    checker = validators.validator_for(schema)
+    try:
+        checker.check_schema(schema)
+        shown = inline_refs(schema)
+    except SchemaError as error:
+        raise ValueError(f"not a valid JSON Schema: {error.message}") from None
+    except KeyError as error:
+        raise ValueError(f"a $ref points to {error}, which the schema does not define") from None
+    if re.search(r'"\$(dynamicRef|ref)": "[^#]', json.dumps(schema)):
+        raise ValueError("a $ref may only point inside the schema")
+    validator = checker(schema)
+
+    def check(value: Any) -> Any:
+        if errors := list(validator.iter_errors(value)):
+            raise ValueError("; ".join(f"{error.json_path}: {error.message[:200]}" for error in errors[:10]))
+        return value
+
+    # A recursive part is shown one level deep, and checked in full.
+    shown.pop("$defs", None)
+    shown = json.loads(re.sub(r'"\$ref": "#[^"]*"', '"description": "nested as above"', json.dumps(shown)))
+    return Annotated[Any, AfterValidator(check), WithJsonSchema(shown)]
+
+
+@dataclass(frozen=True)
+class Declared:
+    """A type, with the words it was declared in."""
+
+    source: Any
+    type: Any
+
+    def dump(self) -> Any:
+        return reference_to(self.source) if isinstance(self.source, type) else self.source
+
+
+def _declare(value: Any, *, short: bool) -> Declared:
+    if isinstance(value, Declared):
+        return value
+    if isinstance(value, str) and value.endswith(".json"):
+        try:
+            value = json.loads((folder() / value).read_bytes())
+        except OSError as error:
+            raise ValueError(f"cannot read {value}: {error.strerror}") from None
+        short = False
+    if isinstance(value, type) or (isinstance(value, str) and (":" in value or not short)):
+        value = built = resolve_code(value)
+    elif short:
+        built = build_type(value)
+    elif isinstance(value, dict):
+        built = _from_json_schema(value)
+    else:
+        raise ValueError("expected a JSON Schema, ./schema.json or ./models.py:Class")
+    try:
+        shape_of(built)
+    except (PydanticUserError, TypeError):
+        raise ValueError("expected a pydantic model, or another type that pydantic can validate") from None
+    return Declared(value, built)
+
+
+_DUMP = PlainSerializer(lambda declared: declared and declared.dump())
+
+
+class Typed(Settings):
+    """Adds `output` and `output_schema` to a protocol or a step."""
+
+    output: Annotated[Any, PlainValidator(lambda v: None if v is None else _declare(v, short=True)), _DUMP] = None
+    output_schema: Annotated[Any, PlainValidator(lambda v: None if v is None else _declare(v, short=False)), _DUMP] = (
+        None
+    )
+
+    @model_validator(mode="after")
+    def _one_or_the_other(self) -> Self:
+        if self.output and self.output_schema:
+            refuse([Fault(("output_schema",), "give `output` or `output_schema`, not both")])
+        return self
+
+    @property
+    def reply(self) -> Any:
+        """The declared type, to pass to `run.ask`. None for text."""
+        declared = self.output or self.output_schema
+        return declared and declared.type
