@@ -1,0 +1,9 @@
+"""The built-in protocols. They use only Moot's public API, so one of yours is their equal."""
+
+from .debate import Debate
+from .hierarchy import Hierarchy
+from .pipeline import Pipeline
+from .steps import Step
+from .vote import Vote
+
+__all__ = ["Debate", "Hierarchy", "Pipeline", "Step", "Vote"]

@@ -1,0 +1,43 @@
+"""Short answers, and when two of them are the same."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from decimal import Decimal
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+
+NUMBER = re.compile(
+    r"(?<![\w.])\+?(?P<number>(?:[1-9]\d{0,2}(?P<comma>[, _'])\d{3}(?:(?P=comma)\d{3})*(?!\d)|\d+)(?:\.\d+)?|\.\d+)"
+    r"(?P<exponent>e[-+]?\d{1,2}\b)?(?!\.?\d)"
+)
+
+
+class Position(BaseModel):
+    """Reasoning, and the answer that it leads to."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    reasoning: str = Field(description="Think it through here, before you answer.")
+    answer: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)] = Field(
+        description="The answer alone, as short as it can be: a number, a name, yes or no, or one phrase."
+    )
+
+
+def one_of(choices: Iterable[str]) -> Any:
+    """The type of a field that must be one of these."""
+    return Literal[*map(str, choices)]
+
+
+def canonical(answer: str) -> str:
+    """The same for answers that differ only in case, spacing, number format or a final full stop."""
+
+    def number(match: re.Match[str]) -> str:
+        digits = format(Decimal(re.sub("[, _']", "", match["number"]) + (match["exponent"] or "")), "f")
+        return digits.rstrip("0").rstrip(".") if "." in digits else digits
+
+    text = " ".join(unicodedata.normalize("NFKC", answer).casefold().replace("−", "-").split())
+    return re.sub(r"(?<!\d) | (?!\d)", "", NUMBER.sub(number, text)).rstrip(".。")

@@ -1,0 +1,118 @@
+"""Openings, rebuttals, and a verdict that neither a name nor a place in the prompt can sway."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from moot import AgentName, Message, Protocol, Run, gather
+from moot.spec import Fault, Names, OneOrMany, Text, Typed, fill, template_faults, unknown
+
+from .answers import Position, canonical
+from .judging import Bench, Outcome
+
+Round = dict[str, Message[Any]]
+
+OPEN_A_SIDE = (
+    "You are in a debate. Your side: {side}\n"
+    "Give your opening. Make the strongest honest case for your side, with your best few reasons and their evidence."
+)
+REBUT_A_SIDE = (
+    "You are in a debate. Your side: {side}\n"
+    "Give your rebuttal. Answer the strongest points against you, concede what is true, and do not repeat yourself."
+)
+OPEN_AN_ANSWER = "Work out your own answer to the question."
+REVISE_AN_ANSWER = (
+    "Check the others' reasoning, and your own, step by step. Keep your answer if it holds, and change it only for "
+    "a better argument, never just to agree."
+)
+
+
+class Debate(Protocol, Typed):
+    """With `sides` each debater argues the one assigned. Without, each argues its own answer until all agree."""
+
+    debaters: tuple[AgentName, ...] = Field(min_length=2)
+    sides: dict[str, Text] = Field(default={})
+    rounds: int = Field(default=1, ge=0, le=1000)
+    opening: Literal["blind", "in_turn"] = "blind"
+    topology: Literal["full", "ring"] = "full"
+    judge: Annotated[tuple[AgentName, ...], OneOrMany] = ()
+
+    async def play(self, run: Run, task: str) -> Any:
+        rounds: list[Round] = []
+        said: dict[str, Any] = {}
+        missing = dict.fromkeys([f"{title(n)}/{name}" for n in range(self.rounds + 1) for name in self.debaters])
+        missing["verdict"] = None
+        run.partial(said, missing)
+        sides = {name: fill(side, run.values) for name, side in self.sides.items()}
+
+        async def speak(name: str, number: int, heard: list[Round]) -> None:
+            key = f"{title(number)}/{name}"
+            if sides:
+                ask = (REBUT_A_SIDE if number else OPEN_A_SIDE).format(side=sides[name])
+            else:
+                ask = REVISE_AN_ANSWER if number else OPEN_AN_ANSWER
+            sees = {"Question": run.task, **self.view(name, heard)}
+            rounds[number][name] = await run.ask(name, ask, sees=sees, reply=None if sides else Position, key=key)
+            said[key] = rounds[number][name].body
+            del missing[key]
+
+        agreed = None
+        for number in range(self.rounds + 1):
+            rounds.append({})
+            if number == 0 and self.opening == "in_turn":
+                for name in self.debaters:
+                    await speak(name, number, rounds)
+            else:
+                await gather(speak(name, number, rounds[:number]) for name in self.debaters)
+            if not sides and len({canonical(speech.body.answer) for speech in rounds[-1].values()}) == 1:
+                agreed = rounds[-1][self.debaters[0]].body.answer
+                break
+
+        run.partial(said, ["verdict"])
+        speeches = [(title(n), name, spoken[name]) for n, spoken in enumerate(rounds) for name in self.debaters]
+        if agreed or not self.judge:
+            return await self.bench.sum_up(run, (*self.judge, *self.debaters)[0], speeches, sides, agreed)
+        return await self.bench.decide(run, self.judge, speeches, sides)
+
+    def view(self, name: str, rounds: list[Round]) -> Round:
+        """What a debater has heard. It learns no names, so it cannot give one away to the judge."""
+        place = self.debaters.index(name)
+        others = [other for other in self.debaters if other != name]
+        others = [self.debaters[place - 1]] if self.topology == "ring" else others
+        speakers = {name: "You"} | {other: f"Opponent {n}" for n, other in enumerate(others, 1)}
+        return {
+            f"{called}, {title(number)}": spoken[speaker]
+            for number, spoken in enumerate(rounds)
+            for speaker, called in speakers.items()
+            if speaker in spoken
+        }
+
+    @cached_property
+    def bench(self) -> Bench:
+        return Bench(self.debaters, self.reply)
+
+    def faults(self, names: Names) -> Iterator[Fault]:
+        for key, listed in (("debaters", self.debaters), ("judge", self.judge)):
+            if len(set(listed)) < len(listed):
+                yield Fault((key,), "an agent is listed twice; define a second one")
+        for name, side in self.sides.items():
+            if name not in self.debaters:
+                yield Fault(("sides", name), unknown("debater", name, self.debaters))
+            yield from template_faults(side, names, ("sides", name))
+        if 0 < len(self.sides) < len(set(self.debaters)):
+            sideless = ", ".join(name for name in self.debaters if name not in self.sides)
+            yield Fault(("sides",), f"give every debater a side, or none; missing: {sideless}")
+
+    def needs_task(self) -> bool:
+        return True
+
+    def output_fields(self) -> dict[str, Any]:
+        return {"properties": {key: {} for key in [*Outcome.model_fields, *(["verdict"] if self.reply else [])]}}
+
+
+def title(number: int) -> str:
+    return f"rebuttal-{number}" if number else "opening"

@@ -1,0 +1,106 @@
+"""The conditions in `when`, `stop_when` and `for_each`, evaluated by simpleeval."""
+
+from __future__ import annotations
+
+import ast
+import operator
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
+from typing import Any
+
+from simpleeval import SimpleEval
+
+from moot import StepError
+from moot.spec import Names, dig, path_problem
+
+MAX_LENGTH = 1000
+WORDS = {"true": True, "false": False, "null": None}
+FUNCTIONS = ("len", "approved")
+ORDERINGS = {ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge}
+ALLOWED = (
+    *(ast.BoolOp, ast.boolop, ast.UnaryOp, ast.Not, ast.USub, ast.Compare, ast.cmpop, ast.Load),
+    *(ast.Constant, ast.List, ast.Tuple, ast.Name, ast.Attribute, ast.Subscript, ast.Call),
+)
+WHAT_IS_ALLOWED = "use names, comparisons, and, or, not, in, len() and approved(), with no braces"
+
+
+@lru_cache(maxsize=1024)
+def parse(source: str) -> ast.expr:
+    """Raises ValueError for anything beyond what is allowed."""
+    if len(source) > MAX_LENGTH:
+        raise ValueError(f"an expression is limited to {MAX_LENGTH:,} characters")
+    try:
+        tree = ast.parse(f"({source.strip()}\n)", mode="eval").body
+    except (SyntaxError, RecursionError, MemoryError):
+        raise ValueError(f"'{source}' is not an expression; {WHAT_IS_ALLOWED}") from None
+    for node in ast.walk(tree):
+        allowed = isinstance(node, ALLOWED) and not getattr(node, "attr", "").startswith("__")
+        if isinstance(node, ast.Call):
+            allowed = ast.unparse(node.func) in FUNCTIONS and len(node.args) == 1 and not node.keywords
+        if not allowed:
+            raise ValueError(f"'{ast.unparse(node) or source}' is not allowed; {WHAT_IS_ALLOWED}")
+    return tree
+
+
+def paths(source: str) -> list[str]:
+    """The names that an expression reads, as `name.field`."""
+
+    def visit(node: ast.AST) -> Iterator[str]:
+        if all(isinstance(part, ast.Name | ast.Attribute | ast.Load) for part in ast.walk(node)):
+            yield from filter(None, [ast.unparse(node)])
+        elif isinstance(node, ast.Call) and ast.unparse(node.func) == "approved":
+            yield ast.unparse(node.args[0]).strip("'")
+        else:
+            for child in node.args if isinstance(node, ast.Call) else ast.iter_child_nodes(node):
+                yield from visit(child)
+
+    return [path for path in visit(parse(source)) if path not in WORDS]
+
+
+def problems(source: str, names: Names, reviewed: Mapping[str, bool]) -> Iterator[str]:
+    try:
+        read = paths(source)
+    except ValueError as problem:
+        yield str(problem)
+        return
+    for path in read:
+        if wrong := path_problem(path, names, "name"):
+            yield wrong + ("" if "." in path else " (text needs quotes)")
+    for node in ast.walk(parse(source)):
+        if isinstance(node, ast.Call) and ast.unparse(node.func) == "approved":
+            step = ast.unparse(node.args[0]).strip("'")
+            if step.partition(".")[0] in names and not reviewed.get(step):
+                yield f"approved() takes a step that has a `review`, and '{step}' has none"
+
+
+def evaluate(source: str, values: Mapping[str, Any], approved: Mapping[str, bool]) -> Any:
+    """Null is neither above nor below anything, holds nothing and has no length."""
+    evaluator = SimpleEval(names=lambda node: WORDS[node.id] if node.id in WORDS else values.get(node.id))
+    value_of = evaluator._eval
+
+    def call(node: ast.Call) -> Any:
+        if ast.unparse(node.func) == "len":
+            return len(value_of(node.args[0]) or ())
+        return approved.get(ast.unparse(node.args[0]).strip("'"), False)
+
+    def listed(node: ast.List) -> list[Any]:
+        return [value_of(item) for item in node.elts]
+
+    def subscript(node: ast.Subscript) -> Any:
+        container, key = value_of(node.value), value_of(node.slice)
+        return dig(container, [str(key + len(container or ()) if isinstance(key, int) and key < 0 else key)])
+
+    # Fields are looked up in data, never as attributes: `plan.items` is a field, and not dict's method.
+    evaluator.nodes[ast.Attribute] = lambda node: dig(value_of(node.value), [node.attr])
+    evaluator.nodes |= {ast.Call: call, ast.List: listed, ast.Tuple: listed, ast.Subscript: subscript}
+    evaluator.operators = evaluator.operators | {kind: _unless_null(order) for kind, order in ORDERINGS.items()}
+    evaluator.operators[ast.In] = contains = _unless_null(lambda item, whole: item in whole)
+    evaluator.operators[ast.NotIn] = lambda item, whole: not contains(item, whole)
+    try:
+        return evaluator.eval(source, previously_parsed=parse(source))
+    except TypeError as error:
+        raise StepError(f"cannot evaluate '{source}': {error}") from None
+
+
+def _unless_null(compare: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    return lambda left, right: left is not None and right is not None and compare(left, right)

@@ -1,0 +1,144 @@
+"""A pipeline's step, as written: its keys, what it reads, and what can be wrong with it."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import cached_property
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import BeforeValidator, Field, TypeAdapter, model_validator
+
+from moot import AgentName
+from moot.spec import (
+    AnyProtocol,
+    Fault,
+    Function,
+    Names,
+    NestedCrew,
+    OneOrMany,
+    Settings,
+    Text,
+    Typed,
+    context_parameter,
+    placeholders,
+    template_faults,
+    unknown,
+)
+
+from . import expressions
+
+DOERS = ("agent", "protocol", "crew", "call")
+
+
+def _expression_or_list(value: Any) -> Any:
+    if not isinstance(value, str | list | tuple | None):
+        raise ValueError("expected a list, or the name of one with no braces, such as plan.items")
+    return value
+
+
+class Review(Settings):
+    """`rounds` is the most revisions. Each is reviewed in its turn."""
+
+    shorthand: ClassVar[dict[str, Any]] = {"type": "string"}
+
+    by: AgentName
+    rounds: int = Field(default=2, ge=0, le=1000)
+    task: Text | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, data: Any) -> Any:
+        return {"by": data} if isinstance(data, str) else data
+
+
+class Step(Typed):
+    name: Text
+    agent: AgentName | None = None
+    protocol: AnyProtocol | None = None
+    crew: NestedCrew | None = None
+    call: Function | None = None
+    inputs: dict[str, Any] = Field(default={})
+    task: Text | None = None
+    needs: Annotated[tuple[Text, ...], OneOrMany] | None = None
+    hide: Annotated[tuple[Literal["task", "attachments"], ...], OneOrMany] = ()
+    when: Text | None = None
+    stop_when: Text | None = None
+    for_each: Annotated[str | list[Any] | None, BeforeValidator(_expression_or_list)] = None
+    max_items: int = Field(default=50, ge=1)
+    on_error: Literal["fail", "skip"] = "fail"
+    review: Review | None = None
+
+    @property
+    def templates(self) -> dict[tuple[str, ...], str]:
+        found = {("task",): self.task, ("review", "task"): self.review and self.review.task}
+        found |= {("inputs", name): value for name, value in self.inputs.items()}
+        return {location: text for location, text in found.items() if isinstance(text, str)}
+
+    @property
+    def conditions(self) -> dict[str, str]:
+        found = {key: getattr(self, key) for key in ("when", "for_each", "stop_when")}
+        return {key: source for key, source in found.items() if isinstance(source, str)}
+
+    @cached_property
+    def parameters(self) -> dict[str, bool]:
+        """The names that its function takes, and whether each is required."""
+        if not self.call:
+            return {}
+        return {
+            name: parameter.default is parameter.empty
+            for name, parameter in inspect.signature(self.call).parameters.items()
+            if name != context_parameter(self.call)
+            and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+        }
+
+    @cached_property
+    def reads(self) -> set[str]:
+        """Every name that its templates, conditions and function use."""
+        used = [*self.parameters, *(path for text in self.templates.values() for path in placeholders(text))]
+        for key, source in self.conditions.items():
+            with suppress(ValueError):
+                used += [p for p in expressions.paths(source) if key != "stop_when" or p.partition(".")[0] != self.name]
+        return {path.partition(".")[0] for path in used}
+
+    def output_fields(self) -> dict[str, Any] | None:
+        nested = self.protocol or (self.crew and self.crew.protocol)
+        if self.reply or self.agent:
+            one: dict[str, Any] | None = TypeAdapter(self.reply or str).json_schema()
+        else:
+            one = nested.output_fields() if nested else None
+        return one if self.for_each is None else {"items": one or {}}
+
+    def faults(self, inputs: Names, names: Names, reviewed: Mapping[str, bool]) -> Iterator[Fault]:
+        """`inputs` are the crew's own names, and `names` adds the steps to them."""
+        if not any(doers := [key for key in DOERS if getattr(self, key)]):
+            yield Fault((), "a step needs one of `agent`, `protocol`, `crew` or `call`")
+        elif len(doers) > 1:
+            yield Fault((doers[1],), f"a step has `{doers[0]}` or `{doers[1]}`, not both")
+        for index, need in enumerate(self.needs or ()):
+            if need not in reviewed:
+                yield Fault(("needs", index), unknown("step", need, reviewed))
+        for key, source in self.conditions.items():
+            yield from (Fault((key,), problem) for problem in expressions.problems(source, names, reviewed))
+        if isinstance(self.for_each, list) and len(self.for_each) > self.max_items:
+            yield Fault(("for_each",), f"{len(self.for_each)} items are over max_items, {self.max_items}; raise it")
+        if self.for_each is not None:
+            names = {**names, "item": None, "index": None}
+        for location, template in self.templates.items():
+            if location[0] != "inputs":
+                yield from template_faults(template, names, location)
+        for name, required in self.parameters.items():
+            if required and name not in names:
+                yield Fault(("call",), f"its parameters are filled by name: {unknown('step or input', name, names)}")
+        if self.protocol:
+            yield from (
+                fault._replace(location=("protocol", *fault.location)) for fault in self.protocol.faults(inputs)
+            )
+        if self.crew:
+            yield from self.crew.input_faults(self.inputs, names)
+        elif self.inputs:
+            yield Fault(("inputs",), "`inputs` goes with `crew`")
+        for key in ("review", "task"):
+            if self.call and getattr(self, key):
+                yield Fault((key,), f"a `call` step takes no `{key}`; its function is given values by parameter name")

@@ -1,0 +1,48 @@
+"""Blind ballots, counted in code."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from moot import AgentName, Protocol, Run, gather
+
+from .answers import Position, canonical
+
+BALLOT = "Work out your own answer to the question. Others answer it separately, and the commonest answer wins."
+
+
+class Count(BaseModel):
+    answer: str
+    tally: dict[str, int]
+
+
+class Vote(Protocol):
+    """Each voter answers alone. A tie goes to the answer of the earliest listed voter."""
+
+    voters: tuple[AgentName, ...] = Field(min_length=1)
+
+    async def play(self, run: Run, task: str) -> Count:
+        ballots: dict[str, Position] = {}
+        keys = [f"ballot/{number}" for number in range(1, len(self.voters) + 1)]
+        missing = dict.fromkeys(keys)
+        run.partial(ballots, missing)
+
+        async def vote(voter: str, key: str) -> None:
+            ballots[key] = (await run.ask(voter, BALLOT, sees={"Question": run.task}, reply=Position, key=key)).body
+            del missing[key]
+
+        await gather(map(vote, self.voters, keys))
+        camps = defaultdict(list)
+        for key in keys:
+            camps[canonical(ballots[key].answer)].append(ballots[key].answer)
+        ranked = sorted(camps.values(), key=len, reverse=True)  # stable, so the earliest voter leads a tie
+        return Count(answer=ranked[0][0], tally={camp[0]: len(camp) for camp in ranked})
+
+    def needs_task(self) -> bool:
+        return True
+
+    def output_fields(self) -> dict[str, Any]:
+        return Count.model_json_schema()

@@ -1,0 +1,62 @@
+"""What many tests share."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+from textwrap import dedent
+
+from moot import Crew
+
+MOOT = [sys.executable, "-m", "moot"]
+
+
+def write(name, text):
+    path = Path(name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(dedent(text).lstrip("\n"), encoding="utf-8")
+    return path
+
+
+def load(text, model=None):
+    return Crew.load(write("crew.yaml", text), model=model)
+
+
+def solo(model, **agent):
+    """A crew of one agent, `solo`, with one step, `work`."""
+    step = {"name": "work", "agent": "solo", "output": agent.pop("output", None)}
+    return Crew(model=model, agents={"solo": agent}, protocol={"type": "pipeline", "steps": [step]})
+
+
+def moot(*args, stdin="", env=None):
+    """Run the command line in a process of its own."""
+    command, environment = [*MOOT, *map(str, args)], os.environ | (env or {})
+    return subprocess.run(command, input=stdin, env=environment, capture_output=True, encoding="utf-8", timeout=120)
+
+
+def bodies(result, kind):
+    return [message.body for message in result.messages if message.kind == kind]
+
+
+def example(schema, text="words"):
+    """The simplest value that fits a schema."""
+    if "const" in schema or "enum" in schema:
+        return schema["const"] if "const" in schema else schema["enum"][0]
+    if "anyOf" in schema:
+        return example(schema["anyOf"][0], text)
+    match schema.get("type"):
+        case "object":
+            return {name: example(part, text) for name, part in schema.get("properties", {}).items()}
+        case "array":
+            return [example(schema.get("items", {}), text)] * schema.get("minItems", 0)
+        case "number" | "integer":
+            return schema.get("minimum", min(1, schema.get("maximum", 1)))
+        case "boolean":
+            return True
+    return text
+
+
+def obliging(request):
+    """A script that gives any request a valid reply."""
+    text = f"words of {request.agent}"
+    return example(request.shape.schema, text) if request.shape else text
