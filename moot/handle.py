@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import json
 from collections.abc import AsyncIterator, Collection, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
@@ -22,6 +22,9 @@ from moot.settings import faults_of
 from moot.spec.casting import Cast, cast_of
 from moot.spec.definition import Definition
 
+if TYPE_CHECKING:
+    from moot.crew import Models
+
 POLL_SECONDS = 0.05
 CANCEL_SECONDS = 5
 UNFINISHED = ("interrupted", "waiting", "stopped", "failed", "cancelled")
@@ -29,10 +32,17 @@ UNFINISHED = ("interrupted", "waiting", "stopped", "failed", "cancelled")
 
 class Handle:
     def __init__(
-        self, runtime: Runtime, store: Store, id: str, scope: str, crew: Definition | None = None, deps: Any = None
+        self,
+        runtime: Runtime,
+        store: Store,
+        id: str,
+        scope: str,
+        crew: Definition | None = None,
+        deps: Any = None,
+        model: Models | None = None,
     ) -> None:
         self.id, self.scope = id, scope
-        self._runtime, self._store, self._crew, self._deps = runtime, store, crew, deps
+        self._runtime, self._store, self._crew, self._deps, self._model = runtime, store, crew, deps, model
         self._execution: Execution | None = None
 
     def __repr__(self) -> str:
@@ -174,11 +184,14 @@ class Handle:
         raise RunError(f"there is no run '{self.id}'" + (f" in scope '{self.scope}'" if self.scope else ""))
 
     async def _stored_crew(self) -> Definition:
+        from moot.crew import Crew
+
         definition = await self._store.definition((await self._stored()).key)
         try:
-            return Definition.model_validate(json.loads(definition), context={"priced_later": True})
+            crew = Crew.model_validate(json.loads(definition), context={"priced_later": True})
         except ValidationError as error:
             raise CrewError(faults_of(error)) from None
+        return crew.with_model(self._model) if self._model else crew
 
     async def _until_released(self) -> None:
         while (await self._stored()).status == "running":

@@ -10,11 +10,16 @@ from collections.abc import Coroutine
 from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
+from moot.errors import RunError
 from moot.execution import Execution
-from moot.journal import Store, locate, open_store
+from moot.journal import Store, StoredRun, exists, locate, open_store
 from moot.models.pool import Pool
+
+if TYPE_CHECKING:
+    from moot.crew import Models
+    from moot.handle import Handle
 
 T = TypeVar("T")
 
@@ -41,6 +46,41 @@ class Runtime:
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
+
+    async def runs(
+        self,
+        *,
+        store: str | Path | None = None,
+        scope: str | None = None,
+        crew: str | None = None,
+        status: str | None = None,
+        limit: int | None = None,
+    ) -> list[StoredRun]:
+        """The stored runs that match, newest first."""
+        opened = self._existing_store(store)
+        return await opened.runs(scope=scope, crew=crew, status=status, limit=limit) if opened else []
+
+    async def find(
+        self,
+        run_id: str,
+        *,
+        scope: str | None = None,
+        store: str | Path | None = None,
+        model: Models | None = None,
+        deps: Any = None,
+    ) -> Handle:
+        """Reopen a run by its id, or the start of it, with the crew stored in it. With no `scope`, any will do."""
+        from moot.handle import Handle
+
+        opened = self._existing_store(store)
+        found = opened and (await opened.runs(id=run_id, scope=scope) or await opened.runs(start=run_id, scope=scope))
+        if not opened or not found or not run_id:
+            within = f" of scope '{scope}'" if scope else ""
+            raise RunError(f"there is no run '{run_id}'{within} in {locate(store or self._default_store)}")
+        if len(found) > 1:
+            choices = ", ".join(run.id + (f" in scope '{run.scope}'" if run.scope else "") for run in found[:10])
+            raise RunError(f"'{run_id}' could be {choices}; give the whole id, and its scope")
+        return Handle(self, opened, found[0].id, found[0].scope, deps=deps, model=model)
 
     def close(self) -> None:
         """Interrupt its runs and release everything. In async code, use `aclose`."""
@@ -77,6 +117,10 @@ class Runtime:
             if location not in self._stores:
                 self._stores[location] = open_store(location)
             return self._stores[location]
+
+    def _existing_store(self, store: str | Path | None) -> Store | None:
+        """Looking for runs must not leave an empty store behind."""
+        return self._store(store) if exists(locate(store or self._default_store)) else None
 
     def _adopt(self, execution: Execution) -> Execution:
         key = execution.bus.store, execution.bus.lease.key

@@ -8,7 +8,7 @@ from pathlib import Path
 from moot.errors import StoreError
 from moot.journal.store import Lease, NewRun, Store, StoredRun
 
-__all__ = ["Lease", "NewRun", "Store", "StoredRun", "locate", "open_store"]
+__all__ = ["Lease", "NewRun", "Store", "StoredRun", "exists", "locate", "open_store"]
 
 DEFAULT_STORE = ".moot/moot.db"
 
@@ -18,6 +18,10 @@ def locate(store: str | Path | None) -> str:
     if "://" in location:
         raise StoreError(f"a {location.partition(':')[0]}:// store is not supported; give a SQLite file or :memory:")
     return location if location == ":memory:" else str(Path(location).expanduser().absolute())
+
+
+def exists(location: str) -> bool:
+    return location == ":memory:" or Path(location).exists()
 
 
 def open_store(location: str) -> Store:

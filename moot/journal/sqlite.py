@@ -14,9 +14,11 @@ from moot.journal.owners import Owners
 from moot.journal.schema import connect
 from moot.journal.store import Lease, NewRun, StoredRun
 from moot.journal.writer import Writer, explain
-from moot.messages import Decision, Message, Usage, dump_message, load_message
+from moot.messages import Decision, Message, Usage, dump_message, load_message, well_formed
 
 Row = tuple[int, str]
+
+CONDITIONS = {"start": "substr(id, 1, length(:start)) = :start"}
 
 
 class SqliteStore:
@@ -123,15 +125,17 @@ class SqliteStore:
         self,
         *,
         id: str | None = None,
+        start: str | None = None,
         scope: str | None = None,
         crew: str | None = None,
         status: str | None = None,
         limit: int | None = None,
     ) -> Awaitable[list[StoredRun]]:
-        filters = {name: value for name, value in {"id": id, "scope": scope, "crew": crew}.items() if value is not None}
+        given = {"id": id, "start": start, "scope": scope, "crew": crew}
+        filters = {name: well_formed(value) for name, value in given.items() if value is not None}
         query = (
             "SELECT key, id, scope, crew, title, usage, created, status, owner, cancelled FROM runs WHERE "
-            + " AND ".join([*(f"{name} = :{name}" for name in filters), "true"])
+            + " AND ".join([*(CONDITIONS.get(name, f"{name} = :{name}") for name in filters), "true"])
             + " ORDER BY key DESC"
         )
 

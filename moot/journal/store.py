@@ -75,12 +75,13 @@ class Store(Protocol):
         self,
         *,
         id: str | None = None,
+        start: str | None = None,
         scope: str | None = None,
         crew: str | None = None,
         status: str | None = None,
         limit: int | None = None,
     ) -> Awaitable[list[StoredRun]]:
-        """The runs that match, newest first."""
+        """The runs that match, newest first. `start` is how their ids begin."""
 
     def messages(self, run: StoredRun, after: int = 0) -> Awaitable[list[Message[Any]]]: ...
 

@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+SOURCE := moot protocols
+MOTION ?= A small team should ship on Fridays
+
+.PHONY: demo test lint bench clean
+
+demo: .venv/local
+	$(BIN)/moot debate "$(MOTION)" --model local:tiny
+
+test: lint
+	$(BIN)/pytest -q -n auto --dist worksteal
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict $(SOURCE)
+	$(BIN)/lint-imports --no-logo
+
+bench: .venv/dev
+	$(BIN)/python benchmarks/overhead.py
+
+clean:
+	rm -rf .venv build dist *.egg-info
+
+$(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Moot needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -c constraints.txt uv
+
+# One marker file for each extra that has been installed.
+.venv/local .venv/dev: pyproject.toml constraints.txt | $(BIN)/uv
+	$(BIN)/uv pip install -q -p .venv -c constraints.txt -e '.[$(@F)]'
+	@touch $@
