@@ -69,11 +69,6 @@ class Reservation:
     binding: bool  # a token or dollar limit applies, so the provider must be held to `usage.output_tokens`
     squeezed: Halt | None  # the stop that is due if the reply does not fit the shrunken limit
 
-    def time_left(self) -> tuple[float, Account | None]:
-        """The tightest limit on an agent's time. The run's own is kept by its clock."""
-        timed = [(a.budget.seconds - a.seconds, a) for a in self.accounts if a.name and a.budget.seconds is not None]
-        return min(timed, key=lambda pair: pair[0], default=(math.inf, None))
-
 
 class Ledger:
     """Accounts are named by agent. A nested crew's agent, `team/writer`, also pays from `team`."""
@@ -131,6 +126,11 @@ class Ledger:
             account.in_flight -= 1
         self._settled.set()
         self._settled.clear()
+
+    def time_left(self, agent: str) -> tuple[float, Account | None]:
+        """The tightest limit on an agent's time. The run's own is kept by its clock."""
+        timed = [(a.budget.seconds - a.seconds, a) for a in self.accounts(agent)[1:] if a.budget.seconds is not None]
+        return min(timed, key=lambda pair: pair[0], default=(math.inf, None))
 
     def spend_time(self, agent: str, seconds: float) -> None:
         for account in self.accounts(agent)[1:]:

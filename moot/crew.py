@@ -90,9 +90,7 @@ class Crew(Definition):
         if strangers := options.keys() - RunOptions.__optional_keys__:
             raise TypeError(f"unexpected keyword argument '{strangers.pop()}'")
         given = self._task(task, options.get("inputs") or {})
-        files = [
-            each if isinstance(each, Attachment) else Attachment.read(each) for each in options.get("attachments") or ()
-        ]
+        files = _attachments(options.get("attachments") or ())
         run_id, budget = options.get("run_id"), options.get("budget") or {}
         if run_id is not None and not re.fullmatch(r"[^\x00-\x1f\x7f/\ud800-\udfff]{1,200}", run_id):
             raise CrewError("a run id is 1 to 200 printable characters, with no '/'")
@@ -112,6 +110,8 @@ class Crew(Definition):
 
     def attach(self, run_id: str, *, scope: str | None = None, **where: Unpack[Where]) -> Handle:
         """Reopen one of this crew's runs."""
+        if not isinstance(scope, str | None) or well_formed(scope or "") != (scope or ""):
+            raise CrewError(f"a scope is text, such as 'user-42', not {scope!r}")
         runtime = where.get("runtime") or default_runtime()
         return Handle(runtime, runtime._store(where.get("store")), run_id, scope or "", self, where.get("deps"))
 
@@ -134,6 +134,11 @@ class Crew(Definition):
         except CrewError as error:
             document = self.__dict__.get("_document")
             raise CrewError(document.locate(f) if document and f.location else f for f in error.faults) from None
+
+
+def _attachments(given: Sequence[str | Path | Attachment]) -> list[Attachment]:
+    listed = [given] if isinstance(given, str | Path | Attachment) else given
+    return [each if isinstance(each, Attachment) else Attachment.read(each) for each in listed]
 
 
 async def _refuse_another_use(handle: Handle, task: Task, files: list[Attachment]) -> None:

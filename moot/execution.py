@@ -41,6 +41,8 @@ class Execution:
     async def _play(self, stage: Stage) -> Any:
         task = self.bus.find("task", "")
         assert task
+        if _time_left(self.stretch.ledger.run, self.bus.messages) == 0:
+            raise self.stretch.ledger.run.stop("seconds")
         try:
             output = plain(await stage.play(Run(self.stretch, stage, task), task.text))
         except asyncio.CancelledError:

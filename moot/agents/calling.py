@@ -99,7 +99,7 @@ async def _outcome(call: Call, provider: Provider, reservation: Reservation) -> 
     model, bus = provider.model, call.job.stretch.bus
     max_tokens = reservation.usage.output_tokens if reservation.binding else model.max_tokens
     on_text = partial(bus.delta, call.job.task.step, call.job.agent) if bus.delta_listeners else None
-    time_left, account = reservation.time_left()
+    time_left, account = call.job.stretch.ledger.time_left(call.job.agent)
     try:
         async with asyncio.timeout(min(model.timeout, time_left)):
             reply = await provider.complete(replace(call.request, max_tokens=max_tokens), on_text)

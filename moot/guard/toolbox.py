@@ -16,7 +16,8 @@ from moot.guard.approvals import consult
 from moot.guard.tool import Arguments, Context, Tool
 from moot.messages import Message, ModelReply, Pending, ToolCall, ToolResult, as_text, well_formed
 
-NOT_STARTED = "not_started"
+# Errors that are no answer: on resume the call is taken up again.
+NOT_STARTED, OUT_OF_TIME = "not_started", "out_of_time"
 
 
 class ToolError(Exception):
@@ -39,11 +40,17 @@ class Toolbox:
     async def use(self, step: str, call: ToolCall, reply: Message[ModelReply]) -> Message[ToolResult]:
         """The result of a call: from the journal, from the tool, or an error that the model can act on."""
         done = self.bus.find("tool_result", step)
-        if done and done.body.error != NOT_STARTED:
+        if done and done.body.error not in (NOT_STARTED, OUT_OF_TIME):
             return done
         started = time.monotonic()
+        time_left, account = self.ledger.time_left(self.agent)
+        if account and time_left <= 0:
+            raise account.stop("seconds")
         try:
-            text, error = await self._carry_out(step, call, reply), None
+            async with asyncio.timeout(time_left if account else None):
+                text, error = await self._carry_out(step, call, reply), None
+        except TimeoutError:
+            text, error = "", OUT_OF_TIME
         except ToolError as refusal:
             text, error = str(refusal), refusal.kind
         seconds = time.monotonic() - started
@@ -51,6 +58,8 @@ class Toolbox:
         result = ToolResult(call_id=call.id, name=call.name, text=well_formed(text), error=error, seconds=seconds)
         message = self._post(step, result, reply)
         await self.bus.commit()
+        if account and error == OUT_OF_TIME:
+            raise account.stop("seconds")
         return message
 
     async def _carry_out(self, step: str, call: ToolCall, reply: Message[ModelReply]) -> str:
@@ -85,8 +94,8 @@ class Toolbox:
             raise ToolError(f"{problem}. {call.name} takes: {takes}.", "bad_arguments") from None
 
     def _unsettled_intent(self, step: str) -> Message[Any] | None:
-        intent, withdrawn = self.bus.find("tool_call", step), self.bus.find("tool_result", step)
-        return None if intent and withdrawn and withdrawn.seq > intent.seq else intent
+        intent, result = self.bus.find("tool_call", step), self.bus.find("tool_result", step)
+        return None if intent and result and result.seq > intent.seq and result.body.error == NOT_STARTED else intent
 
     async def _announce(self, step: str, call: ToolCall, reply: Message[ModelReply], *, durable: bool) -> None:
         self.bus.post("tool_call", step, call, sender=self.agent, to=call.name, labels=self.labels, caused_by=reply.id)

@@ -1,0 +1,58 @@
+"""Moot works as users install it, away from this checkout."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+from fake_server import FakeServer
+
+ROOT = Path(__file__).parents[1]
+
+
+def sh(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.fixture
+def source(tmp_path):
+    """A copy of the files that git would keep, so that building leaves nothing in the checkout."""
+    for name in sh("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT).split("\0"):
+        if (ROOT / name).is_file():
+            (tmp_path / "source" / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, tmp_path / "source" / name)
+    return tmp_path / "source"
+
+
+def wheel(source):
+    sh(sys.executable, "-m", "uv", "build", "--wheel", "--out-dir", "dist", source)
+    return next(Path("dist").glob("*.whl")).resolve()
+
+
+def git_url(source):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"]
+    for command in (["init", "-q"], ["add", "-A"], [*identity, "commit", "-qm", "Test"]):
+        sh("git", *command, cwd=source)
+    return f"git+{source.as_uri()}"
+
+
+@pytest.mark.parametrize("package", [wheel, git_url])
+def test_a_base_install_runs_a_debate(source, package):
+    sh(sys.executable, "-m", "uv", "venv", "--python", sys.executable, "env")
+    sh(sys.executable, "-m", "uv", "pip", "install", "--python", "env", package(source))
+    shutil.rmtree(source)
+    moot = Path(sysconfig.get_path("scripts", vars={"base": "env"}), "moot").resolve()
+    with FakeServer() as server:
+        environment = os.environ | {"OPENAI_BASE_URL": f"{server.url}/v1"}
+        result = json.loads(sh(moot, "debate", "Ship on Friday", "--model", "openai:any", "--json", env=environment))
+    assert result["status"] == "done"
+    assert set(result["output"]) == {"winner", "answer", "confidence", "reason", "dissent"}
+    lacking = subprocess.run([moot, "debate", "Ship", "--model", "local:tiny"], capture_output=True, text=True)
+    assert lacking.returncode == 2
+    assert "pip install 'moot[local]'" in lacking.stderr
