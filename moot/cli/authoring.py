@@ -1,0 +1,81 @@
+"""Commands for writing crews."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import redirect_stdout
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import click
+
+from moot.cli import options
+from moot.cli.screen import Screen, screen_for
+from moot.cli.text import command
+from moot.crew import Crew
+from moot.errors import CrewError
+from moot.spec.casting import models_of
+from moot.spec.protocol import name_of
+from moot.spec.schema import crew_schema
+
+
+@click.command()
+@click.argument("path", default="crew.yaml", type=Path)
+def init(path: Path) -> None:
+    """Write a commented, working crew to PATH: a file, or a folder for crew.yaml. Nothing is overwritten."""
+    try:
+        if path.is_dir() or not (path.suffix or path.exists()):
+            path /= "crew.yaml"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("xb") as file:
+            file.write((files("moot.cli") / "starter.yaml").read_bytes())
+    except OSError as error:
+        problem = f"{error.filename} already exists" if isinstance(error, FileExistsError) else error.strerror
+        raise CrewError(f"cannot write {path}: {problem}; give another path") from None
+    out = screen_for(sys.stdout)
+    out.line(f"Wrote {path}. Edit it, or run it as it is:")
+    out.line(f"  {command('run', str(path), 'Why is the sky blue?')}", "command")
+
+
+@click.command()
+@click.argument("crew")
+@options.model
+@options.json
+def check(crew: str, model: tuple[str, ...], json: bool) -> None:
+    """Report every fault in CREW, with its file and line. No model is called, and no key is needed."""
+    try:
+        with options.Flags() as flags, redirect_stdout(sys.stderr):
+            loaded = Crew.load(crew, model=flags.models(model))
+    except CrewError as error:
+        if json:
+            Screen(sys.stdout).json({"valid": False, "faults": [fault._asdict() for fault in error.faults]})
+        raise
+    summary = _summary(loaded)
+    if json:
+        Screen(sys.stdout).json({"valid": True, "faults": [], "crew": loaded.name, **summary})
+        return
+    out = screen_for(sys.stdout)
+    out.line(f"{loaded.name} is valid.", "done")
+    summary["agents"] = {name: model or "no model named" for name, model in summary["agents"].items()}
+    out.fields({key: value for key, value in summary.items() if value})
+
+
+def _summary(crew: Crew) -> dict[str, Any]:
+    return {
+        "protocol": name_of(crew.protocol),
+        "agents": {name: model and model.name for name, model in models_of(crew)},
+        "inputs": {name: "required" if spec.required else "optional" for name, spec in crew.inputs.items()},
+        "budget": crew.budget.model_dump(exclude_none=True),
+    }
+
+
+@click.command()
+def schema() -> None:
+    """Print the JSON Schema of a crew file, with the keys of each installed protocol.
+
+    \b
+    Save it:                moot schema > moot.schema.json
+    Start a crew file with: # yaml-language-server: $schema=moot.schema.json
+    """
+    Screen(sys.stdout).json(crew_schema(), indent=2)

@@ -1,0 +1,148 @@
+"""Does a command's async work: with a runtime of its own, in view, and open to Ctrl-C."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import signal
+import sys
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from typing import Any, NoReturn, TypeVar
+
+from moot.cli import outcome
+from moot.cli.screen import Screen, screen_for
+from moot.cli.transcript import Speech, Transcript
+from moot.errors import RunError
+from moot.handle import Handle
+from moot.messages import Message, plain
+from moot.result import Result
+from moot.runtime import Runtime
+
+T = TypeVar("T")
+
+TINY = "local:tiny shows the machinery and cannot judge. For real use, a model of about 4B is the least."
+HOLD_SECONDS = 0.1
+PATIENCE_SECONDS = 1  # a wrapper such as make may pass on a signal that the terminal has already sent
+
+
+def perform(work: Callable[[Runtime], Awaitable[T]], store: str | None) -> T:
+    """Ctrl-C and SIGTERM cancel the work. What a user's code prints goes to stderr, to keep stdout for the answer."""
+
+    async def with_runtime() -> T:
+        async with Runtime(store) as runtime:
+            return await work(runtime)
+
+    with redirect_stdout(sys.stderr), asyncio.Runner() as runner:
+        task = runner.get_loop().create_task(with_runtime())
+        with _cancelling_on_signals(task):
+            try:
+                return runner.get_loop().run_until_complete(task)
+            except asyncio.CancelledError:
+                raise KeyboardInterrupt from None
+
+
+@contextmanager
+def _cancelling_on_signals(task: asyncio.Task[Any]) -> Iterator[None]:
+    times: list[float] = []
+
+    def stop(*_: object) -> None:
+        times.append(time.monotonic())
+        if len(times) == 1:
+            task.get_loop().call_soon_threadsafe(task.cancel)
+        elif times[-1] - times[0] > PATIENCE_SECONDS:
+            os._exit(130)  # as safe as a crash, which the journal survives
+
+    before = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def follow(begin: Callable[[Runtime], Awaitable[Handle]], *, store: str | None, json: bool, quiet: bool) -> NoReturn:
+    """Watch the run that `begin` sets going, print how it ends, and exit with its code."""
+    out, err = Screen(sys.stdout) if json else screen_for(sys.stdout), screen_for(sys.stderr)
+
+    async def watch(runtime: Runtime) -> tuple[Result, str | None]:
+        viewer = Viewer(err, quiet=quiet, answer_in_view=out.streams)
+        handle = await begin(runtime)
+        try:
+            if handle._execution:  # else it had ended, or runs elsewhere
+                await viewer.watch(handle)
+        except asyncio.CancelledError:
+            await handle._interrupt()
+        return await standing(runtime, handle)
+
+    result, scope = perform(watch, store)
+    done = result.status == "done"
+    if json:
+        out.json(plain(result))
+    elif done:
+        out.answer(result.output)
+    outcome.warnings(err, result)
+    if not (done and quiet):
+        outcome.headline(err, result)
+    if not done:
+        outcome.unfinished(err, result, store, scope)
+    sys.exit(outcome.EXIT_CODES[result.status])
+
+
+async def standing(runtime: Runtime, handle: Handle) -> tuple[Result, str | None]:
+    """A run's result so far, and the `--scope` that a command needs in order to name it."""
+    result = await handle.result(wait=False)
+    try:
+        await runtime.find(handle.id)
+    except RunError:  # other scopes use this id, so even the empty scope must be named
+        return result, handle.scope
+    return result, handle.scope or None
+
+
+class Viewer:
+    """Shows what a run does from now on."""
+
+    def __init__(self, screen: Screen, *, quiet: bool, answer_in_view: bool) -> None:
+        self.screen = Screen(screen.stream) if quiet else screen
+        self.quiet, self.answer_in_view = quiet, answer_in_view
+        self.since = time.time()
+        self.transcript = Transcript()
+        self.held: Speech | None = None
+        self.cautioned = False
+
+    async def watch(self, handle: Handle) -> None:
+        if not self.quiet:
+            self.screen.line(f"Run {handle.id}\n", "faint")
+        with self.screen.watching(self.transcript):
+            try:
+                async for message in handle.stream(deltas=self.screen.streams):
+                    self.transcript.add(message)
+                    if message.at >= self.since and message.kind != "delta":
+                        self.show(message)
+            finally:
+                self.release()
+
+    def show(self, message: Message[Any]) -> None:
+        if message.kind == "model_call" and message.body.model == "local:tiny" and not self.cautioned:
+            self.cautioned = True
+            self.screen.line(f"{TINY}\n", "warning")
+        if (
+            self.held
+            and message.kind == "status"
+            and (message.body.status, message.body.output) == ("done", self.held.body)
+        ):
+            self.held = None
+        if not self.quiet and (entry := self.transcript.progress(message)):
+            self.release()
+            if isinstance(entry, Speech) and self.answer_in_view:
+                # It may turn out to be the answer, which is not worth reading twice.
+                self.held = entry
+                asyncio.get_running_loop().call_later(HOLD_SECONDS, self.release)
+            else:
+                self.screen.entry(entry)
+
+    def release(self) -> None:
+        entry, self.held = self.held, None
+        if entry:
+            self.screen.entry(entry)

@@ -1,0 +1,91 @@
+"""Options that several commands take, and the reading of their values."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import click
+
+from moot.errors import CrewError, Fault
+from moot.messages import MAX_BYTES, well_formed
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def together(*decorators: Callable[[F], F]) -> Callable[[F], F]:
+    def apply(function: F) -> F:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+utf8 = well_formed  # the type of an argument that is stored, since a shell may pass any bytes
+run = click.argument("run", type=utf8)
+store = click.option("--store", metavar="FILE", help="A SQLite file or :memory:. Default: MOOT_STORE or .moot/moot.db.")
+scope = click.option("--scope", metavar="NAME", type=utf8, help="The user or tenant that the run belongs to.")
+json = click.option("--json", is_flag=True, help="Print JSON.")
+quiet = click.option("-q", "--quiet", is_flag=True, help="Show no progress.")
+model = click.option(
+    "-m", "--model", metavar="[AGENT=]MODEL", multiple=True, type=utf8, help="provider:name, for every agent or one."
+)
+budget = click.option(
+    "--budget",
+    metavar="LIMIT=N",
+    multiple=True,
+    help="A total of calls, tokens, usd or seconds, such as calls=10,usd=0.5 or writer.calls=3.",
+)
+following = together(scope, store, json, quiet)
+
+
+class Flags:
+    """Reads flags inside a `with` block, at whose end all of their faults are raised together."""
+
+    def __init__(self) -> None:
+        self.faults: list[Fault] = []
+
+    def __enter__(self) -> Flags:
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if self.faults and isinstance(error, CrewError | None):
+            raise CrewError([*self.faults, *(error.faults if error else ())]) from None
+
+    def inputs(self, given: Sequence[str]) -> dict[str, str]:
+        return self._pairs("-i", given, r"(?s)([^=]+)=(.*)", "NAME=VALUE")
+
+    def models(self, given: Sequence[str]) -> dict[str, str]:
+        named = [each if re.match(r"[^:]*=", each) else f"*={each}" for each in given]
+        return self._pairs("--model", named, r"(?s)([^=]+)=(.*)", "MODEL or AGENT=MODEL")
+
+    def budget(self, given: Sequence[str]) -> dict[str, float]:
+        parts = [part.strip() for each in given for part in each.split(",")]
+        pattern = r"([^=]+?) *= *((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)"
+        pairs = self._pairs("--budget", parts, pattern, "LIMIT=NUMBER, such as calls=10, tokens=50000 or usd=0.5")
+        return {limit: float(number) for limit, number in pairs.items()}
+
+    def _pairs(self, flag: str, given: Sequence[str], pattern: str, form: str) -> dict[str, str]:
+        pairs: dict[str, str] = {}
+        for each in given:
+            if not (match := re.fullmatch(pattern, each)):
+                self.faults.append(Fault((), f"{flag} {each[:100]!r}: expected {form}"))
+            elif pairs.setdefault(match[1], match[2]) != match[2]:
+                what = "every agent" if match[1] == "*" else f"'{match[1]}'"
+                self.faults.append(Fault((), f"{flag} is given twice for {what}; keep one"))
+        return pairs
+
+
+def text_or_stdin(text: str) -> str:
+    if text != "-":
+        return text
+    data = sys.stdin.buffer.read(MAX_BYTES + 1) if sys.stdin else b""
+    if len(data) > MAX_BYTES:
+        raise CrewError("standard input is over the limit of 20 MB")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise CrewError("standard input is not UTF-8 text; convert it, or give an image with --attach") from None

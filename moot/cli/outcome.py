@@ -1,0 +1,85 @@
+"""How a run stands, and what to do next."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from functools import partial
+
+from moot.cli.screen import Screen
+from moot.cli.text import as_json, command, one_line, spending
+from moot.journal import locate
+from moot.result import Result
+
+EXIT_CODES = {
+    "done": 0,
+    "failed": 1,
+    "stopped": 3,
+    **dict.fromkeys(("waiting", "running", "queued"), 4),
+    **dict.fromkeys(("cancelled", "interrupted"), 130),
+}
+LEAST_RAISE = {"calls": 10, "tokens": 20_000, "usd": 0.5, "seconds": 60}
+MOST_LISTED = 12
+
+
+def headline(screen: Screen, result: Result) -> None:
+    screen.line(f"Run {result.run}: {result.status} · {spending(result.usage)}", result.status)
+
+
+def warnings(screen: Screen, result: Result) -> None:
+    for warning in result.warnings:
+        screen.line(f"warning: {warning}", "warning")
+
+
+def unfinished(screen: Screen, result: Result, store: str | None, scope: str | None) -> None:
+    """Why a run is not done, what it has and lacks, and the commands that go on from here."""
+    if result.reason:
+        screen.line(f"Reason: {result.reason}")
+    if result.output:
+        parts = result.output.items() if isinstance(result.output, dict) else [("output", result.output)]
+        achieved = [f"  {name}: {one_line(value, 60)}" for name, value in parts]
+        screen.line("Achieved:")
+        screen.line("\n".join(_shortened(achieved, "  ")), "faint")
+    if result.missing:
+        screen.line(f"Missing: {', '.join(_shortened(result.missing))}")
+    for request in result.pending:
+        call = f", {request.tool} {as_json(request.arguments)}" if request.tool else ""
+        screen.line(f"Pending {request.id} ({request.kind}): {request.agent}{call}", "warning")
+        screen.line(f"  {request.reason}")
+    if locate(store) == ":memory:":
+        screen.line("It was kept in :memory:, so it cannot be continued.")
+        return
+    for purpose, line in _next_steps(result, store, scope):
+        screen.line(f"{purpose}:")
+        screen.line(f"  {line}", "command")
+
+
+def _next_steps(result: Result, store: str | None, scope: str | None) -> Iterator[tuple[str, str]]:
+    moot = partial(command, store=store, scope=scope)
+    if result.status in ("running", "queued"):
+        yield "To see how far it is", moot("show", result.run)
+        yield "To stop it", moot("cancel", result.run)
+        return
+    for request in result.pending:
+        doubt = request.kind == "in_doubt"
+        if request.kind != "question":
+            yield "To make the call again" if doubt else "To allow it", moot("approve", result.run, request.id)
+        if request.kind in ("question", "in_doubt"):
+            yield "To give its result" if doubt else "To answer", moot("answer", result.run, request.id, "TEXT")
+        yield "To go on without it" if doubt else "To refuse", moot("deny", result.run, request.id)
+    if not result.pending or result.status == "stopped":
+        yield "To continue", moot("resume", result.run, budget=_higher_budget(result))
+
+
+def _higher_budget(result: Result) -> str | None:
+    """Twice the limit that stopped the run, or more if that was tiny."""
+    named = re.search(r"budget of ([\d,.e+-]+) (\w+) .*a higher '(.+)'", result.reason or "")
+    if result.status != "stopped" or not named:
+        return None
+    allowed = float(named[1].replace(",", ""))
+    return f"{named[3]}={allowed + max(allowed, LEAST_RAISE[named[2]]):.10g}"
+
+
+def _shortened(items: list[str], lead: str = "") -> list[str]:
+    left = len(items) - MOST_LISTED
+    return items if left <= 0 else [*items[:MOST_LISTED], f"{lead}and {left:,} more"]

@@ -1,0 +1,78 @@
+"""Where output goes. This is the plain kind, for a pipe or a file; a terminal's adds colour and motion."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from textwrap import indent
+from typing import Any, TextIO
+
+from moot.cli.text import BULLET, as_json, clean, fields
+from moot.cli.transcript import Aside, Speech, Transcript
+
+
+def screen_for(stream: TextIO) -> Screen:
+    if stream.isatty() and os.environ.get("TERM") != "dumb":
+        from moot.cli.terminal import Terminal
+
+        return Terminal(stream)
+    return Screen(stream)
+
+
+class Screen:
+    """A `tone` is `warning`, `faint`, `command` or a run's status."""
+
+    streams = False
+
+    def __init__(self, stream: TextIO) -> None:
+        self.stream = stream
+
+    def json(self, value: Any, indent: int | None = None) -> None:
+        self._write(as_json(value, indent))
+
+    def line(self, text: str = "", tone: str = "") -> None:
+        self._write(clean(text))
+
+    def entry(self, entry: Speech | Aside) -> None:
+        if isinstance(entry, Aside):
+            self.line(f"· {entry.text}")
+        else:
+            self.line(f"{entry.speaker} ({entry.about})")
+            self.fields(entry.body)
+            self.line()
+
+    def fields(self, value: Any) -> None:
+        for label, text in fields(value):
+            first, _, rest = text.partition("\n")
+            gap = "\n  " if label and first.startswith(BULLET) else " "
+            lead = f"{label}:{gap}" if label else "  " if isinstance(value, dict) else ""
+            self._write(indent(f"{lead}{first}\n{indent(rest, '  ' if lead else '')}".rstrip(), "  "))
+
+    def conclusion(self, value: Any) -> None:
+        """A run's output, at the end of its transcript."""
+        self.line("Answer")
+        self.fields(value)
+        self.line()
+
+    def answer(self, value: Any) -> None:
+        """For another program to read: text as it is, and anything else as JSON."""
+        if isinstance(value, str):
+            self._write((clean(value) if self.stream.isatty() else value).removesuffix("\n"))
+        else:
+            self.json(value, indent=2)
+
+    def table(self, rows: Sequence[Sequence[str]]) -> None:
+        """The first row is the header. A narrow terminal leaves out columns from the right."""
+        cells = [[clean(" ".join(cell.split())) for cell in row] for row in rows]
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        for row in cells:
+            self._write("  ".join(map(str.ljust, row, widths)).rstrip())
+
+    @contextmanager
+    def watching(self, transcript: Transcript) -> Iterator[None]:
+        """Show who is at work, for as long as the block lasts."""
+        yield
+
+    def _write(self, text: str) -> None:
+        print(text, file=self.stream, flush=True)

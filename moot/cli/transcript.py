@@ -1,0 +1,137 @@
+"""Reads a run's messages as a conversation: what there is to show, and who is at work."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from moot.cli.text import as_json, one_line, spending
+from moot.messages import Message, Quote, plain
+
+
+@dataclass(frozen=True)
+class Speech:
+    """A block of text or JSON data. `voice` numbers the agents in the order of their first tasks."""
+
+    speaker: str
+    about: str
+    body: Any
+    voice: int | None = None
+
+
+@dataclass(frozen=True)
+class Aside:
+    """One line."""
+
+    text: str
+    tone: str = "faint"
+
+
+@dataclass
+class Draft:
+    """What an agent has written so far in its current attempt."""
+
+    speaker: str
+    step: str
+    voice: int
+    typed: bool
+    text: str = ""
+    tool: str | None = None
+
+
+class Transcript:
+    def __init__(self) -> None:
+        self.messages: list[Message[Any]] = []
+        self.drafts: dict[str, Draft] = {}  # by step
+        self._by_id: dict[str | None, Message[Any]] = {}
+        self._typed: set[str] = set()
+        self._voices: dict[str | None, int] = {}
+
+    def add(self, message: Message[Any]) -> None:
+        kind, step = message.kind, message.step
+        if kind == "delta":
+            if step in self.drafts:
+                self.drafts[step].text += message.body
+            return
+        self.messages.append(message)
+        self._by_id[message.id] = message
+        task = step.rpartition("#")[0]
+        if kind == "task" and step:
+            self._voices.setdefault(message.to, len(self._voices))
+            if message.body.reply:
+                self._typed.add(step)
+        elif kind in ("model_call", "tool_call"):
+            voice, tool = self._voices.get(message.sender, 0), message.to if kind == "tool_call" else None
+            self.drafts[task] = Draft(message.sender, task, voice, task in self._typed, tool=tool)
+        elif kind == "reply" or (kind == "model_reply" and message.body.error):
+            self.drafts.pop(step if kind == "reply" else task, None)
+        elif kind == "status":
+            self.drafts.clear()
+
+    def progress(self, message: Message[Any]) -> Speech | Aside | None:
+        """How a message is shown while its run goes on."""
+        body = message.body
+        if message.kind == "tool_result":
+            intent = self._by_id[message.caused_by]
+            arguments = f" {one_line(intent.body.arguments, 80)}" if intent.kind == "tool_call" else ""
+            outcome = one_line(f"{body.error}: {body.text}" if body.error else body.text, 80)
+            return Aside(f"{message.to} → {body.name}{arguments} = {outcome}", "warning" if body.error else "faint")
+        if message.kind == "model_reply" and body.error:
+            return Aside(f"{message.sender} ← {body.model}: {one_line(body.error, 200)}", "warning")
+        return self._said(message)
+
+    def record(self, message: Message[Any], *, calls: bool) -> Speech | Aside | None:
+        """How a message is shown afterwards."""
+        kind, body = message.kind, message.body
+        if kind == "task" and not message.step:
+            given = {"task": body.text, **body.inputs} if body.inputs else body.text
+            return Speech(message.sender, f"to {message.to}", given)
+        if kind == "attachment":
+            return Aside(f"attached: {body.name}")
+        if kind == "approval":
+            return Aside(f"{body.agent} asked ({body.kind}): {body.tool or ''} {as_json(body.arguments)}", "warning")
+        if kind == "status" and body.status not in ("running", "done"):
+            return Aside(f"{body.status}: {one_line(body.reason or '', 200)}", "warning")
+        return (self._call(message) if calls else None) or self._said(message)
+
+    def _said(self, message: Message[Any]) -> Speech | Aside | None:
+        body = message.body
+        if message.kind == "reply":
+            return Speech(message.sender, message.step, plain(body), self._voices.get(message.sender))
+        if message.kind == "post" and message.to:
+            return Speech(message.sender, f"to {message.to}", plain(body))
+        if message.kind == "post" and "#" not in message.step:
+            return Aside(f"{message.step} = {one_line(plain(body))}")
+        if message.kind == "decision":
+            verdict = "answered" if body.answer is not None else "approved" if body.approve else "denied"
+            words = one_line(body.answer or body.reason or "", 200)
+            return Aside(f"{message.sender} {verdict}" + (words and f": {words}"), "warning")
+        return None
+
+    def _call(self, message: Message[Any]) -> Speech | None:
+        sender, body = message.sender, message.body
+        match message.kind:
+            case "model_call":
+                prompt = [f"[{entry.role}]\n" + "\n".join(self._parts(entry.parts)) for entry in body.prompt]
+                return Speech(f"{sender} → {body.model}", message.step, "\n".join(prompt))
+            case "model_reply":
+                about = f"{body.seconds:.1f} s" + (f" · {spending(body.usage)}" if body.usage else "")
+                said = body.error or body.text or f"calls {', '.join(call.name for call in body.tool_calls)}"
+                return Speech(f"{sender} ← {body.model}", about, said)
+            case "tool_call":
+                return Speech(f"{sender} → {body.name}", message.step, body.arguments)
+            case "tool_result":
+                return Speech(f"{message.to} ← {body.name}", body.error or f"{body.seconds:.1f} s", body.text)
+            case "post":
+                return Speech(sender, message.step, plain(body))
+        return None
+
+    def _parts(self, parts: tuple[str | Quote, ...]) -> Iterator[str]:
+        """A prompt's parts. An earlier message that it quotes under a heading is only named."""
+        for part in parts:
+            if isinstance(part, str):
+                yield part
+            else:
+                quoted = self._by_id[part.id]
+                yield f"<{part.heading}: {one_line(quoted.text, 60)}>" if part.heading else quoted.text

@@ -1,0 +1,112 @@
+"""`moot schema` agrees with the loader."""
+
+import json
+from importlib.resources import files
+
+import pytest
+import yaml
+from click.testing import CliRunner
+from jsonschema import Draft202012Validator
+from support import write
+
+from moot import Crew, CrewError
+from moot.cli import main
+from moot.spec.loading import shipped
+
+DEBATE = """
+name: 2024
+model: anthropic:claude-sonnet-4-6
+inputs: {audience: {default: executives}, count: int, mood: [calm, wild], bare: }
+tools:
+agents:
+  pro: {role: advocate, subscribes: news, budget: {calls: "3"}}
+  con: {role: {title: Critic}, model: "openai:gpt-5.5", instructions: "Write for {audience}."}
+  judge:
+  local:
+    model: {name: "ollama:x", price: {input: 0, output: 0}, fallback: "ollama:y", temperature: 0.20}
+protocol: {type: debate, debaters: [pro, con], sides: {pro: yes, con: no}, judge: judge, rounds: 1}
+budget: {calls: 40, tokens: 200000, seconds: 300}
+"""
+PIPELINE = """
+tools: {mail: {use: "./mine.py:send"}, post: "./mine.py:send"}
+agents:
+  writer: {role: writer, tools: [mail, "./mine.py:send"]}
+  critic: {role: critic, tools: post}
+  panel: {crew: vote}
+protocol:
+  type: pipeline
+  steps:
+    - {name: facts, agent: writer, output: {risky: bool, points: "list[str]", p: {type: float, min: 0}}}
+    - {name: draft, agent: writer, task: Write., review: {by: critic, rounds: 2}, needs: facts, hide: task}
+    - {name: each, agent: writer, for_each: facts.points, on_error: skip, review: critic, needs: []}
+    - {name: poll, protocol: {type: vote, voters: [writer, critic]}, when: facts.risky}
+    - {name: team, crew: team, output_schema: {type: object}}
+    - {name: own, protocol: {type: "./mine.py:Mine", turns: 2}}
+    - {name: bare, protocol: "./mine.py:Mine"}
+    - {name: code, call: "./mine.py:send"}
+  result: draft
+"""
+CODE = """
+from moot import Protocol
+
+def send(): ...
+
+class Mine(Protocol):
+    turns: int = 1
+
+    async def play(self, run, task): ...
+"""
+VALID = {
+    "debate file": DEBATE,
+    "pipeline file": PIPELINE,
+    "starter": (files("moot.cli") / "starter.yaml").read_text("utf-8"),
+    **{name: path.read_text("utf-8") for name, path in shipped("crew").items()},
+}
+
+
+@pytest.fixture(scope="module")
+def validator():
+    schema = json.loads(CliRunner().invoke(main, ["schema"], catch_exceptions=False).stdout)
+    Draft202012Validator.check_schema(schema)
+    return Draft202012Validator(schema)
+
+
+def load(text):
+    write("mine.py", CODE)
+    return Crew.load(write("crew.yaml", text))
+
+
+@pytest.mark.parametrize("name", VALID)
+def test_what_loads_is_accepted(validator, name):
+    load(VALID[name])
+    validator.validate(yaml.safe_load(VALID[name]))
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [
+        ("inputs:", "inptus:"),
+        ("default:", "defualt:"),
+        ("subscribes:", "subscribe:"),
+        ("title:", "titel:"),
+        ("temperature:", "temprature:"),
+        ("input: 0", "inptu: 0"),
+        ("seconds:", "second:"),
+        ("calls: 40", "calls: many"),
+        ("type: debate", "type: debat"),
+        ("type: debate, ", ""),
+        ("rounds: 1", "voters: [pro]"),
+        ("debaters: [pro, con], ", ""),
+        ("use:", "uses:"),
+        ("for_each:", "foreach:"),
+        ("on_error: skip", "on_error: ignore"),
+        ("by:", "bye:"),
+        ("voters:", "votres:"),
+        (DEBATE, "debate"),
+    ],
+)
+def test_what_is_misspelt_is_rejected(validator, right, wrong):
+    text = (DEBATE if right in DEBATE else PIPELINE).replace(right, wrong)
+    with pytest.raises(CrewError):
+        load(text)
+    assert not validator.is_valid(yaml.safe_load(text))
