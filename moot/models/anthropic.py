@@ -14,6 +14,7 @@ from moot.models.sdk import Json, SdkProvider, sendable_arguments, tool_call
 
 CACHE = {"cache_control": {"type": "ephemeral"}}
 CUT_SHORT = ("max_tokens", "model_context_window_exceeded", "pause_turn")
+PORTABLE_ID = re.compile(r"[a-zA-Z0-9_-]+")
 STREAMED_FIELDS = ("text", "thinking", "signature", "partial_json")
 
 
@@ -22,19 +23,25 @@ class Messages(SdkProvider):
     path = "/v1/messages"
 
     def make_client(self, sdk: Any) -> Any:
-        return sdk.AsyncAnthropic(**self.client_options(sdk), open_telemetry=False)
+        return sdk.AsyncAnthropic(**self.endpoint.client_options(sdk), open_telemetry=False)
 
     def write(self, request: Request, *, constrain: bool, stream: bool) -> Json:
         messages: list[Json] = []
-        for turn in request.turns:
+        ids: dict[str, str] = {}
+        for number, turn in enumerate(request.turns):
+            if isinstance(turn, ModelReply):
+                # An id from another provider, before a fallback, may repeat or hold characters that are refused here.
+                for n, call in enumerate(turn.tool_calls):
+                    fit = self.kept(turn) or (call.id not in ids and PORTABLE_ID.fullmatch(call.id))
+                    ids[call.id] = call.id if fit else f"call_{number}_{n}"
             role = "assistant" if isinstance(turn, ModelReply) else "user"
             if not messages or messages[-1]["role"] != role:
                 messages.append({"role": role, "content": []})
-            messages[-1]["content"] += self._blocks(turn)
+            messages[-1]["content"] += self._blocks(turn, ids)
         max_tokens = request.max_tokens or self.default_max_tokens
         body: Json = {"model": self.model.id, "messages": messages, "max_tokens": max_tokens, **CACHE}
         if request.system.strip():
-            body["system"] = request.system
+            body["system"] = [_part(request.system) | CACHE]  # all of an agent's tasks share it
         if self.model.temperature is not None:
             body["temperature"] = self.model.temperature
         if request.tools:
@@ -50,17 +57,17 @@ class Messages(SdkProvider):
             body["stream"] = True
         return body
 
-    def _blocks(self, turn: UserTurn | ModelReply | ToolOutput) -> list[Json]:
+    def _blocks(self, turn: UserTurn | ModelReply | ToolOutput, ids: dict[str, str]) -> list[Json]:
         if isinstance(turn, ToolOutput):
-            result = {"tool_use_id": _portable(turn.call_id), "content": turn.text, "is_error": turn.is_error}
+            result = {"tool_use_id": ids[turn.call_id], "content": turn.text, "is_error": turn.is_error}
             return [{"type": "tool_result", **result}]
         if isinstance(turn, UserTurn):
             # A cache entry ends where it was marked, so mark the end of what the next prompt will share.
             return [_part(part) | (CACHE if n == turn.stable else {}) for n, part in enumerate(turn.parts, 1)]
-        if turn.native and turn.model == self.model.name:
-            return [block for block in turn.native if block["type"] != "text" or block["text"].strip()]
+        if native := self.kept(turn):
+            return [block for block in native if block["type"] != "text" or block["text"].strip()]
         calls = [
-            {"type": "tool_use", "id": _portable(call.id), "name": call.name, "input": sendable_arguments(call)}
+            {"type": "tool_use", "id": ids[call.id], "name": call.name, "input": sendable_arguments(call)}
             for call in turn.tool_calls
         ]
         return [_part(turn.text), *calls] if turn.text.strip() else [*calls]
@@ -73,18 +80,20 @@ class Messages(SdkProvider):
         cache_read = usage.get("cache_read_input_tokens") or 0
         cache_write = usage.get("cache_creation_input_tokens") or 0
         input_tokens = (usage.get("input_tokens") or 0) + cache_read + cache_write
+        calls = []
+        for block in blocks:
+            if block["type"] == "tool_use":
+                arguments = block.pop("partial_json", None) or block.get("input")
+                calls.append(call := tool_call(block.get("id"), block.get("name"), arguments))
+                block |= {"id": call.id, "input": sendable_arguments(call)}
         return ModelReply(
-            text=well_formed("".join(block["text"] for block in blocks if block["type"] == "text")),
-            tool_calls=tuple(
-                tool_call(block.get("id"), block.get("name"), block.pop("partial_json", None) or block.get("input"))
-                for block in blocks
-                if block["type"] == "tool_use"
-            ),
+            text="".join(block["text"] for block in blocks if block["type"] == "text"),
+            tool_calls=tuple(calls),
             stop="refusal" if stop == "refusal" else "length" if stop in CUT_SHORT else "end",
             usage=Usage(input_tokens=input_tokens, output_tokens=usage["output_tokens"]) if input_tokens else None,
             cache_read_tokens=cache_read,
             cache_write_tokens=cache_write,
-            native=blocks if any(block["type"].endswith("thinking") for block in blocks) else None,
+            native=self.keep(blocks) if any(block["type"].endswith("thinking") for block in blocks) else None,
         )
 
     async def gather(self, events: AsyncIterator[Json], on_text: OnText) -> Json | None:
@@ -106,9 +115,6 @@ class Messages(SdkProvider):
                 stop = event["delta"].get("stop_reason")
                 usage |= {key: count for key, count in (event.get("usage") or {}).items() if count is not None}
             finished |= event["type"] == "message_stop"
-        for block in blocks.values():
-            if "partial_json" in block:
-                block["input"] = sendable_arguments(tool_call("", "", block["partial_json"]))
         return {"content": list(blocks.values()), "stop_reason": stop, "usage": usage} if finished else None
 
 
@@ -116,8 +122,3 @@ def _part(part: str | Image) -> Json:
     if isinstance(part, str):
         return {"type": "text", "text": part}
     return {"type": "image", "source": {"type": "base64", "media_type": part.media_type, "data": part.base64}}
-
-
-def _portable(call_id: str) -> str:
-    """An id that another provider made, before a fallback, may hold characters that are refused here."""
-    return re.sub(r"[^\w-]", "_", call_id, flags=re.ASCII)

@@ -9,8 +9,8 @@ from typing import Any
 from moot.errors import ModelError
 from moot.messages import ModelReply, Usage, as_text, well_formed
 from moot.models.provider import Image, OnText, Request, ToolOutput, UserTurn
-from moot.models.schemas import BOUNDS, format_name, strict_schema
-from moot.models.sdk import Json, SdkProvider, sendable_arguments, tool_call
+from moot.models.schemas import openai_format
+from moot.models.sdk import Json, SdkProvider, reported, sendable_arguments, tool_call
 
 REASONING_KEYS = ("reasoning_content", "reasoning_details")
 
@@ -32,13 +32,7 @@ class Chat(SdkProvider):
             if not request.may_call_tools:
                 body["tool_choice"] = "none"
         if constrain and request.shape:
-            strict = strict_schema(request.shape, BOUNDS)
-            schema = {
-                "name": format_name(request.shape),
-                "schema": strict or request.shape.schema,
-                "strict": bool(strict),
-            }
-            body["response_format"] = {"type": "json_schema", "json_schema": schema}
+            body["response_format"] = {"type": "json_schema", "json_schema": openai_format(request.shape)}
         if stream:
             body |= {"stream": True, "stream_options": {"include_usage": True}}
         return body
@@ -50,7 +44,7 @@ class Chat(SdkProvider):
             if not any(isinstance(part, Image) for part in turn.parts):
                 return {"role": "user", "content": turn.text}
             return {"role": "user", "content": [_part(part) for part in turn.parts]}
-        reasoning, *signatures = turn.native if turn.native and turn.model == self.model.name else [{}]
+        reasoning, *signatures = self.kept(turn) or [{}]
         message = {"role": "assistant", "content": turn.text, **reasoning}
         if turn.tool_calls:
             message["tool_calls"] = [
@@ -66,13 +60,12 @@ class Chat(SdkProvider):
 
     def read(self, response: Json) -> ModelReply:
         if not response.get("choices"):
-            raise ModelError(str(response.get("error") or "the reply had no choices"), retry=True, maybe_billed=True)
+            raise ModelError("the reply had no choices", retry=True, maybe_billed=True)
         choice = response["choices"][0]
         message, finish = choice["message"], choice.get("finish_reason")
+        if finish == "error":
+            raise reported(choice.get("error") or "the reply ended in an error")
         calls = message.get("tool_calls") or []
-        content = message.get("content") or message.get("refusal") or ""
-        if isinstance(content, list):
-            content = "".join(part["text"] for part in content if part.get("type") == "text")
         # Some servers need their reasoning, and a signature on each call, sent back with tool results.
         native = [
             {key: message[key] for key in REASONING_KEYS if message.get(key)},
@@ -82,7 +75,7 @@ class Chat(SdkProvider):
         details = usage.get("prompt_tokens_details") or {}
         refused = finish == "content_filter" or message.get("refusal")
         return ModelReply(
-            text=well_formed(content),
+            text=_text(message.get("content") or message.get("refusal")),
             tool_calls=tuple(
                 tool_call(call.get("id"), call["function"].get("name"), call["function"].get("arguments"))
                 for call in calls
@@ -91,31 +84,45 @@ class Chat(SdkProvider):
             usage=_usage(usage),
             cache_read_tokens=details.get("cached_tokens") or 0,
             cache_write_tokens=details.get("cache_write_tokens") or 0,
-            native=native if calls and any(native) else None,
+            native=self.keep(native) if calls and any(native) else None,
         )
 
     async def gather(self, events: AsyncIterator[Json], on_text: OnText) -> Json | None:
         pieces: dict[str, list[Any]] = {key: [] for key in ("content", "refusal", *REASONING_KEYS)}
-        calls: dict[Any, Json] = {}
+        calls: list[Json] = []
         finish = usage = None
         async for event in events:
             usage = event.get("usage") or usage
             for choice in event.get("choices") or ():
                 delta, finish = choice.get("delta") or {}, choice.get("finish_reason") or finish
+                delta["content"] = _text(delta.get("content"))
                 for key in pieces.keys() & delta.keys():
                     pieces[key].append(delta[key] or "")
-                if delta.get("content"):
+                if delta["content"]:
                     on_text(well_formed(delta["content"]))
                 for piece in delta.get("tool_calls") or ():
-                    call = calls.setdefault(piece.get("index", piece.get("id")), {"function": {"arguments": ""}})
-                    function = piece.get("function") or {}
-                    call |= {key: piece[key] for key in ("id", "extra_content") if piece.get(key)}
-                    call["function"]["name"] = function.get("name") or call["function"].get("name")
-                    call["function"]["arguments"] += as_text(function.get("arguments"))
+                    _extend(calls, piece)
         details = [detail for piece in pieces.pop("reasoning_details") for detail in piece]
         message = {key: "".join(texts) for key, texts in pieces.items()}
-        choice = {"message": {**message, "reasoning_details": details, "tool_calls": list(calls.values())}}
+        choice = {"message": {**message, "reasoning_details": details, "tool_calls": calls}}
         return {"choices": [choice | {"finish_reason": finish}], "usage": usage} if finish else None
+
+
+def _extend(calls: list[Json], piece: Json) -> None:
+    """Add a streamed piece to its call. Some servers give every call the same index, or none: a new id begins one."""
+    index, id, function = piece.get("index"), piece.get("id"), piece.get("function") or {}
+    call = next((call for call in reversed(calls) if call["index"] == index), None)
+    if not call or (id and function.get("name") and id != call.get("id")):
+        calls.append(call := {"index": index, "function": {"arguments": ""}})
+    call |= {key: piece[key] for key in ("id", "extra_content") if piece.get(key)}
+    call["function"]["name"] = function.get("name") or call["function"].get("name")
+    call["function"]["arguments"] += as_text(function.get("arguments"))
+
+
+def _text(content: str | list[Json] | None) -> str:
+    if isinstance(content, list):
+        return "".join(part["text"] for part in content if part.get("type") == "text")
+    return content or ""
 
 
 def _part(part: str | Image) -> Json:

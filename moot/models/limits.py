@@ -11,22 +11,42 @@ from concurrent.futures import Future
 
 class Limiter:
     def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._active = 0
-        self._waiting: deque[tuple[int | None, Future[None]]] = deque()
+        self._calls = Seats()
+        self._next_to_start = Seats()
         self._last_start = -float("inf")
 
     async def enter(self, concurrency: int | None, rpm: float | None) -> None:
-        await self._take_seat(concurrency)
+        await self._calls.take(concurrency)
         try:
             if rpm:
-                # Evenly spaced, since providers enforce a minute's allowance over shorter spans.
-                with self._lock:
-                    start = self._last_start = max(time.monotonic(), self._last_start + 60 / rpm)
-                await asyncio.sleep(start - time.monotonic())
+                await self._keep_pace(60 / rpm)
         except BaseException:
             self.leave()
             raise
+
+    def leave(self) -> None:
+        self._calls.leave()
+
+    async def _keep_pace(self, gap: float) -> None:
+        """Space starts evenly, since providers enforce a minute's allowance over shorter spans.
+
+        Callers queue and book no time ahead, so one that gives up costs the others nothing.
+        """
+        await self._next_to_start.take(1)
+        try:
+            await asyncio.sleep(max(0, self._last_start + gap - time.monotonic()))
+            self._last_start = time.monotonic()
+        finally:
+            self._next_to_start.leave()
+
+
+class Seats:
+    """A fair semaphore across event loops, whose size each caller gives."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._active = 0
+        self._waiting: deque[tuple[int | None, Future[None]]] = deque()
 
     def leave(self) -> None:
         with self._lock:
@@ -40,7 +60,7 @@ class Limiter:
     def _has_room(self, concurrency: int | None) -> bool:
         return concurrency is None or self._active < concurrency
 
-    async def _take_seat(self, concurrency: int | None) -> None:
+    async def take(self, concurrency: int | None) -> None:
         with self._lock:
             if self._has_room(concurrency):
                 self._active += 1

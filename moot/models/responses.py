@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import AsyncIterator
 
-from moot.errors import ModelError
 from moot.messages import ModelReply, Usage, as_text, well_formed
 from moot.models.provider import Image, OnText, Request, ToolOutput, UserTurn
-from moot.models.schemas import BOUNDS, format_name, strict_schema
-from moot.models.sdk import Json, SdkProvider, sendable_arguments, tool_call
+from moot.models.schemas import openai_format
+from moot.models.sdk import Json, SdkProvider, reported, sendable_arguments, tool_call
 
 ENDINGS = ("response.completed", "response.incomplete", "response.failed")
 
@@ -30,13 +29,7 @@ class Responses(SdkProvider):
             if not request.may_call_tools:
                 body["tool_choice"] = "none"
         if constrain and request.shape:
-            strict = strict_schema(request.shape, BOUNDS)
-            schema = {
-                "name": format_name(request.shape),
-                "schema": strict or request.shape.schema,
-                "strict": bool(strict),
-            }
-            body["text"] = {"format": {"type": "json_schema", **schema}}
+            body["text"] = {"format": {"type": "json_schema", **openai_format(request.shape)}}
         if stream:
             body["stream"] = True
         return body
@@ -47,9 +40,9 @@ class Responses(SdkProvider):
         if isinstance(turn, UserTurn):
             pictured = any(isinstance(part, Image) for part in turn.parts)
             return [{"role": "user", "content": [_part(part) for part in turn.parts] if pictured else turn.text}]
-        if turn.native and turn.model == self.model.name:
-            return turn.native
-        said = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": turn.text}]}
+        if native := self.kept(turn):
+            return native
+        said = {"type": "message", "role": "assistant", "content": turn.text}
         calls = [
             {
                 "type": "function_call",
@@ -62,9 +55,8 @@ class Responses(SdkProvider):
         return [said, *calls] if turn.text else [*calls]
 
     def read(self, response: Json) -> ModelReply:
-        if response.get("error") or response.get("status") in ("failed", "cancelled"):
-            message = (response.get("error") or {}).get("message", "the response failed")
-            raise ModelError(message, retry=True, maybe_billed=True)
+        if response.get("status") in ("failed", "cancelled"):
+            raise reported("the response failed")
         items = response["output"]
         messages = [item for item in items if item["type"] == "message"]
         answers = [item for item in messages if item.get("phase") != "commentary"] or messages
@@ -74,7 +66,7 @@ class Responses(SdkProvider):
         usage = response.get("usage") or {}
         details = usage.get("input_tokens_details") or {}
         return ModelReply(
-            text=well_formed("".join(part.get("text") or part.get("refusal") or "" for part in parts)),
+            text="".join(part.get("text") or part.get("refusal") or "" for part in parts),
             tool_calls=tuple(
                 tool_call(item.get("call_id"), item.get("name"), item.get("arguments"))
                 for item in items
@@ -86,7 +78,9 @@ class Responses(SdkProvider):
             else None,
             cache_read_tokens=details.get("cached_tokens") or 0,
             cache_write_tokens=details.get("cache_write_tokens") or 0,
-            native=items if any(item["type"] == "reasoning" or item.get("phase") for item in items) else None,
+            native=self.keep(items)
+            if any(item["type"] == "reasoning" or item.get("phase") for item in items)
+            else None,
         )
 
     async def gather(self, events: AsyncIterator[Json], on_text: OnText) -> Json | None:
@@ -99,7 +93,7 @@ class Responses(SdkProvider):
             elif event["type"] in ENDINGS:
                 response = event["response"] | ({"output": items} if items else {})
             elif event["type"] == "error":
-                raise ModelError(event.get("message") or "the stream failed", retry=True, maybe_billed=True)
+                raise reported(event)
         return response
 
 

@@ -18,8 +18,10 @@ class _Inexpressible(Exception):
     pass
 
 
-def format_name(shape: Shape) -> str:
-    return re.sub(r"[^a-zA-Z0-9_-]", "_", shape.name)[:64]
+def openai_format(shape: Shape) -> Schema:
+    strict = strict_schema(shape, BOUNDS)
+    name = re.sub(r"[^a-zA-Z0-9_-]", "_", shape.name)[:64]
+    return {"name": name, "schema": strict or shape.schema, "strict": bool(strict)}
 
 
 @lru_cache(maxsize=1024)
@@ -38,7 +40,8 @@ def _strict(node: Any, keep: frozenset[str]) -> Schema:
     if not isinstance(node, dict) or INEXPRESSIBLE & node.keys() or not node.keys() & {"type", "anyOf", "oneOf"}:
         raise _Inexpressible
     types = node.get("type", ())
-    open_ended = not node.get("properties") or isinstance(node.get("additionalProperties"), dict)
+    unlisted = set(node.get("required", ())) - node.get("properties", {}).keys()
+    open_ended = not node.get("properties") or unlisted or node.get("additionalProperties", False) is not False
     if ("object" in types and open_ended) or ("array" in types and "items" not in node):
         raise _Inexpressible
     strict: Schema = {}

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from typing import NamedTuple
+from urllib.parse import SplitResult, urlsplit
 
 from moot.errors import CrewError
 from moot.models.anthropic import Messages
 from moot.models.chat import Chat
+from moot.models.endpoint import Endpoint
 from moot.models.model import Model
 from moot.models.responses import Responses
-from moot.models.sdk import Endpoint, SdkProvider
-from moot.settings import expand
+from moot.models.sdk import SdkProvider
+from moot.settings import ENV_REFERENCE, expand
 
 WIRES: dict[str, type[SdkProvider]] = {"chat": Chat, "responses": Responses, "messages": Messages}
 
@@ -57,28 +60,53 @@ def default_model() -> str:
 
 def connect(model: Model) -> SdkProvider:
     vendor = VENDORS[model.provider]
-    url = expand(model.base_url or os.environ.get(vendor.url_env) or vendor.url).rstrip("/")
-    at_home = url == vendor.url or (not model.base_url and "${" in vendor.url)
-    api = model.api or vendor.api
-    if model.provider == "openai" and not at_home:
-        api = model.api or "chat"
-    elif model.provider == "azure" and not url.endswith("/v1"):
-        url += "/openai/v1"
-    elif model.provider == "bedrock":
-        api = model.api or ("messages" if "anthropic." in model.id else "chat")
-        if at_home:
-            url += "/anthropic" if api == "messages" else "/openai/v1"
+    given = model.base_url or (f"${{{vendor.url_env}}}" if os.environ.get(vendor.url_env) else vendor.url)
+    address = expand(given).strip()
+    at_home = vendor.url in (given, address.rstrip("/"))
+    api = model.api or _usual_api(model, at_home)
+    url = _parse(address, given)
+    url = url._replace(path=_path(model.provider, api, url.path.rstrip("/")))
 
     # A vendor's key goes to that vendor, or to the address that the same environment gives for it. An address in a
     # crew file gets a key only if the file names one.
-    key_env = model.api_key_env or (vendor.key_env if at_home or not model.base_url else "")
+    trusted = at_home or not model.base_url
+    key_env = model.api_key_env or (vendor.key_env if trusted else "")
     key = os.environ.get(key_env, "").strip()
     if key_env and not key and (at_home or model.api_key_env):
         raise CrewError(f"{model.name} needs a key: set {key_env} in the environment or in .env")
     if not (key.isascii() and key.isprintable()):
         raise CrewError(f"{key_env} holds characters that no key has; copy the key again")
-    own_sdk = model.provider in ("openai", "anthropic") and (at_home or not model.base_url)
-    enforces = at_home and model.provider in ("openai", "anthropic", "azure")
-    return WIRES[api](
-        model, Endpoint(url, key, key_env, hosted=at_home and bool(key), native=enforces, own_sdk=own_sdk)
+    endpoint = Endpoint(
+        url.geturl(),
+        key,
+        key_env,
+        hosted=at_home and bool(key),
+        native=at_home and model.provider in ("openai", "anthropic", "azure"),
+        own_sdk=trusted and model.provider in ("openai", "anthropic"),
+        secrets=tuple(os.environ[name] for name in ENV_REFERENCE.findall(model.base_url or "")),
     )
+    return WIRES[api](model, endpoint)
+
+
+def _usual_api(model: Model, at_home: bool) -> str:
+    if model.provider == "openai" and not at_home:
+        return "chat"
+    if model.provider == "bedrock" and "anthropic." in model.id:
+        return "messages"
+    return VENDORS[model.provider].api
+
+
+def _parse(address: str, given: str) -> SplitResult:
+    with suppress(ValueError):
+        url = urlsplit(address)
+        whole = address.isprintable() and " " not in url.netloc
+        if whole and url.scheme in ("http", "https") and url.hostname and url.port != 0:
+            return url
+    raise CrewError(f"{given} is not a valid address; expected one such as https://host:8000/v1")
+
+
+def _path(provider: str, api: str, given: str) -> str:
+    """Complete a bare host with the path that its provider is known to use."""
+    if api == "messages":  # the SDK adds /v1 itself
+        return given.removesuffix("/v1") if given else "/anthropic" if provider in ("azure", "bedrock") else ""
+    return given or {"azure": "/openai/v1", "bedrock": "/openai/v1", "ollama": "/v1"}.get(provider, "")

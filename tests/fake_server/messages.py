@@ -9,7 +9,9 @@ from .rules import check_anthropic_schema, check_tool
 from .script import need, only, pieces
 
 PATH = "/v1/messages"
-PARAMETERS = "model messages system max_tokens cache_control output_config thinking tools tool_choice stream"
+PARAMETERS = (
+    "model messages system max_tokens temperature cache_control output_config thinking tools tool_choice stream"
+)
 TOO_LONG = "prompt is too long: {tokens} tokens > {limit} maximum"
 FORMAT_KEY = "output_config"
 NO_CHOICES = {"type": "message", "content": None, "stop_reason": None}
@@ -36,7 +38,10 @@ def schema(body):
 
 def check(body, signed):
     need(body["max_tokens"] > 0, "max_tokens: must be greater than 0")
-    need(str(body.get("system", ".")).strip(), "system: text content blocks must contain non-whitespace text")
+    need("temperature" not in body or not re.match(r"claude-\w+-5", body["model"]), "`temperature` is deprecated.")
+    system = body.get("system", [])
+    for block in [{"type": "text", "text": system}] if isinstance(system, str) else system:
+        _check_block(block)
     need(body.get("tool_choice", {"type": "auto"})["type"] in ("auto", "none"), "tool_choice: cannot be forced")
     for tool in body.get("tools", ()):
         only(tool, "name description input_schema strict cache_control")
