@@ -143,6 +143,7 @@ def test_models_for_everyone_and_for_one(server):
         ("run solo.yaml x --model anthropic:x", "ANTHROPIC_API_KEY"),
         ("run solo.yaml x --budget cals=1", "did you mean 'calls'"),
         ("run solo.yaml x --budget tokens=200,000", "LIMIT=NUMBER"),
+        ("run solo.yaml x --budget \udcff=1", "unknown key"),
         ("run solo.yaml x --budget usd=nan", "LIMIT=NUMBER"),
         ("run solo.yaml x --budget calls=1.5", "integer"),
         ("run solo.yaml x --budget usd=1", "no price"),

@@ -9,6 +9,7 @@ import subprocess
 import termios
 import time
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import pytest
 from fake_server import Call, FakeServer, Fault
@@ -104,6 +105,13 @@ def test_a_closed_pipe_is_quiet():
     result = subprocess.run([*MOOT, "schema"], stdout=writer, stderr=subprocess.PIPE)
     os.close(writer)
     assert result.stderr == b""
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_full_disk_is_one_line():
+    with Path("/dev/full").open("w") as full:
+        result = subprocess.run([*MOOT, "check", "vote"], stdout=full, stderr=subprocess.PIPE, encoding="utf-8")
+    assert result.returncode == 1 and re.fullmatch(r".*cannot write the output.*\n", result.stderr)
 
 
 def in_terminal(*arguments, columns=80, **env):

@@ -37,6 +37,7 @@ budget = click.option(
     "--budget",
     metavar="LIMIT=N",
     multiple=True,
+    type=utf8,
     help="A total of calls, tokens, usd or seconds, such as calls=10,usd=0.5 or writer.calls=3.",
 )
 following = together(scope, store, json, quiet)

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from textwrap import indent
 from typing import Any, TextIO
+
+import click
 
 from moot.cli.text import BULLET, as_json, clean, fields
 from moot.cli.transcript import Aside, Speech, Transcript
@@ -75,4 +77,11 @@ class Screen:
         yield
 
     def _write(self, text: str) -> None:
-        print(text, file=self.stream, flush=True)
+        try:
+            print(text, file=self.stream, flush=True)
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except OSError as error:
+            with suppress(OSError):
+                self.stream.close()  # or Python tries again as it exits
+            raise click.ClickException(f"cannot write the output: {error.strerror}") from None
