@@ -38,6 +38,18 @@ def require(module: str, extra: str) -> Any:
         raise CrewError(f"{error.name} is not installed; run: pip install 'moot[{extra}]'") from None
 
 
+def existing_file(folder: Path, name: str | Path, like: str) -> Path:
+    """The file that a crew names. If there is none, the nearest of those `like` it is suggested."""
+    try:
+        path = (folder / Path(name).expanduser()).resolve()
+        if path.exists() and not path.is_dir():
+            return path
+        others = sorted(file.name for file in path.parent.glob(like))
+    except (OSError, RuntimeError) as error:
+        raise ValueError(f"cannot open {str(name)[:200]}: {getattr(error, 'strerror', error)}") from None
+    raise ValueError(f"{unknown('file', path.name, others)} ({path})")
+
+
 def load_code(reference: str, folder: Path) -> Any:
     """The object that `./file.py:name` or `package.module:name` stands for."""
     source, _, name = reference.rpartition(":")
@@ -45,9 +57,7 @@ def load_code(reference: str, folder: Path) -> Any:
         raise ValueError(f"'{name}' lives inside the app that started this run; continue the run from that app")
     if not source or not name:
         raise ValueError(f"'{reference}' does not name code; write ./file.py:name or package.module:name")
-    path = (folder / Path(source).expanduser()).resolve() if source.endswith(".py") else None
-    if path and not path.is_file():
-        raise ValueError(f"{unknown('file', path.name, [file.name for file in path.parent.glob('*.py')])} ({path})")
+    path = existing_file(folder, source, "*.py") if source.endswith(".py") else None
     try:
         module = _import_file(path) if path else importlib.import_module(source)
     except (Exception, SystemExit) as error:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated, Any, LiteralString
 
 from pydantic import (
@@ -16,10 +16,11 @@ from pydantic import (
     ValidationError,
     model_validator,
 )
-from pydantic_core import InitErrorDetails, PydanticCustomError, core_schema
+from pydantic_core import ErrorDetails, InitErrorDetails, PydanticCustomError, core_schema
 
 from moot.errors import CrewError, Fault, nearest, unknown
 
+MAX_FAULTS = 50
 ENV_REFERENCE = re.compile(r"\$\{(\w+)\}")
 PLAIN_WORDS = {
     "missing": "this key is required",
@@ -27,12 +28,18 @@ PLAIN_WORDS = {
     "model_type": "expected a mapping of keys to values",
     "list_type": "expected a list, such as [a, b]",
     "tuple_type": "expected a list, such as [a, b]",
+    "string_type": "expected text",
+    "int_type": "expected a whole number",
+    "int_parsing": "expected a whole number, in digits alone",
+    "float_parsing": "expected a number, in digits alone",
+    "too_short": "expected a list of at least {min_length}",
+    "too_long": "this is over the limit of {max_length:,} items",
 }
 
 
 def _as_typed(value: Any) -> Any:
-    if isinstance(value, dict):
-        raise ValueError("expected text; put it in quotes if it starts with '{' or holds ': '")
+    if isinstance(value, dict | list):
+        raise ValueError("expected text; put it in quotes if it starts with '{' or '[', or holds ': '")
     return str(value).lower() if isinstance(value, bool) else value
 
 
@@ -88,7 +95,7 @@ class Settings(BaseModel, metaclass=_RaisesCrewError):
     def _refuse_unknown_keys(cls, data: Any) -> Any:
         if isinstance(data, dict) and cls.model_config.get("extra") == "forbid":
             keys = [field.alias or name for name, field in cls.model_fields.items()]
-            if strangers := [str(key) for key in data if key not in keys]:
+            if strangers := [str(key) for key in data if key not in keys][: MAX_FAULTS + 1]:
                 raise ValidationError.from_exception_data(
                     cls.__name__,
                     [_detail(Fault((key,), unknown("key", key, keys)), nearest(key, keys)) for key in strangers],
@@ -107,14 +114,24 @@ def refuse(faults: Iterable[Fault], kind: LiteralString = "fault") -> None:
         raise ValidationError.from_exception_data("crew", details)
 
 
-def faults_of(error: ValidationError) -> Iterator[Fault]:
-    for detail in error.errors(include_url=False):
-        location = tuple(part for part in detail["loc"] if part != "[key]")
-        if fault := detail.get("ctx", {}).get("fault"):
-            yield fault._replace(location=location)
-        else:
-            message = PLAIN_WORDS.get(detail["type"], detail["msg"].removeprefix("Value error, "))
-            yield Fault(location, message.replace("Input should be", "expected").replace(" after validation", ""))
+def faults_of(error: ValidationError) -> list[Fault]:
+    return list(map(fault_of, details_of(error)))
+
+
+def details_of(error: ValidationError) -> list[ErrorDetails]:
+    """pydantic also calls a list too short when its items are faulty, which is left out."""
+    details = error.errors(include_url=False)
+    holders = {detail["loc"][:length] for detail in details for length in range(len(detail["loc"]))}
+    return [detail for detail in details if detail["type"] != "too_short" or detail["loc"] not in holders]
+
+
+def fault_of(detail: ErrorDetails) -> Fault:
+    location, context = tuple(part for part in detail["loc"] if part != "[key]"), detail.get("ctx", {})
+    if isinstance(fault := context.get("fault"), Fault):
+        return fault._replace(location=location)
+    if detail["type"] in PLAIN_WORDS:
+        return Fault(location, PLAIN_WORDS[detail["type"]].format(**context))
+    return Fault(location, detail["msg"].removeprefix("Value error, ").replace("Input should be", "expected"))
 
 
 def expand(setting: str) -> str:

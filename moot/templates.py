@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from moot.messages import as_text
 
-NAME = r"[^\W\d][\w-]*"
-PATH = rf"{NAME}(?:\.[\w-]+)*"
+# `\w` leaves out the vowel signs and joiners that Hindi, Thai, Persian and others are written with.
+MARKS = "".join(mark for mark in map(chr, range(0x300, 0x1E00)) if unicodedata.category(mark)[0] == "M")
+LETTER = rf"[\w{MARKS}\u200c\u200d-]"
+NAME = rf"[^\W\d]{LETTER}*"
+PATH = rf"{NAME}(?:\.{LETTER}+)*"
 PLACEHOLDER = re.compile(rf"\{{(\{{{PATH}\}})\}}|\{{({PATH})\}}")
 
 

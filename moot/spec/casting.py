@@ -203,8 +203,8 @@ def _without_models(value: Any) -> Any:
     if isinstance(value, Model):
         return None
     if isinstance(value, BaseModel):
-        changed = {name: _without_models(getattr(value, name)) for name in type(value).model_fields}
-        return value.model_copy(update=changed)
+        # Only the fields that were given: an update marks a field as given, and would give every input a default.
+        return value.model_copy(update={name: _without_models(getattr(value, name)) for name in value.model_fields_set})
     if isinstance(value, dict):
         return {key: _without_models(part) for key, part in value.items()}
     return type(value)(map(_without_models, value)) if type(value) in (list, tuple) else value

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
-from functools import reduce
+from functools import cached_property, reduce
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
@@ -14,15 +15,15 @@ from moot.budget import Budget
 from moot.errors import Fault, unknown
 from moot.models.model import Model
 from moot.run import Stage
-from moot.settings import OneOrMany, Settings, Text, refuse
+from moot.settings import MAX_FAULTS, OneOrMany, Settings, Text, refuse
 from moot.shapes import Schema
 from moot.spec.fields import BUILT_IN_NAMES, LOADING, Names, template_faults
-from moot.spec.inputs import Input
+from moot.spec.inputs import Input, missing_inputs
 from moot.spec.loading import load_nested
 from moot.spec.protocol import AnyProtocol, agent_names, find
 from moot.spec.role import RoleCard
 from moot.spec.tools import Grant, ToolSetup
-from moot.templates import NAME
+from moot.templates import LETTER, NAME
 
 MAX_AGENTS = 1000
 PERSONA = ("title", "goal", "backstory", "instructions")
@@ -102,15 +103,23 @@ class Definition(Settings):
     def _makes_sense(self, info: ValidationInfo) -> Self:
         from moot.spec.casting import price_faults
 
+        if self._headcount > MAX_AGENTS:
+            problem = f"with its nested crews it has {self._headcount:,} agents, over the limit of {MAX_AGENTS:,}"
+            refuse([Fault(("agents",), problem)], "meaning")
         # A nested crew is priced with the one that holds it, and one whose models will be replaced, afterwards.
         priced_later = len(LOADING.get()) > 1 or (info.context or {}).get("priced_later")
-        refuse([*self._faults(), *(() if priced_later else price_faults(self))], "meaning")
+        refuse([*islice(self._faults(), MAX_FAULTS + 1), *(() if priced_later else price_faults(self))], "meaning")
         return self
+
+    @cached_property
+    def _headcount(self) -> int:
+        members = sum(agent.crew._headcount if agent.crew else 1 for agent in self.agents.values())
+        return max(1, members + sum(crew._headcount for _, crew in self.crews_in_protocol()))
 
     def _faults(self) -> Iterator[Fault]:
         for section in ("agents", "inputs"):
             for name in getattr(self, section):
-                if not re.fullmatch(NAME if section == "inputs" else r"\w[\w -]*", name):
+                if not re.fullmatch(NAME if section == "inputs" else rf"\w({LETTER}| )*", name):
                     yield Fault((section, name), "a name starts with a letter, and holds letters, digits, _ and -")
         for name in self.inputs.keys() & BUILT_IN_NAMES:
             yield Fault(("inputs", name), f"this clashes with the built-in {{{name}}}; rename it")
@@ -119,11 +128,12 @@ class Definition(Settings):
         for name, agent in self.agents.items():
             for fault in agent.faults(self, names):
                 yield fault._replace(location=("agents", name, *fault.location))
-        for location, name in agent_names(self.protocol):
-            if name not in self.agents:
-                yield Fault(location, unknown("agent", name, self.agents))
+        strangers = [(location, name) for location, name in agent_names(self.protocol) if name not in self.agents]
+        for location, name in strangers:
+            yield Fault(location, unknown("agent", name, self.agents))
         for fault in self.protocol.faults(names):
-            yield fault._replace(location=("protocol", *fault.location))
+            if not any(f"did you mean '{name}'" in fault.message for _, name in strangers):
+                yield fault._replace(location=("protocol", *fault.location))
 
     @property
     def names(self) -> Names:
@@ -138,9 +148,8 @@ class Definition(Settings):
                 yield Fault(("inputs", name), unknown("input", name, self.inputs))
             elif isinstance(value, str):
                 yield from template_faults(value, names, ("inputs", name))
-        for name, spec in self.inputs.items():
-            if spec.required and name not in given:
-                yield Fault(("crew",), f"{self.name} needs the input '{name}'; give it under `inputs`")
+        for name in missing_inputs(self.inputs, given):
+            yield Fault(("crew",), f"{self.name} needs the input '{name}'; give it under `inputs`")
 
     def crews_in_protocol(self) -> Iterator[tuple[str, Definition]]:
         """The crews that its protocol plays, each under the `name` of the part that holds it, or else its own."""

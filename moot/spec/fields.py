@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from pathlib import Path
@@ -35,6 +36,7 @@ def resolve_code(value: Any) -> Any:
 def _function(value: Any) -> Any:
     if not callable(code := resolve_code(value)):
         raise ValueError("expected a function, as ./file.py:name")
+    inspect.signature(code)  # raises ValueError for a built-in that has none
     return code
 
 
@@ -52,6 +54,8 @@ def template_faults(template: str | None, names: Names, location: Location) -> I
 def path_problem(path: str, names: Names, what: str) -> str | None:
     """What is wrong with `name.field.field`, if anything."""
     name, *fields = path.split(".")
+    if name in ("item", "index") and name not in names:
+        return f"'{name}' is known only to the task of a step with `for_each`"
     if name not in names:
         return unknown(what, name, names)
     schema = names[name]
@@ -69,5 +73,5 @@ def path_problem(path: str, names: Names, what: str) -> str | None:
             return None
         if field not in schema["properties"]:
             return f"in '{name}': {unknown('field', field, schema['properties'])}"
-        name, schema = field, schema["properties"][field]
+        name, schema = field, part if isinstance(part := schema["properties"][field], dict) else None
     return None

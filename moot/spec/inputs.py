@@ -10,11 +10,11 @@ from typing import Any, ClassVar, Self
 from pydantic import model_serializer, model_validator
 from pydantic_core import from_json
 
-from moot.errors import CrewError, Fault, unknown
-from moot.messages import plain
+from moot.errors import CrewError, Fault, nearest, unknown
+from moot.messages import as_text, plain
 from moot.settings import Settings, Text, refuse
 from moot.shapes import Schema, Shape
-from moot.spec.types import build_type
+from moot.spec.types import SCALARS, SYNONYMS, build_type
 
 
 class Input(Settings):
@@ -32,6 +32,8 @@ class Input(Settings):
     @model_validator(mode="before")
     @classmethod
     def _from_type(cls, data: Any) -> Any:
+        if isinstance(data, str | int | float) and not nearest(str(data).partition("[")[0], [*SCALARS, *SYNONYMS]):
+            raise ValueError(f"expected a type, or a mapping such as {{default: {as_text(data)}}}")
         return data if isinstance(data, dict | Input) else {"type": data}
 
     @model_validator(mode="after")
@@ -52,7 +54,7 @@ class Input(Settings):
         kind = self.type or {bool: "bool", int: "int", float: "float"}.get(type(self.default))
         details = {key: value for key in ("min", "max", "items") if (value := getattr(self, key)) is not None}
         if not kind and not details:
-            return None
+            return Shape(type(self.default)) if type(self.default) in (list, dict) else None
         return Shape(build_type({"type": kind or "float", **details}, detailed=True))
 
     @property
@@ -65,20 +67,28 @@ class Input(Settings):
         try:
             return plain(self.shape.validate(value))
         except ValueError as problem:
-            # Flags and templates give text, which may spell a list or a number.
+            # Flags give text that may spell a list or a number, and YAML gives numbers where text was meant.
             with suppress(ValueError, TypeError):
-                return plain(self.shape.validate(from_json(value)))
+                return plain(
+                    self.shape.validate(as_text(value) if isinstance(value, int | float) else from_json(value))
+                )
             raise problem
+
+
+def missing_inputs(declared: Mapping[str, Input], given: Mapping[str, Any]) -> list[str]:
+    """One that was only misspelt is a fault already, and is not counted again."""
+    meant = {name if name in declared else nearest(name, declared) for name in given}
+    return [name for name, spec in declared.items() if spec.required and name not in meant]
 
 
 def accept_inputs(declared: Mapping[str, Input], given: Mapping[str, Any]) -> dict[str, Any]:
     faults = [Fault((), unknown("input", name, declared)) for name in given if name not in declared]
-    values = {}
+    values, missing = {}, missing_inputs(declared, given)
     for name, spec in declared.items():
         try:
-            if name in given:
+            if name in given and (spec.required or given[name] is not None):
                 values[name] = spec.accept(given[name])
-            elif spec.required:
+            elif name in missing:
                 raise ValueError(f"this input is required; pass -i {name}=VALUE, or give it a default")
             else:
                 values[name] = None if spec.default is None else spec.accept(spec.default)

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Mapping
+from contextvars import ContextVar
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,14 +13,27 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from moot.errors import CrewError, Fault, Location, unknown
-from moot.settings import faults_of, refuse
+from moot.messages import well_formed
+from moot.plugins import existing_file
+from moot.settings import MAX_FAULTS, details_of, fault_of, refuse
 from moot.spec.fields import LOADING, folder
+from moot.spec.protocol import Protocol
 from moot.spec.reading import Document, read_yaml
 
 M = TypeVar("M", bound=BaseModel)
 
-MAX_PASSES = 8
+MAX_PASSES = 12
 MAX_FILES_DEEP = 10
+NAMED_SECTIONS = ("agents", "inputs", "tools")
+
+# What came of each nested file in this load, so that one named many times is read once.
+_NESTED: ContextVar[dict[tuple[type, Path], Any]] = ContextVar("nested")
+
+
+class _StandIn(Protocol):
+    """Takes the place of a protocol that cannot be read, so that the rest of its crew is still checked."""
+
+    async def play(self, run: Any, task: str) -> None: ...
 
 
 def shipped(kind: str) -> dict[str, Path]:
@@ -28,11 +44,8 @@ def shipped(kind: str) -> dict[str, Path]:
 
 def find_file(kind: str, name: str | Path) -> Path:
     """A path, or else the name of something shipped."""
-    path = folder() / Path(name).expanduser()
-    if path.suffix or len(Path(name).parts) > 1 or path.is_file():
-        if path.is_dir() or not path.exists():
-            raise ValueError(f"{unknown('file', path.name, [f.name for f in path.parent.glob('*.y*ml')])} ({path})")
-        return path.resolve()
+    if re.search(r"[/\\]|\.\w", str(name)) or os.path.isfile(folder() / name):  # noqa: PTH113 (it never raises)
+        return existing_file(folder(), name, "*.y*ml")
     if str(name) not in (choices := shipped(kind)):
         raise ValueError(f"{unknown(kind, str(name), choices)} (or give the path of a YAML file)")
     return choices[str(name)]
@@ -45,11 +58,17 @@ def load_nested(model: type[M], kind: str, name: str | Path) -> M:
         raise ValueError("a cycle of files: " + " → ".join(file.name for file in (*LOADING.get(), path)))
     if len(LOADING.get()) > MAX_FILES_DEEP:
         raise ValueError(f"crews are nested past the limit of {MAX_FILES_DEEP} files")
-    try:
-        return load_file(model, path)[0]
-    except CrewError as error:
-        refuse(error.faults)
-        raise
+    loaded = _NESTED.get({})
+    if (model, path) not in loaded:
+        try:
+            loaded[model, path] = load_file(model, path)[0]
+        except CrewError as error:
+            loaded[model, path] = error
+    outcome: M | CrewError = loaded[model, path]
+    if isinstance(outcome, CrewError):
+        refuse(outcome.faults)
+        raise outcome
+    return outcome
 
 
 def load_file(model: type[M], path: Path, context: Mapping[str, Any] | None = None) -> tuple[M, Document]:
@@ -57,53 +76,74 @@ def load_file(model: type[M], path: Path, context: Mapping[str, Any] | None = No
     if not isinstance(document.data, dict):
         keys = " and ".join(f"`{name}`" for name, field in model.model_fields.items() if field.is_required())
         raise CrewError([Fault((), f"expected a mapping with {keys or 'keys'}", document.file, 1)])
-    document.data.setdefault("name", path.stem)
-    token = LOADING.set((*LOADING.get(), path))
+    if document.data.get("name") is None:
+        document.data["name"] = well_formed(path.stem)
+    loading, nested = LOADING.set((*LOADING.get(), path)), _NESTED.set(_NESTED.get({}))
     try:
         return _validate(model, document, context), document
     finally:
-        LOADING.reset(token)
+        LOADING.reset(loading)
+        _NESTED.reset(nested)
 
 
 def _validate(model: type[M], document: Document, context: Mapping[str, Any] | None) -> M:
     """One fault can hide others, so set each aside and look again until no new one appears."""
-    faults = dict.fromkeys(document.faults)
+    faults = list(document.faults)
     removed: set[Location] = set()
     for _ in range(MAX_PASSES):
         try:
             loaded = model.model_validate(document.data, context=context)
         except ValidationError as error:
-            found = list(zip(faults_of(error), error.errors(), strict=True))
+            details = details_of(error)
         else:
             if not faults:
                 return loaded
             break
-        echoes = {at[:length] for at in removed for length in (len(at) - 1, len(at))}
-        news = [(fault, detail) for fault, detail in found if fault.location not in echoes]
-        faults |= dict.fromkeys(document.locate(fault) for fault, _ in news)
-        if not _set_aside(document, news, removed):
+        faults += [document.locate(fault_of(detail)) for detail in details if not _is_echo(detail, removed)]
+        if len(faults) > MAX_FAULTS or not sum(_set_aside(document, detail, removed) for detail in details):
             break
-    raise CrewError(sorted(faults, key=lambda fault: (fault.file != document.file, fault.file, fault.line or 0)))
+    raise CrewError(_report(faults, document.file))
 
 
-def _set_aside(document: Document, found: list[tuple[Fault, Any]], removed: set[Location]) -> bool:
-    changed = False
-    for fault, detail in found:
-        meant = detail.get("ctx", {}).get("meant")
-        parent, at = _owner(document.data, fault.location)
-        if not at or detail["type"] in ("missing", "meaning"):
-            continue
-        value = parent.pop(at[-1])
-        changed = True
-        if meant and meant not in parent:
-            parent[meant] = value
-            inside = {old: line for old, line in document.lines.items() if old[: len(at)] == at}
-            document.lines |= {(*at[:-1], meant, *old[len(at) :]): line for old, line in inside.items()}
-        else:
-            removed.add(at)
-            if len(at) == 2 and at[0] in ("agents", "inputs"):
-                parent[at[-1]] = {}  # others may still refer to it
-    return changed
+def _report(faults: list[Fault], file: str) -> list[Fault]:
+    """In reading order. A nested file's fault is told once, however many name that file."""
+    unique: dict[Fault, Fault] = {}
+    for fault in sorted(faults, key=lambda fault: (fault.file != file, fault.file, fault.line or 0)):
+        unique.setdefault(fault if fault.file == file else fault._replace(location=()), fault)
+    more = [Fault((), "there are more faults; mend these first", file)] if len(unique) > MAX_FAULTS else []
+    return [*unique.values()][:MAX_FAULTS] + more
+
+
+def _is_echo(detail: Any, removed: set[Location]) -> bool:
+    """Whether a fault only follows from what was set aside: it lies there, or speaks of it."""
+    fault = fault_of(detail)
+    if any(fault.location in (at, at[:-1]) for at in removed):
+        return True
+    if detail["type"] != "meaning":
+        return False
+    mentioned = re.findall(r"['`]([^'`]+)['`]", fault.message.partition("did you mean")[0])
+    return any(at[-1] in mentioned or (len(at) == 1 and at[0] in NAMED_SECTIONS) for at in removed)
+
+
+def _set_aside(document: Document, detail: Any, removed: set[Location]) -> bool:
+    """Mend a misspelt key, or take out the least that holds the fault. False if there is nothing to be done."""
+    location, meant = fault_of(detail).location, detail.get("ctx", {}).get("meant")
+    if detail["type"] == "missing" and location == ("protocol",):
+        document.data["protocol"] = _StandIn()
+        return True
+    parent, at = _owner(document.data, location[:-1] if detail["type"] == "missing" else location)
+    if not at or detail["type"] == "meaning":
+        return False
+    value = parent.pop(at[-1])
+    if meant and meant not in parent:
+        parent[meant] = value
+        inside = {old: line for old, line in document.lines.items() if old[: len(at)] == at}
+        document.lines |= {(*at[:-1], meant, *old[len(at) :]): line for old, line in inside.items()}
+    else:
+        removed.add(at)
+        if len(at) == 2 and at[0] in ("agents", "inputs"):
+            parent[at[-1]] = {}  # others may still refer to it
+    return True
 
 
 def _owner(data: Any, location: Location) -> tuple[dict[Any, Any], Location]:

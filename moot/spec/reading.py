@@ -14,9 +14,19 @@ from moot.errors import CrewError, Fault, Location
 MAX_BYTES = 2_000_000
 MAX_DEPTH = 50
 MAX_NODES = 100_000
+MAX_CHARACTERS = 20_000_000  # after aliases
+TOO_DEEP = f"it is over the limit of {MAX_DEPTH} levels of nesting"
 
 WORDS = {"true": True, "True": True, "false": False, "False": False, "null": None, "~": None, "": None}
 NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?")
+
+# What pasting and typing leave in a file, and the parser's own words would not point to.
+SLIPS = {
+    r"^ *\t": "a tab indents this line; YAML takes only spaces",
+    r"^```": "this line is a Markdown fence; remove it",
+    r"^[ -]*([\w-]+:)?[\xa0\u3000]": "this line has a no-break or wide space; type a plain one",
+    r"^[ -]*[\w-]+：": "this line has a wide colon; type ': '",
+}
 
 
 @dataclass
@@ -53,10 +63,14 @@ def read_yaml(path: Path) -> Document:
 
 def _syntax_faults(error: yaml.MarkedYAMLError, source: bytes, file: str) -> list[Fault]:
     assert error.problem_mark
-    line, lines = error.problem_mark.line + 1, source.splitlines()
-    tabbed = [number for number, text in enumerate(lines, 1) if re.match(rb" *\t", text)]
-    if line in tabbed:
-        return [Fault((), "a tab indents this line; YAML takes only spaces", file, n) for n in tabbed if n >= line][:20]
+    if "nesting depth" in str(error.problem):  # the parser reads ahead, and may meet its own limit first
+        return [Fault((), TOO_DEEP, file, error.problem_mark.line + 1)]
+    lines = [text.decode(errors="replace") for text in source.replace(b"\0", b"").splitlines()]  # NULs: UTF-16
+    line = error.problem_mark.line + 1
+    for slip, problem in SLIPS.items():
+        found = [number for number, text in enumerate(lines, 1) if number >= line - 1 and re.match(slip, text)]
+        if found and found[0] <= line:
+            return [Fault((), problem, file, number) for number in found[:20]]
     began = f" {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
     remedy = "check the indentation, and put quotes around text that holds ': ', braces or brackets"
     return [Fault((), f"not valid YAML: {error.problem}{began}; {remedy}", file, min(line, len(lines)))]
@@ -77,8 +91,8 @@ class _Builder:
     def __init__(self, document: Document, source: bytes) -> None:
         self.document = document
         self.events = yaml.parse(source, Loader=yaml.CBaseLoader)
-        self.anchors: dict[str, tuple[Any, int, int]] = {}
-        self.nodes = self.deepest = 0
+        self.anchors: dict[str, tuple[Any, int, int, int]] = {}
+        self.nodes = self.characters = self.deepest = 0
 
     def build(self) -> Document:
         for event in self.events:
@@ -94,12 +108,15 @@ class _Builder:
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self.anchors:
                 raise self.refusal(event, f"*{event.anchor} refers to no finished anchor; if it is text, quote it")
-            value, size, height = self.anchors[event.anchor]
-            self.count(event, size, len(at) + height)
+            value, nodes, characters, height = self.anchors[event.anchor]
+            self.count(event, nodes, characters, len(at) + height)
             return value
-        before, deepest = self.nodes, self.deepest
+        if event.tag not in (None, "tag:yaml.org,2002:str"):
+            problem = f"the tag '{event.tag}' has no meaning here; put quotes around text that starts with '!'"
+            self.document.faults.append(Fault(at, problem, self.document.file, event.start_mark.line + 1))
+        nodes, characters, deepest = self.nodes, self.characters, self.deepest
         self.deepest = 0
-        self.count(event, 1, len(at))
+        self.count(event, 1, len(getattr(event, "value", "")), len(at))
         if isinstance(event, yaml.ScalarEvent):
             value = _scalar(event)
         elif isinstance(event, yaml.SequenceStartEvent):
@@ -107,7 +124,7 @@ class _Builder:
         else:
             value = self.mapping(at)
         if event.anchor:
-            self.anchors[event.anchor] = value, self.nodes - before, self.deepest - len(at)
+            self.anchors[event.anchor] = value, self.nodes - nodes, self.characters - characters, self.deepest - len(at)
         self.deepest = max(deepest, self.deepest)
         return value
 
@@ -136,13 +153,16 @@ class _Builder:
         while not isinstance(event := next(self.events), end):
             yield event
 
-    def count(self, event: Any, nodes: int, depth: int) -> None:
+    def count(self, event: Any, nodes: int, characters: int, depth: int) -> None:
         self.nodes += nodes
+        self.characters += characters
         self.deepest = max(self.deepest, depth)
         if self.nodes > MAX_NODES:
             raise self.refusal(event, f"it is over the limit of {MAX_NODES:,} nodes, counting aliases")
+        if self.characters > MAX_CHARACTERS:
+            raise self.refusal(event, "it is over the limit of 20 MB of text, counting aliases")
         if depth > MAX_DEPTH:
-            raise self.refusal(event, f"it is over the limit of {MAX_DEPTH} levels of nesting")
+            raise self.refusal(event, TOO_DEEP)
 
     def refusal(self, event: Any, problem: str) -> CrewError:
         return CrewError([Fault((), problem, self.document.file, event.start_mark.line + 1)])

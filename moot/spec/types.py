@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import json
-import keyword
 import re
-from dataclasses import dataclass
-from typing import Annotated, Any, Literal, Self
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal, Self, get_origin
 
 from pydantic import (
     AfterValidator,
@@ -22,7 +21,7 @@ from pydantic import (
 )
 
 from moot.errors import Fault, Location, unknown
-from moot.plugins import reference_to
+from moot.plugins import existing_file, reference_to
 from moot.settings import Settings, refuse
 from moot.shapes import Schema, inline_refs, shape_of
 from moot.spec.fields import folder, resolve_code
@@ -30,15 +29,21 @@ from moot.spec.fields import folder, resolve_code
 SCALARS = {"str": str, "int": int, "float": float, "bool": bool, "list": list[str], "dict": dict[str, Any]}
 SYNONYMS = {"string": "str", "text": "str", "integer": "int", "number": "float", "boolean": "bool"}
 DETAILS = ("type", "min", "max", "items", "description")
+LENGTH, WHOLE, DECIMAL = r"\d{1,9}", r"-?\d{1,18}", r"-?(\d{1,18}|\d{0,18}\.\d+)(e[-+]?\d\d?)?"
 REPLY_CONFIG = ConfigDict(
     coerce_numbers_to_str=True, allow_inf_nan=False, serialize_by_alias=True, protected_namespaces=()
 )
 
 
 def build_type(spec: Any, *, detailed: bool = False) -> Any:
-    """The Python type that `spec` describes. A mapping at the top lists fields, unless it is `detailed`."""
+    """The Python type that `spec` describes. At the top, `type` is a field's name unless limits or items follow it."""
     faults: list[Fault] = []
-    built = _fields(spec, (), faults) if isinstance(spec, dict) and not detailed else _type(spec, (), faults)
+    if not isinstance(spec, dict):
+        built = _type(spec, (), faults)
+    elif detailed or (_is_detailed(spec) and spec.keys() & {"min", "max", *(["items"] * (spec["type"] == "list"))}):
+        built = _detailed(spec, (), faults)
+    else:
+        built = _fields(spec, (), faults)
     refuse(faults)
     return built
 
@@ -46,6 +51,9 @@ def build_type(spec: Any, *, detailed: bool = False) -> Any:
 def _type(spec: Any, at: Location, faults: list[Fault]) -> Any:
     if isinstance(spec, str):
         return _named(spec.strip(), at, faults)
+    if isinstance(spec, list) and len(spec) == 1 and (isinstance(spec[0], dict) or _is_type_name(spec[0])):
+        faults.append(Fault(at, 'brackets list choices; for a list write "list[str]" or {type: list, items: ...}'))
+        return Any
     if isinstance(spec, list) and spec and all(isinstance(choice, str | int | float) for choice in spec):
         return Literal[tuple(spec)]
     if isinstance(spec, dict):
@@ -61,9 +69,9 @@ def _named(name: str, at: Location, faults: list[Fault]) -> Any:
         return _named(name[:-1], at, faults) | None
     elif inner := re.fullmatch(r"list\[(.+)\]", name):
         return list[_named(inner[1].strip(), at, faults)]  # type: ignore[misc]
-    elif name := SYNONYMS.get(name, name):
-        if name in SCALARS:
-            return SCALARS[name]
+    elif SYNONYMS.get(name, name) in SCALARS:
+        return SCALARS[SYNONYMS.get(name, name)]
+    else:
         faults.append(Fault(at, unknown("type", name, [*SCALARS, "list[str]"])))
     return Any
 
@@ -87,24 +95,27 @@ def _detailed(spec: dict[str, Any], at: Location, faults: list[Fault]) -> Any:
         faults.append(Fault((*at, "items"), "`items` goes with `type: list`"))
     elif "items" in spec:
         built = list[_type(spec["items"], (*at, "items"), faults)]  # type: ignore[misc]
-    limits: dict[str, Any] = {"description": str(spec["description"])} if "description" in spec else {}
-    sized = built is str or getattr(built, "__origin__", None) is list
-    for key, bound, length in (("min", "ge", "min_length"), ("max", "le", "max_length")):
-        if key not in spec:
-            continue
-        if not re.fullmatch(r"\d+" if sized else r"-?\d+(\.\d+)?(e[-+]?\d+)?", str(spec[key])):
-            faults.append(Fault((*at, key), "expected a number"))
-        elif sized or built in (int, float):
-            number = float(spec[key])
-            limits[length if sized else bound] = int(number) if number.is_integer() else number
-        else:
-            faults.append(Fault((*at, key), f"`{key}` goes with a number, text or a list"))
-    if limits.get("ge", limits.get("min_length", -float("inf"))) > limits.get(
-        "le", limits.get("max_length", float("inf"))
-    ):
-        faults.append(Fault((*at, "min"), "`min` is above `max`"))
+    limits = _limits(spec, built, at, faults) if built is not Any else {}
+    if "description" in spec:
+        limits["description"] = str(spec["description"])
     built = Annotated[built, Field(**limits)]
     return built | None if optional else built
+
+
+def _limits(spec: dict[str, Any], built: Any, at: Location, faults: list[Fault]) -> dict[str, Any]:
+    """`min` and `max` bound a number, and the length of text or a list."""
+    sized = built is str or get_origin(built) is list
+    found: dict[str, float] = {}
+    for key in [key for key in ("min", "max") if key in spec]:
+        if not sized and built not in (int, float):
+            faults.append(Fault((*at, key), f"`{key}` goes with a number, text or a list"))
+        elif re.fullmatch(LENGTH if sized else DECIMAL if built is float else WHOLE, text := str(spec[key])):
+            found[key] = int(text) if re.fullmatch(WHOLE, text) else float(text)
+        else:
+            faults.append(Fault((*at, key), "expected a number" if built is float else "expected a whole number"))
+    if len(found) == 2 and found["min"] > found["max"]:
+        faults.append(Fault((*at, "min"), "`min` is above `max`"))
+    return {f"{key}_length" if sized else {"min": "ge", "max": "le"}[key]: limit for key, limit in found.items()}
 
 
 def _fields(spec: dict[str, Any], at: Location, faults: list[Fault]) -> Any:
@@ -114,7 +125,7 @@ def _fields(spec: dict[str, Any], at: Location, faults: list[Fault]) -> Any:
     for number, (name, part) in enumerate(spec.items()):
         declared = part.get("type") if isinstance(part, dict) and _is_detailed(part) else part
         default = None if isinstance(declared, str) and declared.strip().endswith("?") else ...
-        usable = name.isidentifier() and name[0] != "_" and not keyword.iskeyword(name) and not hasattr(BaseModel, name)
+        usable = re.fullmatch(r"(?!field_|model_)[a-z]\w*", name) and not hasattr(BaseModel, name)
         fields[name if usable else f"field_{number}"] = (_type(part, (*at, name), faults), Field(default, alias=name))
     return create_model("Output", __config__=REPLY_CONFIG, **fields)
 
@@ -122,12 +133,14 @@ def _fields(spec: dict[str, Any], at: Location, faults: list[Fault]) -> Any:
 def _from_json_schema(schema: Schema) -> Any:
     from jsonschema import SchemaError, validators
 
-    checker = validators.validator_for(schema)
     try:
+        checker = validators.validator_for(schema)
         checker.check_schema(schema)
         shown = inline_refs(schema)
     except SchemaError as error:
         raise ValueError(f"not a valid JSON Schema: {error.message}") from None
+    except (TypeError, AttributeError):
+        raise ValueError("not a JSON Schema that can be used: check its `$schema` and `$defs`") from None
     except KeyError as error:
         raise ValueError(f"a $ref points to {error}, which the schema does not define") from None
     if re.search(r'"\$(dynamicRef|ref)": "[^#]', json.dumps(schema)):
@@ -150,7 +163,7 @@ class Declared:
     """A type, with the words it was declared in."""
 
     source: Any
-    type: Any
+    type: Any = field(compare=False)
 
     def dump(self) -> Any:
         return reference_to(self.source) if isinstance(self.source, type) else self.source
@@ -160,13 +173,16 @@ def _declare(value: Any, *, short: bool) -> Declared:
     if isinstance(value, Declared):
         return value
     if isinstance(value, str) and value.endswith(".json"):
+        if short:
+            raise ValueError("a JSON Schema goes under `output_schema`")
         try:
-            value = json.loads((folder() / value).read_bytes())
-        except OSError as error:
-            raise ValueError(f"cannot read {value}: {error.strerror}") from None
-        short = False
+            value = json.loads(existing_file(folder(), value, "*.json").read_bytes())
+        except (OSError, RecursionError, json.JSONDecodeError) as error:
+            raise ValueError(f"cannot read {value}: {error}") from None
     if isinstance(value, type) or (isinstance(value, str) and (":" in value or not short)):
         value = built = resolve_code(value)
+        if not isinstance(built, type):
+            raise ValueError("expected a class, such as a pydantic model")
     elif short:
         built = build_type(value)
     elif isinstance(value, dict):
@@ -202,3 +218,7 @@ class Typed(Settings):
         """The declared type, to pass to `run.ask`. None for text."""
         declared = self.output or self.output_schema
         return declared and declared.type
+
+    @property
+    def reply_schema(self) -> Schema:
+        return shape_of(self.reply or str).value_schema
