@@ -10,8 +10,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
+GROUPED = r"[1-9]\d{0,2}(?P<comma>[, _'])\d{3}(?:(?P=comma)\d{3})*|[1-9]\d?(?:,\d\d)+,\d{3}"  # 1,000 or 1,00,000
 NUMBER = re.compile(
-    r"(?<![\w.])\+?(?P<number>(?:[1-9]\d{0,2}(?P<comma>[, _'])\d{3}(?:(?P=comma)\d{3})*(?!\d)|\d+)(?:\.\d+)?|\.\d+)"
+    rf"(?<![a-z\d_.])(?<!\d,)(?P<number>(?:(?:{GROUPED})(?!\d)|\d+)(?:\.\d+)?|\.\d+)"
     r"(?P<exponent>e[-+]?\d{1,2}\b)?(?!\.?\d)"
 )
 
@@ -39,5 +40,6 @@ def canonical(answer: str) -> str:
         digits = format(Decimal(re.sub("[, _']", "", match["number"]) + (match["exponent"] or "")), "f")
         return digits.rstrip("0").rstrip(".") if "." in digits else digits
 
-    text = " ".join(unicodedata.normalize("NFKC", answer).casefold().replace("−", "-").split())
+    text = unicodedata.normalize("NFKC", re.sub("[⁰¹²³⁴-⁹]+", r"^\g<0>", answer))  # 10² is not 102
+    text = " ".join(text.casefold().replace("−", "-").split()).removeprefix("+")
     return re.sub(r"(?<!\d) | (?!\d)", "", NUMBER.sub(number, text)).rstrip(".。")

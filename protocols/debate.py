@@ -111,7 +111,8 @@ class Debate(Protocol, Typed):
         return True
 
     def output_fields(self) -> dict[str, Any]:
-        return {"properties": {key: {} for key in [*Outcome.model_fields, *(["verdict"] if self.reply else [])]}}
+        fields = Outcome.model_json_schema()["properties"]
+        return {"properties": fields | {"verdict": self.reply_schema} if self.reply else fields}
 
 
 def title(number: int) -> str:

@@ -14,6 +14,7 @@ from moot import StepError
 from moot.spec import Names, dig, path_problem
 
 MAX_LENGTH = 1000
+MAX_PARTS = 100
 WORDS = {"true": True, "false": False, "null": None}
 FUNCTIONS = ("len", "approved")
 ORDERINGS = {ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge}
@@ -33,7 +34,11 @@ def parse(source: str) -> ast.expr:
         tree = ast.parse(f"({source.strip()}\n)", mode="eval").body
     except (SyntaxError, RecursionError, MemoryError):
         raise ValueError(f"'{source}' is not an expression; {WHAT_IS_ALLOWED}") from None
+    if sum(isinstance(node, ast.expr) and not isinstance(node, ast.Constant) for node in ast.walk(tree)) > MAX_PARTS:
+        raise ValueError(f"an expression is limited to {MAX_PARTS} parts; work it out in a `call` step")
     for node in ast.walk(tree):
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Sub):
+            raise ValueError("there is no subtraction, and a name that an expression reads takes _ in place of -")
         allowed = isinstance(node, ALLOWED) and not getattr(node, "attr", "").startswith("__")
         if isinstance(node, ast.Call):
             allowed = ast.unparse(node.func) in FUNCTIONS and len(node.args) == 1 and not node.keywords
@@ -88,7 +93,9 @@ def evaluate(source: str, values: Mapping[str, Any], approved: Mapping[str, bool
 
     def subscript(node: ast.Subscript) -> Any:
         container, key = value_of(node.value), value_of(node.slice)
-        return dig(container, [str(key + len(container or ()) if isinstance(key, int) and key < 0 else key)])
+        if isinstance(container, list) and isinstance(key, int):
+            return container[key] if -len(container) <= key < len(container) else None
+        return dig(container, [str(key)])
 
     # Fields are looked up in data, never as attributes: `plan.items` is a field, and not dict's method.
     evaluator.nodes[ast.Attribute] = lambda node: dig(value_of(node.value), [node.attr])

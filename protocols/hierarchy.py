@@ -9,7 +9,7 @@ from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Any
 
-from pydantic import BaseModel, Field, TypeAdapter, create_model, field_validator
+from pydantic import BaseModel, Field, create_model, field_validator
 
 from moot import AgentName, Message, ModelError, Protocol, Run, StepError, gather
 from moot.spec import Fault, Names, Typed, fill
@@ -100,7 +100,7 @@ class Hierarchy(Protocol, Typed):
         return True
 
     def output_fields(self) -> dict[str, Any] | None:
-        return TypeAdapter(self.reply or str).json_schema()
+        return self.reply_schema
 
 
 @dataclass
@@ -137,13 +137,13 @@ class Project:
         run, key = self.run, f"work/{number}"
         sees = {"Overall task, for background": run.task} | {f"Result {need}": self.results[need] for need in needs}
         try:
-            result = run.recorded(f"{key}/failed") or await run.ask(
+            result = run.recorded(f"{key}/#failed") or await run.ask(
                 assignment.worker, assignment.task, sees=sees, key=key
             )
         except ModelError:
             raise
         except StepError as error:
             run.warn(f"assignment {number} failed: {error}")
-            result = run.record(f"{key}/failed", f"This assignment failed: {error}")
+            result = run.record(f"{key}/#failed", f"This assignment failed: {error}")
         self.results[number], self.achieved[key] = result, result.body
         del self.missing[key]

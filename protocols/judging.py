@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -16,6 +17,8 @@ from moot import Message, Run, gather
 from .answers import one_of
 
 Speeches = list[tuple[str, str, Message[Any]]]  # round, debater, speech
+
+LETTERED = re.compile(r"Speaker [A-Z]\d*(?![A-Za-z])")
 
 JUDGE = (
     "Judge this debate on the truth and strength of its arguments, not on their order, length or confidence. "
@@ -97,7 +100,5 @@ class Bench:
             for title, name, speech in sorted(speeches, key=lambda each: (rounds.index(each[0]), order.index(each[1])))
         }
         said = await run.ask(agent, task, sees=sees, reply=reply, key=key)
-        ruling = said.body.model_dump(mode="json", by_alias=True)
-        for field in ("answer", "reason", "dissent"):
-            ruling[field] = re.sub(r"\bSpeaker [A-Z]\d*\b", lambda match: names.get(match[0], match[0]), ruling[field])
-        return Outcome.model_validate(ruling | {"winner": names.get(ruling.get("winner", ""))})
+        ruling = LETTERED.sub(lambda match: names.get(match[0], match[0]), said.body.model_dump_json(by_alias=True))
+        return Outcome.model_validate(json.loads(ruling) | {"winner": names.get(getattr(said.body, "winner", ""))})

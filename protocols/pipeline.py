@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import re
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from functools import cached_property, partial
@@ -35,7 +34,7 @@ class Critique(BaseModel):
 
 
 class Pipeline(Protocol):
-    steps: tuple[Step, ...] = Field(min_length=1)
+    steps: tuple[Step, ...] = Field(min_length=1, max_length=1000)
     result: Annotated[tuple[Text, ...], OneOrMany] = ()
 
     async def play(self, run: Run, task: str) -> Any:
@@ -76,7 +75,7 @@ class Pipeline(Protocol):
                 yield Fault((*at, "name"), f"this clashes with the input or built-in name '{step.name}'; rename it")
             elif seen[step.name] > 1:
                 yield Fault((*at, "name"), f"duplicate step name '{step.name}'; rename one")
-            elif not re.fullmatch(r"[^\W\d][\w-]*", step.name):
+            elif "." in step.name or placeholders(f"{{{step.name}}}") != [step.name]:
                 yield Fault((*at, "name"), "a name starts with a letter, and holds letters, digits, _ and -")
             yield from (
                 fault._replace(location=(*at, *fault.location)) for fault in step.faults(names, known, reviewed)
@@ -92,9 +91,13 @@ class Pipeline(Protocol):
             yield Fault(("steps", min(map(list(reviewed).index, cycle)), "needs"), problem)
 
     def needs_task(self) -> bool:
-        return any(
-            not (step.task or step.call or step.crew or step.for_each or self.shown[step.name]) for step in self.steps
-        )
+        def needs(step: Step) -> bool:
+            if step.task or step.call or step.for_each or self.shown[step.name] or "task" in step.hide:
+                return "task" in placeholders(step.task or "")
+            nested = step.protocol or (step.crew and step.crew.protocol)
+            return not nested or nested.needs_task()
+
+        return any(map(needs, self.steps))
 
 
 class Flow:
@@ -153,9 +156,9 @@ class Flow:
         if step.on_error == "fail" or not may_skip:
             return await work()
         try:
-            return None if self.run.recorded(f"{key}/skipped") else await work()
+            return None if self.run.recorded(f"{key}/#skipped") else await work()
         except StepError as error:
-            self.run.record(f"{key}/skipped", str(error))
+            self.run.record(f"{key}/#skipped", str(error))
             self.run.warn(f"'{key}' was skipped: {error}")
             return None
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BeforeValidator, Field, TypeAdapter, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from moot import AgentName
 from moot.spec import (
@@ -105,10 +105,17 @@ class Step(Typed):
     def output_fields(self) -> dict[str, Any] | None:
         nested = self.protocol or (self.crew and self.crew.protocol)
         if self.reply or self.agent:
-            one: dict[str, Any] | None = TypeAdapter(self.reply or str).json_schema()
+            one: dict[str, Any] | None = self.reply_schema
         else:
             one = nested.output_fields() if nested else None
         return one if self.for_each is None else {"items": one or {}}
+
+    def item_fields(self, names: Names) -> dict[str, Any] | None:
+        """The schema of an item, when `for_each` names a list that was declared."""
+        schema: Any = {"properties": names}
+        for field in self.for_each.strip().split(".") if isinstance(self.for_each, str) else ():
+            schema = schema.get("properties", {}).get(field) if isinstance(schema, dict) else None
+        return schema["items"] if isinstance(schema, dict) and isinstance(schema.get("items"), dict) else None
 
     def faults(self, inputs: Names, names: Names, reviewed: Mapping[str, bool]) -> Iterator[Fault]:
         """`inputs` are the crew's own names, and `names` adds the steps to them."""
@@ -124,13 +131,15 @@ class Step(Typed):
         if isinstance(self.for_each, list) and len(self.for_each) > self.max_items:
             yield Fault(("for_each",), f"{len(self.for_each)} items are over max_items, {self.max_items}; raise it")
         if self.for_each is not None:
-            names = {**names, "item": None, "index": None}
+            names = {**names, "item": self.item_fields(names), "index": {"type": "integer"}}
         for location, template in self.templates.items():
             if location[0] != "inputs":
                 yield from template_faults(template, names, location)
         for name, required in self.parameters.items():
             if required and name not in names:
                 yield Fault(("call",), f"its parameters are filled by name: {unknown('step or input', name, names)}")
+        if self.call and any(p.kind == p.POSITIONAL_ONLY for p in inspect.signature(self.call).parameters.values()):
+            yield Fault(("call",), "its parameters are filled by name, so none may be positional-only")
         if self.protocol:
             yield from (
                 fault._replace(location=("protocol", *fault.location)) for fault in self.protocol.faults(inputs)
