@@ -102,11 +102,12 @@ class SdkProvider(Provider):
         raise failure from None
 
     async def _send(self, body: Json, on_text: OnText | None) -> Json:
+        url = str(self._client.base_url).rstrip("/") + self.path  # the SDK is slow to join them
         if on_text is None:
-            response = json.loads(await self._client.post(self.path, body=body, cast_to=bytes))
+            response = json.loads(await self._client.post(url, body=body, cast_to=bytes))
         else:
             stream_cls = self._sdk.AsyncStream[object]
-            events = await self._client.post(self.path, body=body, cast_to=object, stream=True, stream_cls=stream_cls)
+            events = await self._client.post(url, body=body, cast_to=object, stream=True, stream_cls=stream_cls)
             async with events:
                 response = await self.gather(aiter(events), on_text)
         if response is None:
