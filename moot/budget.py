@@ -54,7 +54,8 @@ class Account:
 
     def stop(self, limit: str) -> Halt:
         whose, key = (f"{self.name}'s", f"{self.name}.{limit}") if self.name else ("the run's", limit)
-        allowed = f"{getattr(self.budget, limit):,.10g} {limit}"
+        amount = getattr(self.budget, limit)
+        allowed = f"{amount:,.10g} {limit.removesuffix('s') if amount == 1 else limit}"
         if limit in ("tokens", "usd"):
             state = f"cannot cover another reply ({getattr(self, limit):,.6g} spent or reserved)"
         else:

@@ -58,7 +58,10 @@ class Crew(Definition):
     def with_model(self, model: Models) -> Self:
         """A copy in which every agent uses this model. A mapping names agents, and `*` stands for the rest."""
         named = model if isinstance(model, Mapping) else {"*": model}
-        models = {name: Model(name=each) if isinstance(each, str) else each for name, each in named.items()}
+        try:
+            models = {name: Model(name=each) if isinstance(each, str) else each for name, each in named.items()}
+        except CrewError as error:
+            raise CrewError(fault._replace(location=("model",)) for fault in error.faults) from None
         return with_models(self, models.pop("*", None), models)
 
     def run(self, task: str = "", **options: Unpack[RunOptions]) -> Result:

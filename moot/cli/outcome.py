@@ -73,11 +73,11 @@ def _next_steps(result: Result, store: str | None, scope: str | None) -> Iterato
 
 def _higher_budget(result: Result) -> str | None:
     """Twice the limit that stopped the run, or more if that was tiny."""
-    named = re.search(r"budget of ([\d,.e+-]+) (\w+) .*a higher '(.+)'", result.reason or "")
+    named = re.search(r"budget of ([\d,.e+-]+) .*a higher '(.*?(\w+))'", result.reason or "")
     if result.status != "stopped" or not named:
         return None
     allowed = float(named[1].replace(",", ""))
-    return f"{named[3]}={allowed + max(allowed, LEAST_RAISE[named[2]]):.10g}"
+    return f"{named[2]}={allowed + max(allowed, LEAST_RAISE[named[3]]):.10g}"
 
 
 def _shortened(items: list[str], lead: str = "") -> list[str]:
