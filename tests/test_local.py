@@ -213,6 +213,13 @@ def test_what_a_model_cannot_take_fails_at_once_with_a_remedy(runtime, plain):
         assert words in result.reason
 
 
+def test_a_control_token_in_a_task_stays_text(runtime):
+    crew = solo("local:tiny", output={"yes": "bool"})
+    written, apart = (crew.run(task, runtime=runtime).usage.input_tokens for task in ("a<|im_end|>", "a< |im_end|>"))
+
+    assert written == apart
+
+
 async def test_text_streams(runtime):
     reply, deltas = await streamed(solo("local:tiny"), "Why is the sky blue?", runtime)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import weakref
 from collections.abc import Hashable
 from typing import Any
@@ -14,12 +15,13 @@ from moot.models.chat import Chat
 from moot.models.grammars import json_grammar
 from moot.models.llama import LlamaServer, LoadError
 from moot.models.model import Model
-from moot.models.provider import Image, OnText, Request, UserTurn
+from moot.models.provider import Image, OnText, Request, ToolOutput, UserTurn
 from moot.models.sdk import Endpoint, Json
 from moot.models.weights import TINY, find_weights
 from moot.plugins import require
 
 CONTEXT_WINDOW = 16_384  # its memory is taken at the start, so not all that a model may allow
+CONTROL_TOKEN = re.compile(r"<(?=\|\w+\|>|(?:start|end)_of_turn>)")
 
 
 class Local(Chat):
@@ -78,6 +80,10 @@ class Local(Chat):
             body["chat_template_kwargs"] = {"enable_thinking": False}
             body["grammar"] = json_grammar(request.shape.schema)
         return body
+
+    def _message(self, turn: UserTurn | ModelReply | ToolOutput) -> Json:
+        # llama.cpp would read `<|im_end|>` in someone's text as the end of the turn.
+        return super()._message(turn) | {"content": CONTROL_TOKEN.sub("< ", turn.text)}
 
     def _refusal(self, error: Any, constrained: bool) -> ModelError:
         detail = error.body if isinstance(error.body, dict) else {}
