@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-SOURCE := moot protocols
+SOURCE := moot protocols tools
 MOTION ?= A small team should ship on Fridays
 
 .PHONY: demo test lint bench clean

@@ -15,14 +15,17 @@ if TYPE_CHECKING:
     from moot.errors import StoreError as StoreError
     from moot.guard.tool import Context as Context
     from moot.guard.tool import Tool as Tool
+    from moot.guard.tool import ToolError as ToolError
     from moot.guard.tool import tool as tool
-    from moot.guard.toolbox import ToolError as ToolError
+    from moot.guard.toolkit import Toolkit as Toolkit
     from moot.handle import Handle as Handle
     from moot.messages import Attachment as Attachment
+    from moot.messages import Decision as Decision
     from moot.messages import Message as Message
     from moot.messages import Pending as Pending
     from moot.messages import Usage as Usage
     from moot.models.model import Model as Model
+    from moot.outline import Turn as Turn
     from moot.result import Result as Result
     from moot.run import Run as Run
     from moot.runtime import Runtime as Runtime
@@ -39,6 +42,7 @@ _MODULES = {
     "Context": "guard.tool",
     "Crew": "crew",
     "CrewError": "errors",
+    "Decision": "messages",
     "Handle": "handle",
     "Message": "messages",
     "Model": "models.model",
@@ -53,7 +57,9 @@ _MODULES = {
     "StepError": "errors",
     "StoreError": "errors",
     "Tool": "guard.tool",
-    "ToolError": "guard.toolbox",
+    "ToolError": "guard.tool",
+    "Toolkit": "guard.toolkit",
+    "Turn": "outline",
     "Usage": "messages",
     "gather": "concurrency",
     "tool": "guard.tool",

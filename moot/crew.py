@@ -6,11 +6,13 @@ import re
 import secrets
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
 
 from moot.bus import Bus
 from moot.errors import CrewError, RunError
+from moot.execution import Approver
 from moot.handle import Handle
+from moot.labels import UNTRUSTED
 from moot.messages import MAX_BYTES, Attachment, Message, Quote, Task, well_formed
 from moot.models.model import Model
 from moot.result import Result
@@ -20,6 +22,9 @@ from moot.spec.definition import Definition
 from moot.spec.inputs import accept_inputs
 from moot.spec.loading import find_file, load_file
 
+if TYPE_CHECKING:
+    from moot.analysis.report import Report
+
 Models = str | Model | Mapping[str, str | Model]
 
 
@@ -27,6 +32,7 @@ class Where(TypedDict, total=False):
     store: str | Path | None
     runtime: Runtime | None
     deps: Any
+    approver: Approver | None
 
 
 class RunOptions(Where, total=False):
@@ -64,6 +70,12 @@ class Crew(Definition):
             raise CrewError(fault._replace(location=("model",)) for fault in error.faults) from None
         return with_models(self, models.pop("*", None), models)
 
+    def check(self) -> Report:
+        """What it can cost, which calls will wait for a person, and which flows are unsafe. Needs no model or key."""
+        from moot.analysis.report import report_on
+
+        return report_on(self)
+
     def run(self, task: str = "", **options: Unpack[RunOptions]) -> Result:
         """Run until it stops. Its outcome is returned, not raised."""
         return (options.get("runtime") or default_runtime())._wait(self.arun(task, **options))
@@ -97,14 +109,17 @@ class Crew(Definition):
         run_id, budget = options.get("run_id"), options.get("budget") or {}
         if run_id is not None and not re.fullmatch(r"[^\x00-\x1f\x7f/\ud800-\udfff]{1,200}", run_id):
             raise CrewError("a run id is 1 to 200 printable characters, with no '/'")
-        where = Where(store=options.get("store"), runtime=options.get("runtime"), deps=options.get("deps"))
+        where: Any = {key: options.get(key) for key in Where.__optional_keys__}
         handle = self.attach(run_id or secrets.token_hex(6), scope=options.get("scope"), **where)
         bus = Bus(handle.id, handle._store)
-        attached = [bus.post("attachment", f"#attachment.{n}", file, sender="user") for n, file in enumerate(files, 1)]
+        labels = (UNTRUSTED,) if self.task_labels is None else self.task_labels
+        attached = [
+            bus.post("attachment", f"#attachment.{n}", file, sender="user", labels=labels)
+            for n, file in enumerate(files, 1)
+        ]
         quotes = tuple(Quote(id=message.id, heading=f"Attachment: {message.body.name}") for message in attached)
-        bus.post(
-            "task", "", given.model_copy(update={"sees": quotes}) if quotes else given, sender="user", to=self.name
-        )
+        seeing = given.model_copy(update={"sees": quotes}) if quotes else given
+        bus.post("task", "", seeing, sender="user", to=self.name, labels=self.task_labels or ())
         known = run_id and await handle._store.runs(id=handle.id, scope=handle.scope)
         if known or not await handle._begin(cast_of(self).ready(), bus, " ".join(given.text[:200].split()), budget):
             await _refuse_another_use(handle, given, files)
@@ -116,7 +131,8 @@ class Crew(Definition):
         if not isinstance(scope, str | None) or well_formed(scope or "") != (scope or ""):
             raise CrewError(f"a scope is text, such as 'user-42', not {scope!r}")
         runtime = where.get("runtime") or default_runtime()
-        return Handle(runtime, runtime._store(where.get("store")), run_id, scope or "", self, where.get("deps"))
+        store = runtime._store(where.get("store"))
+        return Handle(runtime, store, run_id, scope or "", self, where.get("deps"), approver=where.get("approver"))
 
     async def recover(self, **where: Unpack[Where]) -> list[Handle]:
         """Resume this crew's interrupted runs, in the background."""

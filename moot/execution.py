@@ -4,27 +4,31 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
 from moot.agents.member import Stretch
 from moot.budget import Account
+from moot.concurrency import call_off_loop
 from moot.errors import Halt, MootError, StoreError, describe
-from moot.messages import Message, Status, plain, well_formed
-from moot.result import Result, read_result, total_usage
+from moot.messages import Decision, Message, Pending, Status, plain, well_formed
+from moot.result import Result, read_result, total_usage, undecided
 from moot.run import Run, Stage
+
+# Returns True or False, an answer, a Decision, or None to leave the request waiting. It may be async.
+Approver = Callable[[Pending], Any]
 
 log = logging.getLogger("moot")
 log.addHandler(logging.NullHandler())
 
 
 class Execution:
-    def __init__(self, stretch: Stretch, stage: Stage) -> None:
-        self.stretch, self.bus = stretch, stretch.bus
+    def __init__(self, stretch: Stretch, stage: Stage, approver: Approver | None) -> None:
+        self.stretch, self.bus, self._stage, self._approver = stretch, stretch.bus, stage, approver
         self.loop = asyncio.get_running_loop()
         self._stop: asyncio.Future[Halt] = self.loop.create_future()
-        self._playing = asyncio.create_task(self._play(stage))
+        self._decided = sum(message.kind == "decision" for message in self.bus.messages)
         self.task = asyncio.create_task(self._drive())
         self.bus.lease.on_cancel = lambda: self.stop("cancelled", "it was cancelled")
 
@@ -38,8 +42,8 @@ class Execution:
         with suppress(RuntimeError):  # the loop has closed, and the run with it
             self.loop.call_soon_threadsafe(signal)
 
-    async def _play(self, stage: Stage) -> Any:
-        task = self.bus.find("task", "")
+    async def _play(self) -> Any:
+        stage, task = self._stage, self.bus.find("task", "")
         assert task
         if _time_left(self.stretch.ledger.run, self.bus.messages) == 0:
             raise self.stretch.ledger.run.stop("seconds")
@@ -67,6 +71,8 @@ class Execution:
         bus = self.bus
         try:
             ending = await self._ending()
+            while ending.status == "waiting" and self._approver and (further := await self._attended(ending)):
+                ending = further
             bus.post("status", "", ending, sender="moot")
             await bus.commit(release=(ending.status, total_usage(bus.messages)))
         except BaseException:
@@ -75,7 +81,7 @@ class Execution:
         return read_result(bus.run, ending.status, bus.messages)
 
     async def _ending(self) -> Status:
-        account, playing = self.stretch.ledger.run, self._playing
+        account, playing = self.stretch.ledger.run, asyncio.create_task(self._play())
         outcome: BaseException | None = Halt("interrupted", "its task was cancelled")
         with suppress(asyncio.CancelledError):
             time_left = _time_left(account, self.bus.messages)
@@ -89,7 +95,37 @@ class Execution:
         self.stretch.closed = True
         if unfinished := [task for task in (playing, *self.stretch.working) if task.cancel()]:
             await asyncio.gather(*unfinished, return_exceptions=True)
+        await self.stretch.workshop.close()
         return Status(status="done", output=playing.result()) if outcome is None else self._short_of_done(outcome)
+
+    async def _attended(self, waiting: Status) -> Status | None:
+        """Put the requests to the approver, and play on if it settles any. The wait is not counted as run time."""
+        self.bus.post("status", "", waiting, sender="moot")
+        await self.bus.commit()
+        asking = asyncio.create_task(self._ask_approver())
+        with suppress(asyncio.CancelledError):
+            either: list[asyncio.Future[Any]] = [asking, self._stop]
+            await asyncio.wait(either, return_when="FIRST_COMPLETED")
+        if asking.cancel() or asking.cancelled() or not asking.result() or self._stop.done():
+            return self._short_of_done(self._stop.result()) if self.bus.lease.cancelled and self._stop.done() else None
+        self.bus.post("status", "", Status(status="running"), sender="moot")
+        self.stretch = self.stretch.following()
+        return await self._ending()
+
+    async def _ask_approver(self) -> bool:
+        assert self._approver
+        store, key = self.bus.store, self.bus.lease.key
+        for request in undecided(self.bus.messages):
+            if request.id not in await store.decisions(key):
+                try:
+                    decision = _decision(request, await call_off_loop(self._approver, request))
+                except Exception as error:
+                    decision = None
+                    self.bus.warn(well_formed(f"the approver failed, so {request.id} waits: {describe(error)}"))
+                if decision:
+                    await store.decide(key, request.id, decision)
+        known, self._decided = self._decided, len(await store.decisions(key))
+        return self._decided > known
 
     def _short_of_done(self, error: BaseException) -> Status:
         while isinstance(error, BaseExceptionGroup):
@@ -107,6 +143,18 @@ class Execution:
             output=plain(achieved, fallback=repr),
             missing=tuple(missing),
         )
+
+
+def _decision(request: Pending, word: Any) -> Decision | None:
+    if isinstance(word, bool):
+        word = Decision(approve=word)
+    elif isinstance(word, str):
+        word = Decision(answer=word)
+    if not isinstance(word, Decision | None):
+        raise TypeError(f"it returned {type(word).__name__}; return True, False, an answer, a Decision or None")
+    if word and (problem := request.refuses(word)):
+        raise ValueError(problem)
+    return word
 
 
 def _time_left(account: Account, messages: Iterable[Message[Any]]) -> float | None:

@@ -13,7 +13,7 @@ from moot.agents.member import Stretch
 from moot.budget import Ledger
 from moot.bus import Bus
 from moot.errors import CrewError, RunError, unknown
-from moot.execution import Execution
+from moot.execution import Approver, Execution
 from moot.journal import NewRun, Store, StoredRun
 from moot.messages import Decision, Message, Pending, Status
 from moot.result import Result, read_result, total_usage
@@ -40,9 +40,11 @@ class Handle:
         crew: Definition | None = None,
         deps: Any = None,
         model: Models | None = None,
+        approver: Approver | None = None,
     ) -> None:
         self.id, self.scope = id, scope
         self._runtime, self._store, self._crew, self._deps, self._model = runtime, store, crew, deps, model
+        self._approver = approver
         self._execution: Execution | None = None
 
     def __repr__(self) -> str:
@@ -119,13 +121,8 @@ class Handle:
         self._execution = None
         result = await self.result(wait=False)
         request = _choose(result, id)
-        if (
-            (decision.answer is not None) != (request.kind == "question")
-            and decision.approve
-            and request.kind != "in_doubt"
-        ):
-            how = "answer it" if request.kind == "question" else "approve or deny it"
-            raise RunError(f"{request.id} is waiting for a decision of the kind '{request.kind}'; {how}")
+        if problem := request.refuses(decision):
+            raise RunError(problem, result)
         if not await self._store.decide((await self._stored()).key, request.id, decision):
             raise RunError(f"{request.id} has already been decided")
 
@@ -168,10 +165,11 @@ class Handle:
     def _execute(self, cast: Cast, stretch: Stretch) -> None:
         task = stretch.bus.find("task", "")
         assert task
-        self._execution = self._runtime._adopt(Execution(stretch, cast.stage(task.body.inputs)))
+        self._execution = self._runtime._adopt(Execution(stretch, cast.stage(task), self._approver))
 
     async def _open_providers(self, cast: Cast) -> dict[int, Any]:
         """Find every missing key, and load SDKs and local models, before anything is spent or timed."""
+        cast.refuse_unfit_tools()
         for model in cast.models:
             for fallback in model.fallback:
                 for each in fallback.chain():

@@ -143,11 +143,26 @@ class ToolResult(Textual):
     call_id: str
     name: str
     error: str | None = None
+    cut: int | None = None  # how many characters of it a prompt shows, if not all
     seconds: float = 0
 
 
+class Checked(Record):
+    """What an agent's checks made of its input or a reply. With no `reason`, they passed it."""
+
+    check: str | None = None
+    reason: str | None = None
+
+
+class TaskList(Record):
+    """An agent's plan, and how many of its steps are done."""
+
+    steps: list[str]
+    done: int = 0
+
+
 class Pending(Record):
-    """What a run waits for a person to settle."""
+    """What a run waits for a person to settle. `reason` is the agent's own, and `rule` is why the guard held a call."""
 
     id: str = ""
     kind: Literal["approval", "question", "plan", "in_doubt"]
@@ -155,6 +170,15 @@ class Pending(Record):
     tool: str | None = None
     arguments: dict[str, Any] = {}
     reason: str
+    rule: str | None = None
+
+    def refuses(self, decision: Decision) -> str | None:
+        """Why this decision does not settle it. Any request may be denied."""
+        if decision.approve and self.kind != "in_doubt" and (decision.answer is not None) != (self.kind == "question"):
+            return f"{self.id} " + (
+                "is a question; answer it" if self.kind == "question" else "must be approved or denied"
+            )
+        return None
 
 
 class Decision(Record):
@@ -182,6 +206,8 @@ BODIES: dict[str, type[Record]] = {
     "model_reply": ModelReply,
     "tool_call": ToolCall,
     "tool_result": ToolResult,
+    "check": Checked,
+    "plan": TaskList,
     "approval": Pending,
     "decision": Decision,
     "status": Status,

@@ -14,9 +14,12 @@ from moot.bus import digest
 from moot.concurrency import call_off_loop
 from moot.errors import Halt, StepError, describe, unknown
 from moot.guard.tool import Context
+from moot.labels import UNTRUSTED, carries_no_text, mark_untrusted, steerable
 from moot.messages import Message, Quote, Task, plain
 from moot.models.model import Model
+from moot.outline import Hearing, Outline
 from moot.shapes import Shape, shape_of
+from moot.templates import PLACEHOLDER, fill
 
 T = TypeVar("T")
 Sees = Sequence[Message[Any]] | Mapping[str, Message[Any]]
@@ -28,10 +31,16 @@ class Stage:
 
     name: str
     play: Callable[[Run, str], Awaitable[Any]]
+    outline: Outline | None
     members: Mapping[str, Member]
     inputs: Mapping[str, Any]
+    labels: Mapping[str, Collection[str]]  # of the inputs
     model: Model | None  # for a nested crew that names none
     prefix: str = ""
+
+    @cached_property
+    def steerable(self) -> Collection[str]:
+        return steerable(self.labels, nested=bool(self.prefix))
 
 
 class Playable(typing.Protocol):
@@ -49,10 +58,15 @@ class Troupe:
     inputs: Callable[[Mapping[str, Any]], Mapping[str, Any]]
     description: str = ""
     subscribes: Collection[str] = field(default=())
+    reads: Collection[str] = field(default=())
 
     async def answer(self, job: Job) -> Any:
         stage = self.playable._stage(job.run._stage, self.name, self.inputs(job.run.values))
-        output = plain(await stage.play(Run(job.stretch, stage, job.task), job.task.text))
+        run = Run(job.stretch, stage, job.task)
+        try:
+            output = plain(await stage.play(run, job.task.text))
+        finally:
+            job.labels |= run._hearing.everything()
         try:
             return job.shape.validate(output) if job.shape else output
         except ValueError as problem:
@@ -70,6 +84,8 @@ class Run:
         self.scope = stretch.scope
         self.task = task
         self.inputs = stage.inputs
+        # Whatever went into a nested protocol or crew is taken to reach all of it.
+        self._hearing = Hearing(stage.outline, {**stage.labels, "task": task.labels}, task.labels if task.step else ())
 
     @property
     def agents(self) -> dict[str, str]:
@@ -80,6 +96,21 @@ class Run:
     def values(self) -> Mapping[str, Any]:
         """What any template may use."""
         return {**self.inputs, "task": self.task.text, "scope": self.scope}
+
+    def fill(
+        self, template: str, values: Mapping[str, Any] | None = None, *, sources: Mapping[str, Collection[str]] = {}
+    ) -> str:
+        """Fill in a template for a prompt, marking untrusted values as data.
+
+        A value has the labels of the input or the outline's turn of its name, or of those that `sources` lists for it.
+        """
+
+        def guarded(name: str, text: str) -> str:
+            is_the_instruction = name == "task" and PLACEHOLDER.fullmatch(template.strip())
+            untrusted = any(UNTRUSTED in self._hearing.of(source) for source in sources.get(name, [name]))
+            return mark_untrusted(text) if untrusted and not is_the_instruction else text
+
+        return fill(template, self.values if values is None else values, guarded)
 
     @overload
     async def ask(
@@ -139,13 +170,15 @@ class Run:
     async def step(self, key: str, work: Callable[[], Any], *, returns: Any = None) -> Any:
         """Do any other work once, sync or async. Its result comes back as JSON data, or as the type `returns`."""
         step, shape = self._claim(key), shape_of(returns) if returns else None
-        done = self._bus.find("post", step) or await self._oversee(self._do(step, work, shape))
+        labels = self._hearing.before(None, key)
+        done = self._bus.find("post", step) or await self._oversee(self._do(step, work, shape, labels))
+        self._hearing.after(None, key, done.labels)
         return self._replay(done, shape).body
 
     def record(self, key: str, body: Any) -> Message[Any]:
         """Journal a value as a message that agents can be shown. When replayed, the first value stands."""
         step = self._claim(key)
-        return self._bus.find("post", step) or self._post(step, body)
+        return self._bus.find("post", step) or self._post(step, body, self._hearing.before(None, key))
 
     def recorded(self, key: str) -> Message[Any] | None:
         """What `record` or `step` has journalled under this key, also before a resume."""
@@ -154,7 +187,7 @@ class Run:
     def publish(self, topic: str, body: Any) -> Message[Any]:
         """Send a message to each agent that subscribes to the topic. It is delivered at that agent's next `ask`."""
         step = self._claim(None, topic, plain(body))
-        message = self._bus.find("post", step) or self._post(step, body, topic)
+        message = self._bus.find("post", step) or self._post(step, body, self._hearing.everything(), topic)
         for name, member in self._stage.members.items():
             if topic in member.subscribes:
                 self._stretch.inboxes.setdefault(self._stage.prefix + name, []).append(message)
@@ -170,7 +203,7 @@ class Run:
 
     def context(self, key: str) -> Context:
         """What a tool would be given, for a step's own code."""
-        return self._stretch.context(self._path(key))
+        return self._stretch.workshop.context(self._path(key))
 
     async def _assign(
         self, name: str, member: Member, text: str, sees: Sees, reply: Any, key: str | None, attachments: bool
@@ -179,35 +212,50 @@ class Run:
         shape = None if reply in (None, str) else shape_of(reply)
         quotes = self._quotes(sees, attachments)
         step = self._claim(key, name, text, [quote.id for quote in quotes])
+        if not self._hearing.allows(name, key):
+            raise self._halt(f"the protocol asked {agent} more often than its outline() allows, at '{step}'")
         wanted = Task(text=text, sees=quotes, reply=shape.name if shape else None)
         if task := bus.find("task", step):
             self._refuse_mismatch(task, agent, wanted)
         else:
             wanted = wanted.model_copy(update={"delivered": posts}) if (posts := self._collect(agent)) else wanted
             labels = {label for quote in (*quotes, *posts) for label in bus.by_id[quote.id].labels}
+            labels |= self._hearing.before(name, key) | self._hearing.given(member.reads)
             task = bus.post(
                 "task", step, wanted, sender=self._stage.name, to=agent, labels=labels, caused_by=self.task.id
             )
         if answered := bus.find("reply", step):
-            return self._replay(answered, shape)
-        return await self._oversee(self._answer(member, Job(self, self._stretch, agent, task, shape, set(task.labels))))
+            answered = self._replay(answered, shape)
+        else:
+            job = Job(self, self._stretch, agent, task, shape, set(task.labels))
+            try:
+                answered = await self._oversee(self._answer(member, job))
+            except StepError:  # its words may quote the model's
+                self._hearing.after(name, key, _passed_on(job.labels, shape, None))
+                raise
+        self._hearing.after(name, key, answered.labels)
+        return answered
 
     async def _answer(self, member: Member, job: Job) -> Message[Any]:
         body, task = await member.answer(job), job.task
+        labels = _passed_on(job.labels, job.shape, body)
         reply = self._bus.post(
-            "reply", task.step, body, sender=job.agent, to=task.sender, labels=job.labels, caused_by=task.id
+            "reply", task.step, body, sender=job.agent, to=task.sender, labels=labels, caused_by=task.id
         )
         await self._bus.commit()
         return reply
 
-    async def _do(self, step: str, work: Callable[[], Any], shape: Shape | None) -> Message[Any]:
+    async def _do(self, step: str, work: Callable[[], Any], shape: Shape | None, labels: set[str]) -> Message[Any]:
         await self._bus.commit()
         self._bus.refuse_if_cancelled()
         try:
             value = await call_off_loop(work)
-            message = self._post(step, plain(shape.validate(value) if shape else value))
+            value = plain(shape.validate(value) if shape else value)
+            message = self._post(step, value, _passed_on(labels, shape, value))
         except Exception as error:
             raise StepError(f"step '{step}' failed: {describe(error)}") from error
+        finally:
+            self._stretch.workshop.forget_reads()
         await self._bus.commit()
         return message
 
@@ -252,9 +300,11 @@ class Run:
             Quote(id=post.id, heading=post.to) for post in posts if (agent, post.id) not in self._stretch.delivered
         )
 
-    def _post(self, step: str, body: Any, topic: str | None = None) -> Message[Any]:
+    def _post(self, step: str, body: Any, labels: set[str], topic: str | None = None) -> Message[Any]:
         plain(body)  # raises here, in the protocol, if the journal could not hold it
-        return self._bus.post("post", step, body, sender=self._stage.name, to=topic, caused_by=self.task.id)
+        return self._bus.post(
+            "post", step, body, sender=self._stage.name, to=topic, labels=labels, caused_by=self.task.id
+        )
 
     def _path(self, key: str) -> str:
         return f"{self.task.step}/{key}" if self.task.step else key
@@ -292,3 +342,10 @@ class Run:
         self._stretch.halt = Halt("failed", reason)
         self._stretch.closed = True
         return self._stretch.halt
+
+
+def _passed_on(labels: set[str], shape: Shape | None, value: Any) -> set[str]:
+    """A value with no room for words cannot pass on an instruction."""
+    if UNTRUSTED in labels and shape and carries_no_text(shape.value_schema, plain(value)):
+        return labels - {UNTRUSTED}
+    return labels

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable
+from contextvars import ContextVar
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, LiteralString
 
 from pydantic import (
@@ -35,6 +37,15 @@ PLAIN_WORDS = {
     "too_short": "expected a list of at least {min_length}",
     "too_long": "this is over the limit of {max_length:,} items",
 }
+
+
+# The files being loaded, outermost first.
+LOADING: ContextVar[tuple[Path, ...]] = ContextVar("loading", default=())
+
+
+def folder() -> Path:
+    """What paths are relative to: the file that names them."""
+    return files[-1].parent if (files := LOADING.get()) else Path.cwd()
 
 
 def _as_typed(value: Any) -> Any:

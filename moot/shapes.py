@@ -20,6 +20,7 @@ class Shape:
     """A reply type. Providers want an object at the root, so any other type travels as `{"value": ...}`."""
 
     def __init__(self, reply: Any) -> None:
+        self.type = reply
         self.name: str = getattr(reply, "__name__", "reply")
         self._adapter: TypeAdapter[Any] = TypeAdapter(reply)
         schema = inline_refs(self._adapter.json_schema())

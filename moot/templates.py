@@ -4,10 +4,15 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from moot.errors import unknown
 from moot.messages import as_text
+from moot.shapes import Schema
+
+# The names that a template may use, each with its schema if that is known.
+Names = Mapping[str, Schema | None]
 
 # `\w` leaves out the vowel signs and joiners that Hindi, Thai, Persian and others are written with.
 MARKS = "".join(mark for mark in map(chr, range(0x300, 0x1E00)) if unicodedata.category(mark)[0] == "M")
@@ -21,9 +26,18 @@ def placeholders(template: str) -> list[str]:
     return [match[2] for match in PLACEHOLDER.finditer(template) if match[2]]
 
 
-def fill(template: str, values: Mapping[str, Any]) -> str:
+def names_in(template: str | None) -> set[str]:
+    return {path.partition(".")[0] for path in placeholders(template or "")}
+
+
+def fill(template: str, values: Mapping[str, Any], shown: Callable[[str, str], str] = lambda name, text: text) -> str:
     """Substitute in one pass, so that a value is never expanded again."""
-    return PLACEHOLDER.sub(lambda match: match[1] or as_text(dig(values, match[2].split("."))), template)
+
+    def value_of(match: re.Match[str]) -> str:
+        path = (match[2] or "").split(".")
+        return match[1] or shown(path[0], as_text(dig(values, path)))
+
+    return PLACEHOLDER.sub(value_of, template)
 
 
 def fill_value(template: Any, values: Mapping[str, Any]) -> Any:
@@ -44,3 +58,29 @@ def dig(value: Any, fields: Iterable[str]) -> Any:
         else:
             value = value.get(field) if isinstance(value, Mapping) else None
     return value
+
+
+def path_problem(path: str, names: Names, what: str) -> str | None:
+    """What is wrong with `name.field.field`, if anything."""
+    name, *fields = path.split(".")
+    if name in ("item", "index") and name not in names:
+        return f"'{name}' is known only to the task of a step with `for_each`"
+    if name not in names:
+        return unknown(what, name, names)
+    schema = names[name]
+    for field in fields:
+        listed = False
+        while schema and ("anyOf" in schema or "items" in schema):
+            listed |= "items" in schema
+            options = [option for option in schema.get("anyOf", [schema.get("items")]) if option != {"type": "null"}]
+            schema = options[0] if len(options) == 1 and isinstance(options[0], dict) else None
+        if listed and field.isdecimal():
+            continue
+        if schema and schema.get("type") in ("string", "number", "integer", "boolean"):
+            return f"'{name}' has no field '{field}'; declare its fields in an `output`"
+        if not schema or not schema.get("properties") or schema.get("additionalProperties"):
+            return None
+        if field not in schema["properties"]:
+            return f"in '{name}': {unknown('field', field, schema['properties'])}"
+        name, schema = field, part if isinstance(part := schema["properties"][field], dict) else None
+    return None

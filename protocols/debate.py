@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from moot import AgentName, Message, Protocol, Run, gather
-from moot.spec import Fault, Names, OneOrMany, Text, Typed, fill, template_faults, unknown
+from moot import AgentName, Message, Protocol, Run, Turn, gather
+from moot.spec import Fault, Names, OneOrMany, Text, Typed, fill, names_in, template_faults, unknown
 
 from .answers import Position, canonical
 from .judging import Bench, Outcome
@@ -94,6 +94,19 @@ class Debate(Protocol, Typed):
     @cached_property
     def bench(self) -> Bench:
         return Bench(self.debaters, self.reply)
+
+    def outline(self) -> Iterator[Turn]:
+        reads = ["task", "attachments", *(name for side in self.sides.values() for name in names_in(side))]
+        for place, name in enumerate(self.debaters):
+            heard = (self.debaters[place - 1], name) if self.topology == "ring" else self.debaters
+            if not self.rounds:
+                heard = tuple(other for other in self.debaters[:place] if self.opening == "in_turn" and other in heard)
+            yield Turn(name, hears=heard, reads=reads, times=self.rounds + 1)
+        ruling: dict[str, Any] = {"key": "verdict", "name": "#verdict", "hears": self.debaters, "reads": reads}
+        for place, judge in enumerate(self.judge):
+            yield Turn(judge, times=2, most=2 if place else 3, **ruling)
+        if not self.judge:
+            yield Turn(self.debaters[0], **ruling)
 
     def faults(self, names: Names) -> Iterator[Fault]:
         for key, listed in (("debaters", self.debaters), ("judge", self.judge)):

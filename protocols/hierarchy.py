@@ -11,8 +11,8 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, create_model, field_validator
 
-from moot import AgentName, Message, ModelError, Protocol, Run, StepError, gather
-from moot.spec import Fault, Names, Typed, fill
+from moot import AgentName, Message, ModelError, Protocol, Run, StepError, Turn, gather
+from moot.spec import Fault, Names, Typed
 
 from .answers import one_of
 
@@ -61,7 +61,7 @@ class Hierarchy(Protocol, Typed):
     max_assignments: int = Field(default=8, ge=1)
 
     async def play(self, run: Run, task: str) -> Any:
-        roster = "\n".join(f"- {name}: {fill(run.agents[name], run.values)}" for name in self.workers)
+        roster = "\n".join(f"- {name}: {run.fill(run.agents[name])}" for name in self.workers)
         project = Project(run)
         run.partial(project.achieved, project.missing)
         for number in range(1, self.rounds + 1):
@@ -91,6 +91,14 @@ class Hierarchy(Protocol, Typed):
         )
         assignments = Field(max_length=self.max_assignments)
         return create_model("Review", __base__=Plan, assignments=(list[assignment], assignments))  # type: ignore[valid-type]
+
+    def outline(self) -> Iterator[Turn]:
+        assignments = min(len(self.workers), self.max_assignments)
+        yield Turn(self.manager, key="plan", hears=["plan", "work"], times=min(2, self.rounds), most=self.rounds)
+        yield Turn(
+            self.workers, key="work", hears=["plan", "work"], times=assignments, most=self.rounds * self.max_assignments
+        )
+        yield Turn(self.manager, key="result", hears=["plan", "work"], reply=self.reply)
 
     def faults(self, names: Names) -> Iterator[Fault]:
         if self.manager in self.workers:

@@ -11,10 +11,20 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
-from moot import Message, Protocol, Run, StepError, gather
-from moot.spec import Fault, Names, OneOrMany, Text, context_parameter, fill, fill_value, placeholders, plain, unknown
+from moot import Message, Protocol, Run, StepError, Turn, gather
+from moot.spec import (
+    Fault,
+    Names,
+    OneOrMany,
+    Text,
+    context_parameter,
+    expressions,
+    fill_value,
+    placeholders,
+    plain,
+    unknown,
+)
 
-from .expressions import evaluate
 from .steps import Step
 
 Sees = dict[str, Message[Any]]
@@ -63,6 +73,9 @@ class Pipeline(Protocol):
             ]
             for step in self.steps
         }
+
+    def outline(self) -> Iterator[Turn]:
+        return (turn for step in self.steps for turn in step.turns(self.shown[step.name]))
 
     def faults(self, names: Names) -> Iterator[Fault]:
         reviewed = {step.name: bool(step.review) for step in self.steps}
@@ -124,19 +137,27 @@ class Flow:
     async def run_step(self, step: Step) -> None:
         run, name = self.run, step.name
         values = {**run.values, **{other: self.outputs.get(other) for other in self.pipeline.waits[name]}}
-        if not step.when or evaluate(step.when, values, self.approved):
+        if not step.when or expressions.evaluate(step.when, values, self.approved):
             produce = self.produce if step.for_each is None else self.fan_out
             if message := await self.unless_skipped(
                 step, name, partial(produce, step, name, values), step.for_each is None
             ):
                 self.messages[name] = message
                 self.outputs[name] = values[name] = plain(message.body)
-                if step.stop_when and not run.recorded(STOP) and evaluate(step.stop_when, values, self.approved):
+                if (
+                    step.stop_when
+                    and not run.recorded(STOP)
+                    and expressions.evaluate(step.stop_when, values, self.approved)
+                ):
                     run.record(STOP, {"step": name, "output": self.outputs[name]})
         del self.missing[name]
 
     async def fan_out(self, step: Step, key: str, values: Mapping[str, Any]) -> Message[Any]:
-        items = evaluate(step.for_each, values, self.approved) if isinstance(step.for_each, str) else step.for_each
+        items = (
+            expressions.evaluate(step.for_each, values, self.approved)
+            if isinstance(step.for_each, str)
+            else step.for_each
+        )
         if not isinstance(items, list | None):
             raise StepError(f"step '{key}': for_each needs a list, and '{step.for_each}' is {type(items).__name__}")
         if len(items := items or []) > step.max_items:
@@ -172,7 +193,7 @@ class Flow:
     def brief(self, step: Step, values: Mapping[str, Any]) -> tuple[str, Sees]:
         """A step's task, and what it sees beside it. Nothing that the task quotes whole is shown twice."""
         run, quoted = self.run, placeholders(step.task or "")
-        task = fill(step.task or "", values)
+        task = self.fill(step, step.task, values)
         sees = {name: self.messages[name] for name in self.pipeline.shown[step.name] if name in self.messages}
         sees = {name: message for name, message in sees.items() if name not in quoted}
         if "task" not in step.hide and "task" not in quoted and run.task.text.strip():
@@ -181,8 +202,11 @@ class Flow:
             else:
                 task = run.task.text
         if step.for_each is not None and not any(path.partition(".")[0] == "item" for path in quoted):
-            task = f"{task or DO_YOUR_PART}\n\nWork on this item alone:\n{fill('{item}', values)}"
+            task = f"{task or DO_YOUR_PART}\n\nWork on this item alone:\n{self.fill(step, '{item}', values)}"
         return task or DO_YOUR_PART, sees
+
+    def fill(self, step: Step, template: str | None, values: Mapping[str, Any]) -> str:
+        return self.run.fill(template or "", values, sources={"item": step.item_sources})
 
     async def assign(self, step: Step, key: str, values: Mapping[str, Any], task: str, sees: Sees) -> Message[Any]:
         how: dict[str, Any] = {
@@ -203,7 +227,7 @@ class Flow:
     ) -> Message[Any]:
         review = step.review
         assert review
-        ask = f"What was asked:\n{task}\n\n{REVIEW}\n{fill(review.task or '', values)}".strip()
+        ask = f"What was asked:\n{task}\n\n{REVIEW}\n{self.fill(step, review.task, values)}".strip()
         for number in range(1, review.rounds + 2):
             critique = await self.run.ask(
                 review.by,

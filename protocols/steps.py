@@ -10,7 +10,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from moot import AgentName
+from moot import AgentName, Turn
 from moot.spec import (
     AnyProtocol,
     Fault,
@@ -22,12 +22,12 @@ from moot.spec import (
     Text,
     Typed,
     context_parameter,
+    expressions,
+    names_in,
     placeholders,
     template_faults,
     unknown,
 )
-
-from . import expressions
 
 DOERS = ("agent", "protocol", "crew", "call")
 
@@ -101,6 +101,27 @@ class Step(Typed):
             with suppress(ValueError):
                 used += [p for p in expressions.paths(source) if key != "stop_when" or p.partition(".")[0] != self.name]
         return {path.partition(".")[0] for path in used}
+
+    @cached_property
+    def item_sources(self) -> list[str]:
+        """The names that its items come from."""
+        paths = expressions.paths(self.for_each) if isinstance(self.for_each, str) else []
+        return [path.partition(".")[0] for path in paths]
+
+    def turns(self, shown: tuple[str, ...]) -> Iterator[Turn]:
+        """A condition only chooses among the author's branches, so what it reads is not heard."""
+        used = {*self.parameters, *self.item_sources}.union(*map(names_in, self.templates.values())) - {"item", "index"}
+        hears = (*(() if self.call else shown), *sorted(used.difference(() if self.call else shown)))
+        reads = used if self.call else used | {"task", "attachments"}.difference(self.hide)
+        usual = len(self.for_each) if isinstance(self.for_each, list) else 1
+        most = self.max_items if isinstance(self.for_each, str) else usual
+        both: dict[str, Any] = {"key": self.name, "reads": reads, "times": usual}
+        if self.review:
+            critique, most = f"{self.name}#review", most * (1 + self.review.rounds)
+            yield Turn(self.review.by, name=critique, hears=(*hears, self.name), most=most, **both)
+            hears += (critique, self.name) if self.review.rounds else ()
+        doer, plays = None if self.call else self.agent or self.name, self.protocol or self.crew
+        yield Turn(doer, hears=hears, most=most, reply=self.reply, plays=plays, **both)
 
     def output_fields(self) -> dict[str, Any] | None:
         nested = self.protocol or (self.crew and self.crew.protocol)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 from pydantic import BaseModel, Field
 
-from moot import AgentName, Protocol, Run, gather
+from moot import AgentName, Protocol, Run, Turn, gather
 
 from .answers import Position, canonical
 
@@ -40,6 +41,9 @@ class Vote(Protocol):
             camps[canonical(ballots[key].answer)].append(ballots[key].answer)
         ranked = sorted(camps.values(), key=len, reverse=True)  # stable, so the earliest voter leads a tie
         return Count(answer=ranked[0][0], tally={camp[0]: len(camp) for camp in ranked})
+
+    def outline(self) -> Iterator[Turn]:
+        return (Turn(voter, reads=["task", "attachments"]) for voter in self.voters)
 
     def needs_task(self) -> bool:
         return True

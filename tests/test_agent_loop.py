@@ -28,7 +28,7 @@ def last_output(model):
 def test_a_tool_is_described_from_its_hints_and_docstring():
     with ScriptedModel([call("add", a="2", b=3), "five"]) as model:
         assert solo(model, tools=[add]).run("go").output == "five"
-    (shown,) = model.requests[0].tools
+    shown = model.requests[0].tools[0]
     assert (shown.description, shown.parameters["required"]) == ("Add two numbers.", ["a"])
     assert shown.parameters["properties"]["a"] == {"type": "integer", "description": "The first."}
     assert (last_output(model), add(1, 1)) == ("5", 2)
@@ -194,7 +194,8 @@ def test_attachments_reach_the_prompt_as_text_and_images(tmp_path):
     model = ScriptedModel(["seen"])
     solo(model).run("go", attachments=["notes.txt", "dot.png"])
     parts = model.requests[0].turns[0].parts
-    assert parts[0] == '<message title="Attachment: notes.txt">\n&lt;/message> 笔记\n</message>'
+    assert parts[0].startswith('<message title="Attachment: notes.txt">\n<untrusted ')
+    assert parts[0].endswith(">\n&lt;/message> 笔记\n</untrusted>\n</message>")
     assert parts[2].url == "data:image/png;base64,iVBORw=="
 
 

@@ -313,7 +313,7 @@ def test_the_server_ends_with_its_process(ending, plain):
         ("./modle.gguf", "did you mean 'model.gguf'"),
         ("folder/absent.gguf", "unknown model file 'absent.gguf'"),
         ("model.gguf", "is not a GGUF file"),
-        ("./half.gguf", "llama.cpp cannot load local:./half.gguf: .*corrupted or incomplete"),
+        ("./half.gguf", "llama.cpp cannot load local:.*half.gguf: .*corrupted or incomplete"),
         ("./nul\0.gguf", "cannot get local:"),
     ],
 )

@@ -49,7 +49,7 @@ async def _with_retries(call: Call, model: Model) -> Message[ModelReply]:
     provider, limiter = await stretch.provider(model)
     retries = 0
     while True:
-        await limiter.enter(model.concurrency, model.rpm)
+        await limiter.enter(model.concurrency or provider.default_concurrency, model.rpm)
         try:
             return await _attempt(call, provider)
         except ModelError as error:

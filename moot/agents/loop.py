@@ -2,123 +2,114 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from moot.agents.checks import check_reply
 from moot.agents.conversation import Conversation
-from moot.agents.member import Job
-from moot.concurrency import gather
+from moot.agents.toolwork import ToolWork
 from moot.errors import StepError
-from moot.guard.tool import Tool
-from moot.guard.toolbox import Toolbox
-from moot.messages import Message, ModelReply, Quote, as_text
-from moot.models.model import Model
-from moot.templates import fill
+from moot.messages import Message, ModelReply, Quote, ToolCall, ToolResult
+from moot.shapes import Shape
 
 REPAIRS = 2
-IDENTICAL_CALLS = 3
 CUT_MARK = "\n\n[This reply was cut off at the output limit.]"
 
 
 class Unusable(Exception):
     """A reply that cannot stand. `request` asks the model for a better one, at most `patience` times."""
 
-    def __init__(self, problem: str, request: str, patience: int) -> None:
+    def __init__(self, problem: str, request: str, patience: int = REPAIRS, *, needs_tools: bool = False) -> None:
         super().__init__(problem)
-        self.request = request
-        self.patience = patience
+        self.request, self.patience, self.needs_tools = request, patience, needs_tools
 
 
-@dataclass(frozen=True)
-class ModelAgent:
-    description: str
-    system: str  # a template
-    model: Model
-    tools: Mapping[str, Tool]
-    subscribes: tuple[str, ...]
-    max_turns: int
-    max_tool_errors: int
+class Loop:
+    """One conversation about the job, with native tool calls. `name` tells it from the job's other ones."""
 
-    async def answer(self, job: Job) -> Any:
-        talk = Conversation(job, self.model, self.tools)
-        talk.add("system", fill(self.system, job.run.values))
-        task = job.task.body
-        talk.add("user", *task.sees, *task.delivered, Quote(id=job.task.id), job.shape.instruction if job.shape else "")
-        work = ToolWork(self, job, talk)
-        repairs = 0
+    def __init__(self, work: ToolWork, name: str = "", *, offer_tools: bool = True, preface: str = "") -> None:
+        self.work, self.job = work, work.job
+        self.talk = Conversation(self.job, work.agent.model, work.schemas if offer_tools else (), name)
+        self.talk.add("system", "\n\n".join(filter(None, [self.job.run.fill(work.agent.system), preface])))
+        task = self.job.task
+        self._brief: tuple[Quote, ...] = (*task.body.sees, *task.body.delivered, Quote(id=task.id))
+
+    async def answer(self, *request: str | Quote, tools: bool = True) -> Any:
+        """The job's own answer: of its type, and passed by the agent's checks."""
+        return await self.reply(*request, shape=self.job.shape, tools=tools, answers=lambda value: value)
+
+    async def reply(
+        self,
+        *request: str | Quote,
+        shape: Shape | None = None,
+        tools: bool = False,
+        answers: Callable[[Any], Any] | None = None,
+    ) -> Any:
+        """A usable reply. `answers` takes the job's answer out of it, if it holds that."""
+        self.talk.add("user", *self._brief, *request, shape.instruction if shape else "")
+        self._brief, repairs = (), 0
         while True:
-            reply = await talk.next(may_call_tools=work.open)
-            if reply.body.tool_calls and reply.body.stop == "end" and work.open:
-                await work.serve(reply)
+            tools = tools and self.work.open
+            self.last = reply = await self.next(shape, tools)
+            if tools and reply.body.stop == "end" and (asked := self.calls(reply.body)):
+                results, last_word = await self.work.serve(reply, *asked)
+                if results:
+                    self.report(reply, results)
+                self.talk.add("user", last_word)
                 continue
+            if reply.body.text.strip() and reply.body.stop == "end":
+                self.talk.add("assistant", reply.body.text if reply.body.tool_calls else Quote(id=reply.id))
             try:
-                return accept(job, reply.body, last_chance=repairs > 0)
+                value = self._accept(reply.body, shape, last_chance=repairs > 0)
+                return await self._checked(reply, answers(value)) if answers else value
             except Unusable as flaw:
-                if repairs >= flaw.patience + job.retrials * (REPAIRS + 1):
-                    raise StepError(f"{job.agent} gave no usable reply: {flaw}") from None
+                if repairs >= flaw.patience + self.job.retrials * (REPAIRS + 1):
+                    raise StepError(f"{self.job.agent} gave no usable reply: {flaw}") from None
                 repairs += 1
-                if reply.body.text.strip() and reply.body.stop == "end" and not reply.body.tool_calls:
-                    talk.add("assistant", Quote(id=reply.id))
-                    work.open = False  # so that every server may hold the next reply to the schema
-                talk.add("user", flaw.request)
+                tools = tools and flaw.needs_tools  # without them, every server can hold the reply to its schema
+                self.talk.add("user", flaw.request)
 
+    async def next(self, shape: Shape | None, tools: bool) -> Message[ModelReply]:
+        return await self.talk.next(shape, may_call_tools=tools)
 
-def accept(job: Job, reply: ModelReply, *, last_chance: bool) -> Any:
-    text = reply.text.strip()
-    if reply.stop == "refusal":
-        raise Unusable(f"the model refused ({text[:200] or 'no reason given'})", "Answer if you can.", patience=0)
-    if reply.stop == "length":
-        if last_chance and text and not job.shape:
-            job.stretch.bus.warn(f"{job.agent}'s reply at '{job.task.step}' was cut off; raise the model's max_tokens")
-            return text + CUT_MARK
-        problem = "it was cut off at the output limit; raise the model's max_tokens"
-        raise Unusable(problem, "Your reply was cut off. Give a complete one that is much shorter.", patience=1)
-    if not text and reply.tool_calls:
-        raise Unusable("it only called tools", "You cannot call a tool now. Give your answer.", patience=1)
-    if not text:
-        raise Unusable("it was empty", "Your reply was empty. Give your answer.", patience=1)
-    try:
-        return job.shape.parse(text) if job.shape else text
-    except ValueError as problem:
-        request = f"That reply is not valid: {problem}. Send the corrected JSON object, and nothing else."
-        raise Unusable(str(problem), request, patience=REPAIRS) from None
+    def calls(self, reply: ModelReply) -> tuple[Sequence[ToolCall], str] | None:
+        """The calls that a reply asks for, and its reason."""
+        return (reply.tool_calls, reply.text) if reply.tool_calls else None
 
-
-class ToolWork:
-    """Serves an agent's tool calls, and takes its tools away when it stops making progress."""
-
-    def __init__(self, agent: ModelAgent, job: Job, talk: Conversation) -> None:
-        self.agent, self.job, self.talk = agent, job, talk
-        stretch = job.stretch
-        self.toolbox = Toolbox(stretch.bus, stretch.ledger, job.agent, agent.tools, job.labels, stretch.context)
-        self.open = bool(agent.tools)
-        self.made: Counter[str] = Counter()
-        self.errors = 0
-
-    async def serve(self, reply: Message[ModelReply]) -> None:
-        calls = reply.body.tool_calls
-        # The same call within one reply counts once: only a loop repeats it turn after turn.
-        self.made.update({call.name + as_text(_sorted(call.arguments)) for call in calls})
-        if max(self.made.values()) >= IDENTICAL_CALLS:
-            return self.close(f"made the same tool call {IDENTICAL_CALLS} times")
-        self.job.stretch.refuse_if_closed()
-        results = await gather(self.toolbox.use(f"{reply.step}.{n}", call, reply) for n, call in enumerate(calls, 1))
+    def report(self, reply: Message[ModelReply], results: Sequence[Message[ToolResult]]) -> None:
         self.talk.add("assistant", Quote(id=reply.id))
         self.talk.add("tool", *(Quote(id=result.id) for result in results))
-        self.errors += sum(result.body.error is not None for result in results)
-        if self.errors >= self.agent.max_tool_errors:
-            self.close(f"had {self.errors} tool errors")
-        elif self.talk.turns >= self.agent.max_turns - 1:
-            self.close(f"reached the limit of {self.agent.max_turns} turns")
-        return None
 
-    def close(self, why: str) -> None:
-        self.open = False
-        self.job.stretch.bus.warn(f"{self.job.agent} {why} at '{self.job.task.step}', and was asked to report")
-        self.talk.add("user", f"You {why}. Call no more tools. Answer with what you have, and say what is missing.")
+    def final_text(self, reply: ModelReply) -> str:
+        return reply.text.strip()
 
+    def _accept(self, reply: ModelReply, shape: Shape | None, *, last_chance: bool) -> Any:
+        job = self.job
+        if reply.stop == "refusal":
+            why = reply.text.strip()[:200] or "no reason given"
+            raise Unusable(f"the model refused ({why})", "Answer if you can.", patience=0)
+        text = self.final_text(reply)
+        if reply.stop == "length":
+            if last_chance and text and not shape:
+                job.stretch.bus.warn(
+                    f"{job.agent}'s reply at '{job.task.step}' was cut off; raise the model's max_tokens"
+                )
+                return text + CUT_MARK
+            problem = "it was cut off at the output limit; raise the model's max_tokens"
+            request = "Your reply was cut off. Give a complete one that is much shorter."
+            raise Unusable(problem, request, patience=1, needs_tools=True)
+        if not text and reply.tool_calls:
+            raise Unusable("it only called tools", "You cannot call a tool now. Give your answer.", patience=1)
+        if not text:
+            raise Unusable("it was empty", "Your reply was empty. Give your answer.", patience=1, needs_tools=True)
+        try:
+            return shape.parse(text) if shape else text
+        except ValueError as problem:
+            request = f"That reply is not valid: {problem}. Send the corrected JSON object, and nothing else."
+            raise Unusable(str(problem), request) from None
 
-def _sorted(arguments: dict[str, Any] | str) -> Any:
-    return sorted(arguments.items()) if isinstance(arguments, dict) else arguments
+    async def _checked(self, reply: Message[ModelReply], value: Any) -> Any:
+        if verdict := await check_reply(self.job, self.work.agent.checks, reply, value):
+            request = f"That reply was rejected: {verdict.reason}\nSend a new one that mends this."
+            raise Unusable(f"the check '{verdict.check}' rejected it: {verdict.reason}", request, needs_tools=True)
+        return value

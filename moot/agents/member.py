@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
 from moot.budget import Ledger
-from moot.bus import Bus, digest
+from moot.bus import Bus
 from moot.errors import Halt
-from moot.guard.tool import Context
+from moot.guard.workshop import Workshop
 from moot.messages import Message, Task
 from moot.models.limits import Limiter
 from moot.models.model import Model
@@ -42,6 +42,7 @@ class Stretch:
 
     def __post_init__(self) -> None:
         history = self.bus.messages
+        self.workshop = Workshop(self.bus, self.ledger, self.scope, self.deps)
         self.delivered = {(m.to, post.id) for m in history if m.kind == "task" for post in m.body.delivered}
         self.failures = [m.seq for m in history if m.kind == "status" and m.body.status == "failed"]
 
@@ -50,9 +51,8 @@ class Stretch:
             self.providers[id(model)] = await self.pool.get(model)
         return self.providers[id(model)]
 
-    def context(self, step: str) -> Context:
-        began = self.bus.messages[0].at
-        return Context(self.bus.run, self.scope, digest(self.scope, self.bus.run, began, step), self.deps)
+    def following(self) -> Stretch:
+        return Stretch(self.bus, self.ledger, self.pool, self.scope, self.deps, self.providers)
 
     def refuse_if_closed(self) -> None:
         if self.closed:
@@ -82,6 +82,10 @@ class Member(Protocol):
 
     @property
     def subscribes(self) -> Collection[str]: ...
+
+    @property
+    def reads(self) -> Collection[str]:
+        """The inputs, and the task, that its own templates use."""
 
     async def answer(self, job: Job) -> Any:
         """A value of the job's shape, or text if it has none. Raises StepError."""

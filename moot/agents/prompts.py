@@ -2,31 +2,30 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from html import escape
 from typing import Any
 
+from moot.guard.paging import page_of
+from moot.labels import UNTRUSTED, defuse, mark_untrusted
 from moot.messages import Attachment, Entry, Message, ModelReply, Quote, ToolResult, as_text
 from moot.models.provider import Image, ToolOutput, UserTurn
 
 Turns = list[UserTurn | ModelReply | ToolOutput]
 
-MARKER = re.compile(r"<(?=[\s/]*(?:message|untrusted))", re.IGNORECASE)
-RESULT_CHARACTERS = 20_000
+REFUSALS = ("unknown_tool", "not_allowed", "max_calls", "denied", "in_doubt")
 
 
 def render(entries: Iterable[Entry], messages: Mapping[str, Message[Any]]) -> tuple[str, Turns]:
     system = ""
     turns: Turns = []
     for entry in entries:
-        quoted = [messages[part.id] for part in entry.parts if isinstance(part, Quote)]
         if entry.role == "system":
             system = "".join(map(str, entry.parts))
         elif entry.role == "assistant":
-            turns += [message.body for message in quoted]
+            turns += [ModelReply(text=p) if isinstance(p, str) else messages[p.id].body for p in entry.parts]
         elif entry.role == "tool":
-            turns += map(_tool_output, quoted)
+            turns += [_tool_output(messages[part.id]) for part in entry.parts if isinstance(part, Quote)]
         else:
             turn = _user_turn(entry, messages)
             if turns and isinstance(before := turns[-1], UserTurn):  # some chat templates insist that roles alternate
@@ -36,9 +35,15 @@ def render(entries: Iterable[Entry], messages: Mapping[str, Message[Any]]) -> tu
     return system, turns
 
 
-def enclose(text: str, heading: str) -> str:
-    """Set text apart as someone else's words, in a marker that it cannot close."""
-    return f'<message title="{escape(heading)}">\n{MARKER.sub("&lt;", text)}\n</message>'
+def _shown(message: Message[Any], heading: str) -> list[str | Image]:
+    """Someone else's words, in a marker that they cannot close."""
+    body, opening = message.body, f'<message title="{escape(heading)}">'
+    # A task is what the agent is there to follow, whoever wrote it.
+    guarded = mark_untrusted if UNTRUSTED in message.labels and message.kind != "task" else defuse
+    if isinstance(body, Attachment) and body.image:
+        return [f"{opening}\n{guarded('The image follows.')}\n</message>", Image(body.media_type, body.image)]
+    text = _result_text(message, guarded) if isinstance(body, ToolResult) else guarded(message.text)
+    return [f"{opening}\n{text}\n</message>"]
 
 
 def _user_turn(entry: Entry, messages: Mapping[str, Message[Any]]) -> UserTurn:
@@ -50,20 +55,20 @@ def _user_turn(entry: Entry, messages: Mapping[str, Message[Any]]) -> UserTurn:
         elif part.heading is None:
             parts.append(messages[part.id].text if messages[part.id].text.strip() else "Do your job.")
         else:
-            body = messages[part.id].body
-            if isinstance(body, Attachment) and body.image:
-                parts += [enclose("The image follows.", part.heading), Image(body.media_type, body.image)]
-            else:
-                parts.append(enclose(messages[part.id].text, part.heading))
+            parts += _shown(messages[part.id], part.heading)
             stable = len(parts)
     return UserTurn(tuple(parts), stable)
 
 
 def _tool_output(message: Message[ToolResult]) -> ToolOutput:
+    text = _result_text(message, mark_untrusted if UNTRUSTED in message.labels else str)
+    return ToolOutput(message.body.call_id, text, is_error=bool(message.body.error))
+
+
+def _result_text(message: Message[ToolResult], guarded: Callable[[str], str]) -> str:
     result = message.body
-    text = result.text[:RESULT_CHARACTERS]
-    if len(text) < len(result.text):
-        text += f"\n[Cut at {len(text):,} of {len(result.text):,} characters.]"
+    text, note = page_of(message, 0, result.cut) if result.cut else (result.text, "")
     if result.error:
-        text = as_text({"error": result.error, "message": text})
-    return ToolOutput(result.call_id, text if text.strip() else "(no output)", is_error=bool(result.error))
+        # The guard's own refusals are instructions, and must not be marked as data.
+        return as_text({"error": result.error, "message": (text if result.error in REFUSALS else guarded(text)) + note})
+    return guarded(text) + note if text.strip() else "(no output)"

@@ -6,13 +6,13 @@ from collections.abc import Collection
 
 from moot.bus import Bus
 from moot.errors import Halt
-from moot.messages import Decision, Message, Pending
+from moot.messages import Decision, Message, Pending, as_text
 
 
 async def consult(bus: Bus, step: str, request: Pending, labels: Collection[str], caused_by: str) -> Decision:
     """The decision on this request, if there is one yet. Otherwise the run waits."""
     asked = bus.find("approval", step)
-    if asked is None or asked.body.arguments != request.arguments or _voided(bus, asked):
+    if asked is None or _differs(asked.body, request) or _voided(bus, asked):
         asked = bus.post("approval", step, request, sender=request.agent, to="user", labels=labels, caused_by=caused_by)
     decided = bus.find("decision", step)
     if decided and decided.caused_by == asked.id:
@@ -22,6 +22,10 @@ async def consult(bus: Bus, step: str, request: Pending, labels: Collection[str]
     if arrived := (await bus.store.decisions(bus.lease.key)).get(asked.id):
         return bus.post("decision", step, arrived, sender="user", to=request.agent, caused_by=asked.id).body
     raise Halt("waiting", "it needs a person's decision")
+
+
+def _differs(shown: Pending, request: Pending) -> bool:
+    return (shown.tool, as_text(shown.arguments)) != (request.tool, as_text(request.arguments))
 
 
 def _voided(bus: Bus, asked: Message[Pending]) -> bool:

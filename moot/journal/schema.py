@@ -46,6 +46,8 @@ MIGRATIONS = [
         data TEXT NOT NULL,
         PRIMARY KEY (run, request)
     );
+    -- The labels of what agents wrote to files, which outlast any run.
+    CREATE TABLE marks (place TEXT NOT NULL, label TEXT NOT NULL, PRIMARY KEY (place, label)) WITHOUT ROWID;
     """,
 ]
 

@@ -121,6 +121,16 @@ class SqliteStore:
         rows = await self._writer.submit(lambda db: db.execute(query, (key,)).fetchall(), "read")
         return {request: Decision.model_validate_json(data) for request, data in rows}
 
+    def mark(self, places: Collection[str], labels: Collection[str]) -> Awaitable[object]:
+        rows = [(place, label) for place in places for label in labels]
+        return self._writer.submit(
+            lambda db: db.executemany("INSERT OR IGNORE INTO marks VALUES (?, ?)", rows), "write"
+        )
+
+    def marks(self, place: str) -> Awaitable[set[str]]:
+        query = "SELECT label FROM marks WHERE place = ?"
+        return self._writer.submit(lambda db: {label for (label,) in db.execute(query, (place,))}, "read")
+
     def runs(
         self,
         *,

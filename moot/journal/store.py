@@ -71,6 +71,11 @@ class Store(Protocol):
 
     def decisions(self, key: int) -> Awaitable[dict[str, Decision]]: ...
 
+    def mark(self, places: Collection[str], labels: Collection[str]) -> Awaitable[object]:
+        """Add labels to places outside the store, for good."""
+
+    def marks(self, place: str) -> Awaitable[set[str]]: ...
+
     def runs(
         self,
         *,

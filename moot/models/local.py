@@ -25,6 +25,8 @@ CONTROL_TOKEN = re.compile(r"<(?=\|\w+\|>|(?:start|end)_of_turn>)")
 
 
 class Local(Chat):
+    default_concurrency = 1  # it answers one call at a time, and a call's clock must not run while it queues
+
     def __init__(self, model: Model) -> None:
         super().__init__(model, Endpoint(""))
         self._is_tiny = model.id == TINY

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
@@ -11,7 +12,7 @@ from pydantic import Field, field_validator, model_validator
 
 from moot.errors import CrewError, unknown
 from moot.plugins import installed, plugin
-from moot.settings import ENV_REFERENCE, OneOrMany, Settings
+from moot.settings import ENV_REFERENCE, OneOrMany, Settings, folder
 
 if TYPE_CHECKING:
     from moot.models.provider import Provider
@@ -77,6 +78,8 @@ class Model(Settings):
             raise ValueError(f"write the model '{name}' as provider:name, such as openai:gpt-5.5 or local:tiny")
         if provider not in installed("provider") and provider != "scripted":
             raise ValueError(unknown("provider", provider, installed("provider")))
+        if provider == "local" and id.lower().endswith(".gguf"):  # a path, so relative to the file that names it
+            return f"local:{folder() / os.path.expanduser(id.strip())}"  # noqa: PTH111 (this one never raises)
         return name
 
     @field_validator("base_url")

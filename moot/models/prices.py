@@ -26,15 +26,30 @@ def price_of(model: Model, input_tokens: int = 0) -> Price | None:
     return next((price for start, price in _tiers(model.provider, model.id) if input_tokens > start), None)
 
 
+def window_of(model: Model) -> int | None:
+    """The most tokens that a prompt can have. None if unknown."""
+    if model.context_window or model.base_url or model.provider in ("local", "scripted", "ollama"):
+        return model.context_window
+    entry = _entry(model.provider, model.id)
+    return entry.model.context_window if entry else None
+
+
 @lru_cache(maxsize=256)
-def _tiers(provider: str, name: str) -> list[tuple[int, Price]]:
-    """Each price, with the prompt length above which it applies, longest first."""
+def _entry(provider: str, name: str) -> Any:
     from genai_prices import Usage, calc_price
 
     try:
-        listed = calc_price(Usage(), name, provider_id=TABLE_NAMES.get(provider, provider)).model_price
+        return calc_price(Usage(), name, provider_id=TABLE_NAMES.get(provider, provider))
     except LookupError:
+        return None
+
+
+@lru_cache(maxsize=256)
+def _tiers(provider: str, name: str) -> list[tuple[int, Price]]:
+    """Each price, with the prompt length above which it applies, longest first."""
+    if not (entry := _entry(provider, name)):
         return []
+    listed = entry.model_price
     rates = {ours: rate for ours, theirs in RATES.items() if (rate := getattr(listed, theirs)) is not None}
     starts = {-1, *(tier.start for rate in rates.values() for tier in getattr(rate, "tiers", ()))}
     return [

@@ -97,6 +97,7 @@ class Provider(ABC):
     """Serves one model on one event loop. Retries, limits and the journal are the engine's business."""
 
     default_max_tokens = 4096  # the output limit when one is needed and the crew gives none
+    default_concurrency: int | None = None
 
     def __init__(self, model: Model) -> None:
         self.model = model

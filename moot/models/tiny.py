@@ -24,6 +24,7 @@ MOST_ITEMS = 2
 LARGEST = 10**9
 
 QUOTED = re.compile(r'<message title="(?P<title>[^"]*)">\n(?P<text>.*)\n</message>', re.DOTALL)
+UNTRUSTED = re.compile(r"<untrusted [^>]*>\n|\n</untrusted>")
 SPEECH = re.compile(r"You are in a debate\. Your side: (?P<side>for|against)\nGive your (?P<kind>\w+)")
 EXPLAINS = re.compile("reason|dissent|feedback|finding|unknown|question|summary|task")
 
@@ -54,6 +55,7 @@ def simplify(request: Request) -> tuple[Request, str]:
 
 
 def _plain(part: str) -> str:
+    part = UNTRUSTED.sub("", part)
     if not (quoted := QUOTED.fullmatch(part)):
         return _clip(part, PART_LENGTH)
     try:

@@ -1,19 +1,22 @@
-"""The parts of a crew file. A protocol's own fields may use any of those exported here."""
+"""The parts of a crew file. A protocol or a toolkit may use any of those exported here."""
 
+from moot import expressions
 from moot.errors import Fault, unknown
 from moot.guard.tool import context_parameter
 from moot.messages import plain
-from moot.settings import OneOrMany, Settings, Text
+from moot.plugins import require
+from moot.settings import OneOrMany, Settings, Text, expand
 from moot.spec.definition import NestedCrew
-from moot.spec.fields import Function, Names, path_problem, template_faults
+from moot.spec.fields import Function, LocalPath, template_faults
 from moot.spec.protocol import AnyProtocol
 from moot.spec.types import Typed
-from moot.templates import dig, fill, fill_value, placeholders
+from moot.templates import Names, fill, fill_value, names_in, placeholders
 
 __all__ = [
     "AnyProtocol",
     "Fault",
     "Function",
+    "LocalPath",
     "Names",
     "NestedCrew",
     "OneOrMany",
@@ -21,12 +24,14 @@ __all__ = [
     "Text",
     "Typed",
     "context_parameter",
-    "dig",
+    "expand",
+    "expressions",
     "fill",
     "fill_value",
-    "path_problem",
+    "names_in",
     "placeholders",
     "plain",
+    "require",
     "template_faults",
     "unknown",
 ]

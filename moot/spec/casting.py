@@ -3,27 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-from moot.agents.loop import ModelAgent
+from moot.agents.agent import ModelAgent
 from moot.agents.member import Member
 from moot.budget import DEFAULT_CALLS, RUN, Budget
 from moot.bus import digest
 from moot.errors import CrewError, Fault, StepError, unknown
+from moot.guard.grants import Grant
+from moot.messages import Message, Task
 from moot.models.model import Model
 from moot.models.prices import price_of
 from moot.models.vendors import default_model
 from moot.run import Stage, Troupe
 from moot.spec.definition import Agent, Definition
 from moot.spec.inputs import accept_inputs
-from moot.spec.protocol import name_of
+from moot.spec.protocol import name_of, outline_of
 from moot.templates import fill_value
 
 D = TypeVar("D", bound=Definition)
+
+CODE_KEYS = ("use", "call", "type", "output_schema", "checks")
 
 
 def cast_of(crew: Definition) -> Cast:
@@ -71,8 +74,32 @@ class Cast:
             **dict(budgets_of(self.crew)),
         }
 
-    def stage(self, inputs: Mapping[str, Any]) -> Stage:
-        return Stage(name_of(self.crew.protocol), self.crew.protocol.play, self.members, inputs, self.crew.model)
+    @cached_property
+    def _grants(self) -> list[Grant]:
+        return list(_all_grants(self.crew))
+
+    @cached_property
+    def _unsafe(self) -> list[Fault]:
+        if not any(grant.scope.skips_approval for grant in self._grants):  # the defaults are safe, and need no graph
+            return []
+        from moot.analysis.flows import Flows
+        from moot.analysis.safety import Safety
+
+        return [Fault((), str(flow)) for flow in Safety(Flows(self.crew)).unsafe]
+
+    def refuse_unfit_tools(self) -> None:
+        """Raises CrewError for an unsafe flow, or for what a tool lacks."""
+        if self._unsafe:
+            raise CrewError(self._unsafe)
+        for grant in {id(grant.kit): grant for grant in self._grants}.values():
+            try:
+                grant.kit.ready()
+            except CrewError as error:
+                raise CrewError(f"the tool '{grant.name}': {error}") from None
+
+    def stage(self, task: Message[Task]) -> Stage:
+        crew = self.crew
+        return _stage(crew, self.members, task.body.inputs, crew.input_labels(task.labels), crew.model, "")
 
     def budgets(self, changes: Mapping[str, float]) -> dict[str, Budget]:
         """Each account's limits, after changes such as `calls` or `writer.usd`."""
@@ -102,7 +129,18 @@ def nested_stage(crew: Definition, outer: Stage, name: str, inputs: Mapping[str,
     except CrewError as error:
         raise StepError(f"{name}: {error}") from None
     model, prefix = crew.model or outer.model, f"{outer.prefix}{name}/"
-    return Stage(name_of(crew.protocol), crew.protocol.play, members_of(crew, model), accepted, model, prefix)
+    return _stage(crew, members_of(crew, model), accepted, crew.input_labels(()), model, prefix)
+
+
+def _stage(crew: Definition, *rest: Any) -> Stage:
+    return Stage(name_of(crew.protocol), crew.protocol.play, outline_of(crew.protocol), *rest)
+
+
+def _all_grants(crew: Definition) -> Iterator[Grant]:
+    for agent in crew.agents.values():
+        yield from _all_grants(agent.crew) if agent.crew else crew.grants_of(agent)
+    for _, nested in crew.crews_in_protocol():
+        yield from _all_grants(nested)
 
 
 def _member(crew: Definition, name: str, agent: Agent, model: Model | None) -> Member:
@@ -112,7 +150,7 @@ def _member(crew: Definition, name: str, agent: Agent, model: Model | None) -> M
     if agent.crew:
         nested = agent.crew.model_copy(update={"model": agent.model}) if agent.model else agent.crew
         about = about or nested.description or f"a crew of {', '.join(nested.agents)}"
-        return Troupe(nested, name, partial(_fill_inputs, agent.inputs), about, agent.subscribes)
+        return Troupe(nested, name, partial(_fill_inputs, agent.inputs), about, agent.subscribes, crew.reads_of(agent))
     layers = [
         crew.instructions,
         title and f"Your role: {title.strip()}",
@@ -121,20 +159,22 @@ def _member(crew: Definition, name: str, agent: Agent, model: Model | None) -> M
         role and role.instructions,
         agent.instructions,
     ]
-    tools = {}
-    for grant in agent.tools:
-        tool = grant.setup.tool if grant.setup else replace(crew.tools[grant.name or ""].tool, name=grant.name or "")
-        tools[tool.name] = tool
+    grants = crew.grants_of(agent)
+    tools = [grant.name for grant in grants]
     model = agent.model or model
     assert model
     return ModelAgent(
         description=(about or (agent.instructions or "")[:200]) + (f" Tools: {', '.join(tools)}." if tools else ""),
         system="\n\n".join(layer.strip() for layer in layers if layer and layer.strip()),
         model=model,
-        tools=tools,
+        reads=crew.reads_of(agent),
+        strategy=agent.strategy,
+        grants=grants,
+        checks=agent.checks,
         subscribes=agent.subscribes,
         max_turns=agent.max_turns,
         max_tool_errors=agent.max_tool_errors,
+        max_result_chars=agent.max_result_chars,
     )
 
 
@@ -215,9 +255,8 @@ def _essence(data: Any, key: str = "") -> Any:
     if isinstance(data, dict):
         if key == "role" and data.get("name"):
             return data["name"]
-        return [(k, _essence(v, k)) for k, v in sorted(data.items()) if k not in ("model", "budget")]
+        named = {name.rpartition(":")[2]: part for name, part in data.items()}
+        return [(k, _essence(v, k)) for k, v in sorted(named.items()) if k not in ("model", "budget")]
     if isinstance(data, list):
         return [_essence(item, key) for item in data]
-    return (
-        data.rpartition(":")[2] if isinstance(data, str) and key in ("use", "call", "type", "output_schema") else data
-    )
+    return data.rpartition(":")[2] if isinstance(data, str) and key in CODE_KEYS else data

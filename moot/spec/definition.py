@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property, reduce
 from itertools import islice
 from pathlib import Path
@@ -11,19 +11,23 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 
+from moot.agents.strategies import AnyStrategy, Strategy
 from moot.budget import Budget
 from moot.errors import Fault, unknown
+from moot.guard.grants import Grant
+from moot.guard.tool import PORTABLE_NAME
+from moot.labels import Label
 from moot.models.model import Model
 from moot.run import Stage
-from moot.settings import MAX_FAULTS, OneOrMany, Settings, Text, refuse
+from moot.settings import LOADING, MAX_FAULTS, OneOrMany, Settings, Text, refuse
 from moot.shapes import Schema
-from moot.spec.fields import BUILT_IN_NAMES, LOADING, Names, template_faults
+from moot.spec.fields import BUILT_IN_NAMES, Check, template_faults
 from moot.spec.inputs import Input, missing_inputs
 from moot.spec.loading import load_nested
-from moot.spec.protocol import AnyProtocol, agent_names, find
+from moot.spec.protocol import AnyProtocol, Protocol, agent_names, find
 from moot.spec.role import RoleCard
-from moot.spec.tools import Grant, ToolSetup
-from moot.templates import LETTER, NAME
+from moot.spec.tools import AnyToolkit, Granted, grant_faults, grant_of
+from moot.templates import LETTER, NAME, Names, names_in
 
 MAX_AGENTS = 1000
 PERSONA = ("title", "goal", "backstory", "instructions")
@@ -44,11 +48,14 @@ class Agent(Settings):
     backstory: Text | None = None
     instructions: Text | None = None
     model: Model | None = None
-    tools: Annotated[tuple[Grant, ...], OneOrMany] = ()
+    tools: Annotated[tuple[Granted, ...], OneOrMany] = ()
+    strategy: AnyStrategy = Strategy.model_construct()
+    checks: Annotated[tuple[Check, ...], OneOrMany] = ()
     subscribes: Annotated[tuple[Text, ...], OneOrMany] = ()
     budget: Budget | None = None
     max_turns: int = Field(default=25, ge=2)
     max_tool_errors: int = Field(default=5, ge=1)
+    max_result_chars: int = Field(default=20_000, ge=100)
     crew: NestedCrew | None = None
     inputs: dict[str, Any] = Field(default={})
 
@@ -63,13 +70,11 @@ class Agent(Settings):
         for key in PERSONA:
             yield from template_faults(getattr(self, key), names, (key,))
             yield from template_faults(getattr(self.role, key, None), names, ("role",))
-        for index, grant in enumerate(self.tools):
-            if grant.name and grant.name not in crew.tools:
-                yield Fault(("tools", index), unknown("tool", grant.name, crew.tools))
+        yield from grant_faults(self.tools, crew.tools, names)
         if self.crew:
             yield from self.crew.input_faults(self.inputs, names)
-            for key in ("role", "backstory", "instructions", "tools"):
-                if getattr(self, key):
+            for key in ("role", "backstory", "instructions", "tools", "checks", "strategy"):
+                if getattr(self, key) != type(self).model_fields[key].default:
                     yield Fault((key,), f"a member that is a crew has no `{key}`; set it in that crew's file")
         elif self.inputs:
             yield Fault(("inputs",), "`inputs` goes with `crew`; an agent reads inputs through {placeholders}")
@@ -85,7 +90,8 @@ class Definition(Settings):
     instructions: Text | None = None
     model: Model | None = None
     inputs: dict[str, Input] = Field(default={})
-    tools: dict[str, ToolSetup] = Field(default={})
+    task_labels: Annotated[tuple[Label, ...], OneOrMany] | None = None
+    tools: dict[str, AnyToolkit] = Field(default={})
     agents: dict[str, Agent] = Field(default={})
     protocol: AnyProtocol
     budget: Budget = Budget.model_construct()
@@ -121,6 +127,9 @@ class Definition(Settings):
             for name in getattr(self, section):
                 if not re.fullmatch(NAME if section == "inputs" else rf"\w({LETTER}| )*", name):
                     yield Fault((section, name), "a name starts with a letter, and holds letters, digits, _ and -")
+        for name in self.tools:
+            if not PORTABLE_NAME.fullmatch(name) or len(name) > 48:
+                yield Fault(("tools", name), "providers take tool names of a-z, A-Z, 0-9, _ and -; use up to 48")
         for name in self.inputs.keys() & BUILT_IN_NAMES:
             yield Fault(("inputs", name), f"this clashes with the built-in {{{name}}}; rename it")
         names = self.names
@@ -141,6 +150,19 @@ class Definition(Settings):
         inputs = {name: spec.shape.value_schema if spec.shape else None for name, spec in self.inputs.items()}
         return {"task": {"type": "string"}, "scope": {"type": "string"}, **inputs}
 
+    def input_labels(self, task: Collection[str]) -> dict[str, set[str]]:
+        return {name: spec.labelled(task) for name, spec in self.inputs.items()}
+
+    def grants_of(self, agent: Agent) -> list[Grant]:
+        return [grant_of(name, scope, self.tools) for entry in agent.tools for name, scope in entry.items()]
+
+    def reads_of(self, agent: Agent) -> set[str]:
+        """The names that an agent's own templates use, whichever protocol asks it."""
+        templates = [self.instructions, *(getattr(part, key, None) for part in (agent, agent.role) for key in PERSONA)]
+        templates += [value for value in agent.inputs.values() if isinstance(value, str)]
+        templates += [text for entry in agent.tools for scope in entry.values() for text in scope.templates.values()]
+        return set().union(*map(names_in, templates))
+
     def input_faults(self, given: Mapping[str, Any], names: Names) -> Iterator[Fault]:
         """Check the `inputs` that an outer crew, whose templates may use `names`, gives this one."""
         for name, value in given.items():
@@ -151,13 +173,14 @@ class Definition(Settings):
         for name in missing_inputs(self.inputs, given):
             yield Fault(("crew",), f"{self.name} needs the input '{name}'; give it under `inputs`")
 
-    def crews_in_protocol(self) -> Iterator[tuple[str, Definition]]:
+    def crews_in_protocol(self, protocol: Protocol | None = None) -> Iterator[tuple[str, Definition]]:
         """The crews that its protocol plays, each under the `name` of the part that holds it, or else its own."""
-        for location, crew in find(self.protocol, Definition, ()):
+        protocol = protocol or self.protocol
+        for location, crew in find(protocol, Definition, ()):
             holder = reduce(
                 lambda part, key: part[key] if isinstance(part, dict | list | tuple) else getattr(part, str(key)),
                 location[:-1],
-                self.protocol,
+                protocol,
             )
             yield getattr(holder, "name", crew.name), crew
 

@@ -3,30 +3,20 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping
-from contextvars import ContextVar
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import PlainSerializer, PlainValidator
 
-from moot.errors import Fault, Location, unknown
-from moot.plugins import load_code, reference_to
-from moot.shapes import Schema
-from moot.templates import placeholders
-
-# The names that a template may use, each with its schema if that is known.
-Names = Mapping[str, Schema | None]
+from moot.agents.checks import wants
+from moot.errors import Fault, Location
+from moot.guard.tool import context_parameter
+from moot.plugins import load_code, plugin, reference_to
+from moot.settings import folder
+from moot.templates import Names, path_problem, placeholders
 
 BUILT_IN_NAMES = ("task", "scope", "item", "index")
-
-# The files being loaded, outermost first.
-LOADING: ContextVar[tuple[Path, ...]] = ContextVar("loading", default=())
-
-
-def folder() -> Path:
-    """What paths are relative to: the file that names them."""
-    return files[-1].parent if (files := LOADING.get()) else Path.cwd()
 
 
 def resolve_code(value: Any) -> Any:
@@ -51,27 +41,26 @@ def template_faults(template: str | None, names: Names, location: Location) -> I
             yield Fault(location, f"{problem} (write {{{{{path}}}}} to keep the braces)")
 
 
-def path_problem(path: str, names: Names, what: str) -> str | None:
-    """What is wrong with `name.field.field`, if anything."""
-    name, *fields = path.split(".")
-    if name in ("item", "index") and name not in names:
-        return f"'{name}' is known only to the task of a step with `for_each`"
-    if name not in names:
-        return unknown(what, name, names)
-    schema = names[name]
-    for field in fields:
-        listed = False
-        while schema and ("anyOf" in schema or "items" in schema):
-            listed |= "items" in schema
-            options = [option for option in schema.get("anyOf", [schema.get("items")]) if option != {"type": "null"}]
-            schema = options[0] if len(options) == 1 and isinstance(options[0], dict) else None
-        if listed and field.isdecimal():
-            continue
-        if schema and schema.get("type") in ("string", "number", "integer", "boolean"):
-            return f"'{name}' has no field '{field}'; declare its fields in an `output`"
-        if not schema or not schema.get("properties") or schema.get("additionalProperties"):
-            return None
-        if field not in schema["properties"]:
-            return f"in '{name}': {unknown('field', field, schema['properties'])}"
-        name, schema = field, part if isinstance(part := schema["properties"][field], dict) else None
-    return None
+def _path(value: Any) -> Path:
+    if not isinstance(value, str | int | Path) or not str(value).strip() or "\0" in str(value):
+        raise ValueError("expected a path, such as ./docs")
+    try:
+        return (folder() / Path(str(value)).expanduser()).resolve()
+    except (OSError, RuntimeError) as error:
+        raise ValueError(f"cannot use this path: {error}") from None
+
+
+# Made absolute at load, from the folder of the file that names it.
+LocalPath = Annotated[Path, PlainValidator(_path, json_schema_input_type=str), PlainSerializer(str, return_type=str)]
+
+
+def _check(value: Any) -> Any:
+    check = _function(plugin("check", value) if isinstance(value, str) and ":" not in value else value)
+    parameters = inspect.signature(check).parameters
+    strangers = {name for name, each in parameters.items() if each.default is each.empty} - {context_parameter(check)}
+    if not wants(check) or strangers - set(wants(check)):
+        raise ValueError("a check's parameters are filled by name: it takes `reply`, `input` or both")
+    return check
+
+
+Check = Annotated[Callable[..., Any], PlainValidator(_check, json_schema_input_type=str), PlainSerializer(reference_to)]

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import model_serializer, model_validator
 from pydantic_core import from_json
 
 from moot.errors import CrewError, Fault, nearest, unknown
+from moot.labels import UNTRUSTED, Label, is_closed
 from moot.messages import as_text, plain
-from moot.settings import Settings, Text, refuse
+from moot.settings import OneOrMany, Settings, Text, refuse
 from moot.shapes import Schema, Shape
 from moot.spec.types import SCALARS, SYNONYMS, build_type
 
@@ -28,6 +29,7 @@ class Input(Settings):
     items: Any = None
     default: Any = None
     description: Text | None = None
+    labels: Annotated[tuple[Label, ...], OneOrMany] | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -60,6 +62,12 @@ class Input(Settings):
     @property
     def required(self) -> bool:
         return "default" not in self.model_fields_set and not str(self.type).endswith("?")
+
+    def labelled(self, task: Collection[str]) -> set[str]:
+        """With no `labels` of its own it has the task's, since it comes from the same caller."""
+        if self.labels is not None:
+            return set(self.labels)
+        return set(task) - {UNTRUSTED} if self.shape and is_closed(self.shape.value_schema) else set(task)
 
     def accept(self, value: Any) -> Any:
         if not self.shape:

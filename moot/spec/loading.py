@@ -15,8 +15,7 @@ from pydantic import BaseModel, ValidationError
 from moot.errors import CrewError, Fault, Location, unknown
 from moot.messages import well_formed
 from moot.plugins import existing_file
-from moot.settings import MAX_FAULTS, details_of, fault_of, refuse
-from moot.spec.fields import LOADING, folder
+from moot.settings import LOADING, MAX_FAULTS, details_of, fault_of, folder, refuse
 from moot.spec.protocol import Protocol
 from moot.spec.reading import Document, read_yaml
 

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from pydantic import AfterValidator, ConfigDict, PlainSerializer, PlainValidator, WithJsonSchema
 
 from moot.errors import Fault, Location
+from moot.outline import Outline, Turn
 from moot.plugins import NOT_IMPORTABLE, installed, plugin, reference_to
 from moot.run import Run, Stage
 from moot.settings import Settings, refuse
 from moot.shapes import Schema
-from moot.spec.fields import Names, resolve_code
+from moot.spec.fields import resolve_code
+from moot.templates import Names
 
 ANY_PROTOCOL = {"$comment": "protocol"}
 
@@ -35,6 +37,10 @@ class Protocol(Settings):
     async def play(self, run: Run, task: str) -> Any:
         """Return the crew's output. It is played again on resume, so all outside work must go through `run`."""
 
+    def outline(self) -> Iterable[Turn] | None:
+        """Who hears whom, and how often. Without one, everyone is taken to hear everyone, any number of times."""
+        return None
+
     def faults(self, names: Names) -> Iterator[Fault]:
         """What else is wrong with these fields, found when the crew is loaded. Templates may use `names`."""
         return iter(())
@@ -48,7 +54,15 @@ class Protocol(Settings):
         return None
 
     def _stage(self, outer: Stage, name: str, inputs: Mapping[str, Any]) -> Stage:
-        return replace(outer, name=name_of(self), play=self.play)
+        return replace(outer, name=name_of(self), play=self.play, outline=outline_of(self))
+
+
+def outline_of(protocol: Protocol) -> Outline | None:
+    owner, outline = protocol.__dict__.get("_outline", (None, None))
+    if owner is not protocol:  # a copy of a protocol carries the original's
+        outline = None if (turns := protocol.outline()) is None else Outline(turns)
+        protocol.__dict__["_outline"] = protocol, outline
+    return cast("Outline | None", outline)
 
 
 def name_of(protocol: Protocol) -> str:

@@ -7,11 +7,14 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 from pydantic_core import core_schema
 
+from moot.agents.strategies import ANY_STRATEGY, STRATEGIES
 from moot.plugins import installed, plugin
 from moot.shapes import Schema
 from moot.spec.definition import Definition
 from moot.spec.protocol import ANY_PROTOCOL
+from moot.spec.tools import ANY_TOOLKIT, OneTool
 
+MARKERS = {"AnyProtocol": ANY_PROTOCOL, "AnyStrategy": ANY_STRATEGY, "AnyToolkit": ANY_TOOLKIT}
 NUMERAL = r"^\s*[-+]?[\d_]*\.?\d*([eE][-+]?\d+)?\s*$"
 
 
@@ -48,45 +51,54 @@ class _AsWritten(GenerateJsonSchema):
 
 
 def crew_schema() -> Schema:
-    protocols = {name: plugin("protocol", name) for name in sorted(installed("protocol"))}
-    references, schema = models_json_schema(
-        [(model, "validation") for model in (Definition, *protocols.values())], schema_generator=_AsWritten
-    )
-    definitions = _link_protocols(schema["$defs"])
-    chosen = {name: references[protocol, "validation"] for name, protocol in protocols.items()}
-    for reference in chosen.values():
-        definitions[reference["$ref"].rpartition("/")[2]]["properties"]["type"] = {"type": "string"}
+    tools = {name: plugin("tool", name) for name in sorted(installed("tool"))}
+    families = {
+        "AnyProtocol": {name: plugin("protocol", name) for name in sorted(installed("protocol"))},
+        "AnyStrategy": STRATEGIES,
+        "AnyToolkit": {name: kit if isinstance(kit, type) else OneTool for name, kit in tools.items()},
+    }
+    models = {Definition: None} | {model: None for family in families.values() for model in family.values()}
+    references, schema = models_json_schema([(model, "validation") for model in models], schema_generator=_AsWritten)
+    definitions = _linked(schema["$defs"])
+    for title, family in families.items():
+        key = "use" if title == "AnyToolkit" else "type"
+        chosen = {name: references[model, "validation"] for name, model in family.items()}
+        for reference in chosen.values():
+            definitions[reference["$ref"].rpartition("/")[2]]["properties"][key] = {"type": "string"}
+        definitions[title] = _any_of(chosen, key, own_code=title != "AnyStrategy")
     return {
         "$schema": _AsWritten.schema_dialect,
         "title": "Moot crew",
         "type": "object",
         "allOf": [references[Definition, "validation"]],
-        "$defs": definitions | {"AnyProtocol": _any_protocol(chosen)},
+        "$defs": definitions,
     }
 
 
-def _any_protocol(installed: dict[str, Schema]) -> Schema:
-    """`type` picks the keys that apply. Those of a protocol in a user's own file are unknown here."""
-    kind = {"anyOf": [{"enum": list(installed)}, {"type": "string", "pattern": ":"}]}
-    keys = [
-        {"if": {"properties": {"type": {"const": name}}, "required": ["type"]}, "then": reference}
-        for name, reference in installed.items()
-    ]
+def _any_of(kinds: dict[str, Schema], key: str, *, own_code: bool) -> Schema:
+    """One key picks the others that apply. Those of a class in a user's own file are unknown here."""
+    kind = {"anyOf": [{"enum": list(kinds)}, *[{"type": "string", "pattern": ":"}] * own_code]}
+    picks = {name: {"properties": {key: {"const": name}}, "required": [key]} for name in kinds}
+    if key == "use":
+        picks["mcp"] = {"required": ["mcp"]}
+    keys = [{"if": picks[name], "then": reference} for name, reference in kinds.items()]
+    named = {"anyOf": [{"required": [key]}, picks.get("mcp", False)]}
     return {
         "if": {"type": "string"},
         "then": kind,
-        "else": {"type": "object", "required": ["type"], "properties": {"type": kind}, "allOf": keys},
+        "else": {"type": "object", "properties": {key: kind}, "allOf": [named, *keys]},
     }
 
 
-def _link_protocols(schema: Any) -> Any:
+def _linked(schema: Any) -> Any:
     if isinstance(schema, list):
-        return [_link_protocols(part) for part in schema]
+        return [_linked(part) for part in schema]
     if not isinstance(schema, dict):
         return schema
-    if ANY_PROTOCOL.items() <= schema.items():
-        return {"$ref": "#/$defs/AnyProtocol"}
-    return {key: _link_protocols(part) for key, part in schema.items()}
+    for title, marker in MARKERS.items():
+        if marker.items() <= schema.items():
+            return {"$ref": f"#/$defs/{title}"}
+    return {key: _linked(part) for key, part in schema.items()}
 
 
 def _listed(kinds: str | list[str]) -> list[str]:

@@ -2,45 +2,142 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-from typing import Any, ClassVar
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Annotated, Any
 
-from pydantic import model_validator
+from pydantic import BeforeValidator, PlainSerializer, PlainValidator, WithJsonSchema
 
-from moot.guard.tool import Tool, tool
-from moot.settings import Settings
-from moot.shapes import Schema
-from moot.spec.fields import Function
+from moot.errors import CrewError, Fault, describe, unknown
+from moot.guard.adapting import as_tool
+from moot.guard.grants import Grant
+from moot.guard.paging import READ_MORE
+from moot.guard.scope import Scope
+from moot.guard.tool import PORTABLE_NAME, Tool
+from moot.guard.toolkit import Toolkit
+from moot.plugins import installed, plugin, reference_to
+from moot.settings import folder, refuse
+from moot.spec.fields import resolve_code, template_faults
+from moot.templates import Names
+
+ANY_TOOLKIT = {"$comment": "toolkit"}
 
 
-class ToolSetup(Settings):
-    """An entry under the crew's `tools`."""
+@dataclass(frozen=True)
+class Code:
+    """A user's tool, with the reference that finds it again in another process."""
 
-    shorthand: ClassVar[Schema] = {"type": "string"}
+    reference: str
+    value: Any = field(compare=False)
 
-    use: Function
-
-    @model_validator(mode="before")
     @classmethod
-    def _from_code(cls, data: Any) -> Any:
-        return data if isinstance(data, dict | ToolSetup) else {"use": data}
+    def of(cls, given: Any) -> Code:
+        if not isinstance(given, str):
+            return given if isinstance(given, Code) else cls(reference_to(given), given)
+        source, _, name = given.rpartition(":")
+        source = str((folder() / Path(source).expanduser()).resolve()) if source.endswith(".py") else source
+        return cls(f"{source}:{name}", resolve_code(given))
 
     @cached_property
-    def tool(self) -> Tool:
-        return self.use if isinstance(self.use, Tool) else tool(self.use)
+    def kit(self) -> Toolkit:
+        return OneTool.model_construct(use=self)
 
 
-class Grant(Settings):
-    """An entry under an agent's `tools`: the name of one of the crew's, or code."""
+class OneTool(Toolkit):
+    """A function, or a LangChain tool."""
 
-    shorthand: ClassVar[Schema] = {"type": "string"}
+    use: Annotated[Code, PlainValidator(Code.of, json_schema_input_type=str), PlainSerializer(lambda c: c.reference)]
 
-    name: str | None = None
-    setup: ToolSetup | None = None
+    def tools(self) -> Mapping[str, Tool]:
+        return {"": as_tool(self.use.value)}
 
-    @model_validator(mode="before")
-    @classmethod
-    def _from_name(cls, data: Any) -> Any:
-        if isinstance(data, dict | Grant):
-            return data
-        return {"name": data} if isinstance(data, str) and ":" not in data else {"setup": data}
+
+def _parse(data: Any) -> Toolkit:
+    if isinstance(data, Toolkit):
+        return data
+    fields = dict(data) if isinstance(data, dict) else {"use": data}
+    use = fields.pop("use", None) or ("mcp" if "mcp" in fields else None)
+    if use is None:
+        raise ValueError(f"a tool needs `mcp`, or `use`: ./file.py:name or one of {', '.join(installed('tool'))}")
+    try:
+        code = None if isinstance(use, str) and ":" not in use else Code.of(use)
+        kind = code.value if code else plugin("tool", use)
+    except ValueError as problem:
+        refuse([Fault(("use",), str(problem))])
+    if isinstance(kind, type) and issubclass(kind, Toolkit):
+        kit: Toolkit = kind.model_validate(fields)
+    else:
+        kit = OneTool.model_validate(fields | {"use": code or kind})
+    try:
+        kit.offer("tool", kit.declared)
+    except CrewError as error:
+        raise ValueError(str(error).removeprefix("tool tool: ").removeprefix("tool: ")) from None
+    return kit
+
+
+def _dump(kit: Toolkit) -> dict[str, Any]:
+    reference = reference_to(type(kit))
+    use = next((name for name, point in installed("tool").items() if point.value == reference), reference)
+    return {"use": use, **kit.model_dump(mode="json", by_alias=True, exclude_defaults=True)}
+
+
+AnyToolkit = Annotated[Toolkit, PlainValidator(_parse), PlainSerializer(_dump), WithJsonSchema(ANY_TOOLKIT)]
+
+
+def _name_or_code(value: Any) -> str | Code:
+    return value if isinstance(value, str) and ":" not in value else Code.of(value)
+
+
+def _scoped(entry: Any) -> Any:
+    if isinstance(entry, dict):
+        return entry
+    return {entry if isinstance(entry, str) else Code.of(entry): None}
+
+
+ToolName = Annotated[
+    Any,
+    PlainValidator(_name_or_code, json_schema_input_type=str),
+    PlainSerializer(lambda name: name if isinstance(name, str) else name.reference, return_type=str),
+]
+# An entry under an agent's `tools`: a name or code, alone or with its scope.
+Granted = Annotated[dict[ToolName, Scope], BeforeValidator(_scoped, json_schema_input_type=str | dict[str, Scope])]
+
+
+def grant_of(name: str | Code, scope: Scope, configured: Mapping[str, Toolkit]) -> Grant:
+    """Raises CrewError."""
+    if isinstance(name, Code):
+        return Grant(name.kit.declared[""].name, name.kit, scope)
+    if name not in configured and name not in installed("tool"):
+        raise CrewError(unknown("tool", name, {**configured, **installed("tool")}))
+    return Grant(name, configured.get(name) or _as_it_comes(name), scope)
+
+
+@cache
+def _as_it_comes(name: str) -> Toolkit:
+    try:
+        return _parse(name)
+    except ValueError as error:
+        needs = [key for key, each in plugin("tool", name).model_fields.items() if each.is_required()]
+        why = f"needs `{needs[0]}`" if needs else f"needs settings ({describe(error)})"
+        raise CrewError(f"{name} {why}; set it up under the crew's `tools`, as {name}: {{use: {name}, ...}}") from None
+
+
+def grant_faults(granted: tuple[Granted, ...], configured: Mapping[str, Toolkit], names: Names) -> Iterator[Fault]:
+    taken = {READ_MORE}
+    for index, entry in enumerate(granted):
+        for name, scope in entry.items():
+            at = ("tools", index, name) if isinstance(name, str) and scope.model_fields_set else ("tools", index)
+            try:
+                grant = grant_of(name, scope, configured)
+                tools = grant.tools if PORTABLE_NAME.fullmatch(grant.name) else {}
+            except CrewError as error:
+                yield Fault(at, str(error))
+                continue
+            if twice := taken & tools.keys():
+                yield Fault(at, f"the agent already has a tool called '{min(twice)}'; rename or remove one")
+            taken |= tools.keys()
+            yield from (fault._replace(location=(*at, *fault.location)) for fault in grant.faults(tools.values()))
+            for location, template in scope.templates.items():
+                yield from template_faults(template, names, (*at, *location))

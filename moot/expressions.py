@@ -1,4 +1,4 @@
-"""The conditions in `when`, `stop_when` and `for_each`, evaluated by simpleeval."""
+"""The conditions of pipelines and approvals, evaluated by simpleeval."""
 
 from __future__ import annotations
 
@@ -8,10 +8,8 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
-from simpleeval import SimpleEval
-
-from moot import StepError
-from moot.spec import Names, dig, path_problem
+from moot.errors import StepError
+from moot.templates import Names, dig, path_problem
 
 MAX_LENGTH = 1000
 MAX_PARTS = 100
@@ -62,7 +60,7 @@ def paths(source: str) -> list[str]:
     return [path for path in visit(parse(source)) if path not in WORDS]
 
 
-def problems(source: str, names: Names, reviewed: Mapping[str, bool]) -> Iterator[str]:
+def problems(source: str, names: Names, reviewed: Mapping[str, bool] = {}) -> Iterator[str]:
     try:
         read = paths(source)
     except ValueError as problem:
@@ -78,8 +76,10 @@ def problems(source: str, names: Names, reviewed: Mapping[str, bool]) -> Iterato
                 yield f"approved() takes a step that has a `review`, and '{step}' has none"
 
 
-def evaluate(source: str, values: Mapping[str, Any], approved: Mapping[str, bool]) -> Any:
-    """Null is neither above nor below anything, holds nothing and has no length."""
+def evaluate(source: str, values: Mapping[str, Any], approved: Mapping[str, bool] = {}, *, strict: bool = False) -> Any:
+    """Null is neither above nor below anything, holds nothing and has no length. If `strict`, asking is an error."""
+    from simpleeval import SimpleEval
+
     evaluator = SimpleEval(names=lambda node: WORDS[node.id] if node.id in WORDS else values.get(node.id))
     value_of = evaluator._eval
 
@@ -100,9 +100,10 @@ def evaluate(source: str, values: Mapping[str, Any], approved: Mapping[str, bool
     # Fields are looked up in data, never as attributes: `plan.items` is a field, and not dict's method.
     evaluator.nodes[ast.Attribute] = lambda node: dig(value_of(node.value), [node.attr])
     evaluator.nodes |= {ast.Call: call, ast.List: listed, ast.Tuple: listed, ast.Subscript: subscript}
-    evaluator.operators = evaluator.operators | {kind: _unless_null(order) for kind, order in ORDERINGS.items()}
-    evaluator.operators[ast.In] = contains = _unless_null(lambda item, whole: item in whole)
-    evaluator.operators[ast.NotIn] = lambda item, whole: not contains(item, whole)
+    if not strict:
+        evaluator.operators = evaluator.operators | {kind: _unless_null(order) for kind, order in ORDERINGS.items()}
+        evaluator.operators[ast.In] = contains = _unless_null(lambda item, whole: item in whole)
+        evaluator.operators[ast.NotIn] = lambda item, whole: not contains(item, whole)
     try:
         return evaluator.eval(source, previously_parsed=parse(source))
     except TypeError as error:

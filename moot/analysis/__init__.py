@@ -1,0 +1,1 @@
+"""What can be known of a crew before it runs."""

@@ -1,0 +1,137 @@
+"""The calls that a run makes when all goes well, and the most that it can spend."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from moot.budget import DEFAULT_CALLS, Budget
+from moot.messages import Record
+from moot.models.model import MILLION, Model
+from moot.models.prices import price_of, window_of
+from moot.spec.definition import Agent, Definition
+from moot.spec.protocol import Protocol, outline_of
+
+UNKNOWN = math.inf
+
+
+class Bound(Record):
+    """None where it cannot be known."""
+
+    calls: int
+    tokens: int | None
+    usd: float | None
+
+
+class Cost(NamedTuple):
+    calls: float = 0
+    tokens: float = 0
+    usd: float = 0
+    # The worst single case, which turns a limit on one of those into a limit on the next.
+    tokens_a_call: float = 0
+    usd_a_call: float = 0
+    usd_a_token: float = 0
+
+    def times(self, count: float) -> Cost:
+        return Cost._make([*(_product(count, amount) for amount in self[:3]), *self[3:]]) if count else Cost()
+
+    def within(self, calls: float | None, tokens: float | None, usd: float | None) -> Cost:
+        calls = _least(self.calls, calls)
+        tokens = _least(self.tokens, tokens, _product(calls, self.tokens_a_call))
+        usd = _least(self.usd, usd, _product(calls, self.usd_a_call), _product(tokens, self.usd_a_token))
+        return Cost(calls, tokens, usd, *self[3:])
+
+    def under(self, budget: Budget | None) -> Cost:
+        return self.within(budget.calls, budget.tokens, budget.usd) if budget else self
+
+
+@dataclass
+class Tally:
+    """Two bounds on a protocol, since a turn that any of several agents may take is counted in full for each."""
+
+    usual: float = 0
+    by_turn: list[Cost] = field(default_factory=list)
+    by_agent: dict[str, list[Cost]] = field(default_factory=dict)
+
+
+def costs_of(crew: Definition) -> tuple[int | None, Bound]:
+    usual, most = _crew(crew, None)
+    most = most.under(crew.budget).within(DEFAULT_CALLS if crew.budget.calls is None else None, None, None)
+    usd = None if most.usd == UNKNOWN else math.ceil(round(most.usd * MILLION, 3)) / MILLION
+    bound = Bound(calls=int(most.calls), tokens=None if most.tokens == UNKNOWN else int(most.tokens), usd=usd)
+    return None if usual == UNKNOWN else int(usual), bound
+
+
+def _crew(crew: Definition, inherited: Model | None) -> tuple[float, Cost]:
+    model = crew.model or inherited
+    asks = {name: _ask(agent, model) for name, agent in crew.agents.items()}
+    tally = Tally()
+    _count(crew.protocol, crew, model, asks, tally, 1, 1)
+    budgets = {name: agent.budget for name, agent in crew.agents.items()}
+    by_agent = _total(_total(costs).under(budgets.get(name)) for name, costs in tally.by_agent.items())
+    return tally.usual, _total(tally.by_turn).within(*by_agent[:3])
+
+
+def _count(
+    protocol: Protocol,
+    crew: Definition,
+    model: Model | None,
+    asks: dict[str, tuple[float, Cost]],
+    tally: Tally,
+    usually: float,
+    at_most: float,
+) -> None:
+    def add(takers: dict[str, tuple[float, Cost]], times: float, most: float) -> None:
+        tally.usual += _product(times, max(usual for usual, _ in takers.values()))
+        tally.by_turn.append(Cost(*map(max, Cost(), *(cost for _, cost in takers.values()))).times(most))
+        for name, (_, cost) in takers.items():
+            tally.by_agent.setdefault(name, []).append(cost.times(most))
+
+    if not (outline := outline_of(protocol)):
+        nested = {f"/{name}": _crew(each, model) for name, each in crew.crews_in_protocol(protocol)}
+        if takers := asks | nested:
+            add(takers, UNKNOWN, UNKNOWN)
+    for turn in outline.turns if outline else ():
+        times, most = _product(usually, turn.times), _product(at_most, turn.limit)
+        if isinstance(turn.plays, Protocol):
+            _count(turn.plays, crew, model, asks, tally, times, most)
+        elif turn.plays:
+            add({f"/{turn.agent}": _crew(turn.plays, model)}, times, most)
+        elif takers := {name: asks[name] for name in turn.agents if name in asks}:
+            add(takers, times, most)
+
+
+def _ask(agent: Agent, model: Model | None) -> tuple[float, Cost]:
+    if agent.crew:
+        return _crew(agent.crew.model_copy(update={"model": agent.model}) if agent.model else agent.crew, model)
+    model = agent.model or model
+    attempts = [_attempt(each).times(1 + each.retries) for each in model.chain()] if model else []
+    unnamed = Cost(1, *[UNKNOWN] * 5).times(1 + Model.model_fields["retries"].default)
+    turns = agent.strategy.most_calls(agent.max_turns - 1 if agent.tools else 0)
+    return agent.strategy.usual_calls(tools=bool(agent.tools)), _total(attempts or [unnamed]).times(turns)
+
+
+def _attempt(model: Model) -> Cost:
+    """A prompt can fill the window, since a task may be of any length."""
+    read = window_of(model) or UNKNOWN
+    written = model.max_tokens or read
+    if not (price := price_of(model, int(min(read, 10**9)))):
+        return Cost(1, read + written, UNKNOWN, read + written, UNKNOWN, UNKNOWN)
+    rates = price.worst(1, 0), price.worst(0, 1)
+    usd = _product(read, rates[0]) + _product(written, rates[1])
+    return Cost(1, read + written, usd, read + written, usd, max(rates))
+
+
+def _total(costs: Iterable[Cost]) -> Cost:
+    columns = list(zip(Cost(), *costs, strict=True))
+    return Cost(*map(sum, columns[:3]), *map(max, columns[3:]))
+
+
+def _product(one: float, other: float) -> float:
+    return one * other if one and other else 0  # nothing, however often, is nothing
+
+
+def _least(*amounts: float | None) -> float:
+    return min(amount for amount in amounts if amount is not None)

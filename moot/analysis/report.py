@@ -1,0 +1,43 @@
+"""What `moot check` says of a crew."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+from pydantic import PrivateAttr
+
+from moot.analysis.costs import Bound, costs_of
+from moot.analysis.drawing import mermaid
+from moot.analysis.flows import Flows
+from moot.analysis.safety import Noted, Safety, Unsafe
+from moot.errors import CrewError
+from moot.messages import Record
+from moot.spec.casting import cast_of
+from moot.spec.definition import Definition
+
+
+class Report(Record):
+    """`expected_calls` is for a run in which all goes well. It is None if a protocol has no outline."""
+
+    expected_calls: int | None
+    bound: Bound
+    unsafe: list[Unsafe]
+    waits: list[Noted]
+    accepted: list[Noted]
+    _flows: Flows = PrivateAttr()
+
+    def mermaid(self) -> str:
+        return mermaid(self._flows, {(flow.agent, flow.tool) for flow in self.unsafe})
+
+
+def report_on(crew: Definition) -> Report:
+    with suppress(CrewError):  # with no model at all, calls can still be counted
+        crew = cast_of(crew).ready().crew
+    flows = Flows(crew)
+    expected, bound = costs_of(crew)
+    safety = Safety(flows)
+    report = Report(
+        expected_calls=expected, bound=bound, unsafe=safety.unsafe, waits=safety.waits, accepted=safety.accepted
+    )
+    report._flows = flows
+    return report

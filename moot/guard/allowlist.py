@@ -1,0 +1,127 @@
+"""What an argument may be. Addresses and URLs are matched as parsed, and whatever parses two ways is refused."""
+
+from __future__ import annotations
+
+import glob
+import re
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from typing import Annotated, Any
+from urllib.parse import unquote
+
+from pydantic import PlainValidator
+
+from moot.errors import unknown
+from moot.messages import as_text
+from moot.templates import fill
+
+WILD = "\0"  # stands for a pattern's own `*`, so that one in a template's value stays a plain character
+MAILBOX = r"[A-Za-z0-9._+'=-]{1,64}@[A-Za-z0-9.-]{1,255}"
+ADDRESS = re.compile(rf'(?:(?:"[^"<>@\\]*" ?|[^"<>@\\():\[\]]*)<({MAILBOX})>|({MAILBOX}))')
+URL = re.compile(
+    r"(?:(?P<scheme>[a-z\0][a-z\d+]*)://)?(?P<host>[a-z\d_.\0-]+|\[[a-f\d:.]+\])(?::(?P<port>\d{1,5}))?"
+    r"(?P<rest>[/?#][^\s\\]*)?",
+    re.IGNORECASE | re.ASCII,
+)
+PORTS = {"http": "80", "https": "443"}
+
+
+def _rule(rule: Any) -> Any:
+    if isinstance(rule, dict):
+        for key, bound in rule.items():
+            if key not in ("min", "max"):
+                raise ValueError(unknown("key", str(key), ["min", "max"]))
+            try:
+                float(bound)
+            except (TypeError, ValueError):
+                raise ValueError(f"`{key}` must be a number") from None
+        if rule:
+            return {key: float(bound) for key, bound in rule.items()}
+    listed = list(rule) if isinstance(rule, list | tuple) else [rule]
+    if not all(isinstance(each, str | int | float) for each in listed):
+        raise ValueError('expected a pattern such as "*@example.com", a list of them, or {min: 0, max: 500}')
+    return listed
+
+
+Rule = Annotated[Any, PlainValidator(_rule)]
+
+
+def permits(rule: Any, value: Any, values: Mapping[str, Any]) -> bool:
+    """Whether a value, or each in a list of them, fits the rule. Patterns are templates over `values`."""
+    if isinstance(value, list):
+        return all(permits(rule, item, values) for item in value)
+    if isinstance(rule, dict):
+        number = isinstance(value, int | float) and not isinstance(value, bool)
+        return number and rule.get("min", value) <= value <= rule.get("max", value)
+    if "*" in rule:
+        return True
+    if not isinstance(value, str):
+        return any(as_text(each) == as_text(value) or (each == value and value is not True) for each in rule)
+    patterns = [WILD.join(fill(part, values).replace(WILD, "") for part in as_text(each).split("*")) for each in rule]
+    if not value.isprintable():
+        return value in patterns and WILD not in value
+    addressed = [pattern for pattern in patterns if _is_address(pattern)]
+    if addressed and (mailboxes := _mailboxes(value)):
+        return all(any(_glob(pattern.lower(), mailbox) for pattern in addressed) for mailbox in mailboxes)
+    return any(_matches(pattern, value) for pattern in patterns if pattern not in addressed)
+
+
+def is_narrow(rule: Any) -> bool:
+    """Whether a rule really limits where data goes. `*`, `*@*`, `https://*` and `*.com` do not."""
+    return isinstance(rule, dict) or all(_is_narrow(as_text(each).replace("*", WILD)) for each in rule)
+
+
+def describe_rule(rule: Any, values: Mapping[str, Any]) -> str:
+    if isinstance(rule, dict):
+        words = {"min": "at least", "max": "at most"}
+        return " and ".join(f"{words[key]} {bound:.15g}" for key, bound in rule.items())
+    return " or ".join(fill(as_text(each), values) for each in rule) or "empty"
+
+
+def _is_narrow(pattern: str) -> bool:
+    if WILD not in pattern:
+        return True
+    if _is_address(pattern):
+        host = pattern.rpartition("@")[2]
+    elif "://" in pattern or pattern.startswith(f"{WILD}."):
+        host = re.split(r"[/?#]", pattern.split("://")[-1])[0]
+    else:  # a name or a path is decided by how it starts, but `example.com*` could go on as any host
+        start = pattern.partition(WILD)[0]
+        return bool(re.search(r"\w", start)) and not re.fullmatch(r"[\w-]+\.[\w.-]*|https?:?/?", start)
+    return WILD not in host or bool(re.fullmatch(rf"{WILD}(\.[^.{WILD}]+){{2,}}", host))
+
+
+def _is_address(pattern: str) -> bool:
+    return "@" in pattern[1:] and "://" not in pattern
+
+
+def _mailboxes(text: str) -> list[str]:
+    found = [ADDRESS.fullmatch(piece.strip()) for piece in re.split("[,;]", text) if piece.strip()]
+    return [(match[1] or match[2]).lower() for match in found if match] if all(found) else []
+
+
+def _matches(pattern: str, value: str) -> bool:
+    if "://" in pattern or "://" in value or pattern.startswith(f"{WILD}."):
+        return _matches_url(pattern, value)
+    slips_in_another = any(value.count(separator) > pattern.count(separator) for separator in ",;")
+    return not slips_in_another and not _climbs(value) and _glob(pattern, value)
+
+
+def _matches_url(pattern: str, value: str) -> bool:
+    wanted, given = URL.fullmatch(pattern), URL.fullmatch(value)
+    if not wanted or not given or not _glob(wanted["host"].lower(), given["host"].lower().removesuffix(".")):
+        return False
+    scheme, rest = (given["scheme"] or "").lower(), given["rest"] or "/"
+    if not (_glob(wanted["scheme"].lower(), scheme) if wanted["scheme"] else scheme in ("", *PORTS)):
+        return False
+    if wanted["port"] and wanted["port"] != (given["port"] or PORTS.get(scheme)):
+        return False
+    return not wanted["rest"] or (not _climbs(unquote(unquote(rest))) and _glob(wanted["rest"], rest))
+
+
+def _climbs(path: str) -> bool:
+    return ".." in re.split(r"[/\\?#;]", path)
+
+
+def _glob(pattern: str, text: str) -> bool:
+    return fnmatchcase(text, glob.escape(pattern).replace(WILD, "*"))

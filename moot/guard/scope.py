@@ -1,0 +1,122 @@
+"""What one agent may do with one tool, and when a person must say yes first."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import Field, PlainValidator, StringConstraints, model_validator
+
+from moot.errors import StepError
+from moot.expressions import evaluate
+from moot.guard.allowlist import Rule, describe_rule, is_narrow, permits
+from moot.guard.tool import Arguments, Tool
+from moot.labels import PRIVATE, UNTRUSTED
+from moot.settings import Settings, Text
+from moot.shapes import Schema
+from moot.templates import fill_value, names_in
+
+
+class When(Settings):
+    when: Text
+
+
+def _approval(value: Any) -> Any:
+    if isinstance(value, dict | When):
+        return When.model_validate(value)
+    if value not in ("always", "never", None):
+        raise ValueError('expected always, never or {when: "amount > 50"}')
+    return value
+
+
+Approval = Literal["always", "never"] | When | None
+
+
+class Scope(Settings):
+    shorthand: ClassVar[Schema] = {"type": "null"}
+
+    allow: dict[str, Rule] = Field(default={})
+    bind: dict[str, Any] = Field(default={})
+    max_calls: int | None = Field(default=None, ge=0)
+    approval: Annotated[Approval, PlainValidator(_approval, json_schema_input_type=Approval)] = None
+    accept_risk: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _may_be_empty(cls, data: Any) -> Any:
+        return {} if data is None else data
+
+    @property
+    def templates(self) -> dict[tuple[str, str], str]:
+        found = {("allow", name): " ".join(map(str, rule)) for name, rule in self.allow.items()}
+        return found | {("bind", name): value for name, value in self.bind.items() if isinstance(value, str)}
+
+    @property
+    def skips_approval(self) -> bool:
+        """Whether it lets some call through that would wait by default."""
+        return self.approval not in (None, "always")
+
+    def bound(self, tool: Tool, values: Mapping[str, Any]) -> Arguments:
+        return {name: fill_value(value, values) for name, value in self.bind.items() if _takes(tool, name)}
+
+    def rules(self, tool: Tool) -> list[tuple[str, Any]]:
+        return [*tool.allow.items(), *((name, rule) for name, rule in self.allow.items() if _takes(tool, name))]
+
+    def breach(self, tool: Tool, arguments: Arguments, values: Mapping[str, Any]) -> str | None:
+        """What is out of scope in these arguments, if anything. Leaving one out counts as giving its default."""
+        for name, rule in self.rules(tool):
+            value = arguments.get(name, tool.arguments.get(name, {}).get("default"))
+            # An empty `cc` sends nothing, but an empty amount or sole recipient may mean anything to the tool.
+            absent = value in (None, "", []) and name not in tool.parameters.get("required", ())
+            if not (absent and not isinstance(rule, dict)) and not permits(rule, value, values):
+                return f"'{name}' must be {describe_rule(rule, values)}"
+        return None
+
+    def uncovered(self, tool: Tool, steerable: Collection[str]) -> list[str] | None:
+        """The destinations that the model may choose freely, or None if an allowlist holds them all.
+
+        A rule that is written from a `steerable` value, such as the task, holds nothing.
+        """
+        loose = {place for place, text in self.templates.items() if not names_in(text).isdisjoint(steerable)}
+        held = {name for name, rule in tool.allow.items() if is_narrow(rule)}
+        held |= {name for name, rule in self.allow.items() if is_narrow(rule) and ("allow", name) not in loose}
+        held |= {name for name in self.bind if ("bind", name) not in loose}
+        free = [name for name in tool.destinations if name not in held]
+        # A tool that acts needs a real limit, even if it has no destination.
+        return free if free or (tool.effect != "send" and not any(_takes(tool, name) for name in held)) else None
+
+    def danger(self, tool: Tool, labels: Collection[str], steerable: Collection[str]) -> str | None:
+        """Why a call by an agent with these labels is not safe to run unseen."""
+        if UNTRUSTED not in labels or self.accept_risk or tool.effect in ("read", "write"):
+            return None
+        if (tool.effect == "send" and PRIVATE not in labels) or self.uncovered(tool, steerable) is None:
+            return None
+        if tool.effect == "send":
+            return "the agent holds untrusted text and private data, and chooses where this goes"
+        return "the agent holds untrusted text, and " + ("this acts" if tool.effect else "this declares no effect")
+
+    def waits(self, tool: Tool, labels: Collection[str], steerable: Collection[str]) -> str | None:
+        """Why every such call waits for a person, whatever its arguments."""
+        if self.approval == "always":
+            return "its scope says `approval: always`"
+        if danger := self.danger(tool, labels, steerable):
+            return danger
+        if self.approval is None and tool.effect == "act":
+            return "it is an `act` tool"
+        if self.approval is None and tool.effect is None and UNTRUSTED in labels:
+            return "the agent holds untrusted text, and this declares no effect"
+        return None
+
+    def waits_for(self, arguments: Arguments) -> str | None:
+        """Why this very call waits. A condition that cannot be decided counts as true."""
+        if not isinstance(self.approval, When):
+            return None
+        try:
+            holds = evaluate(self.approval.when, arguments, strict=True)
+        except StepError:
+            holds = True
+        return f"its scope asks for approval when {self.approval.when}" if holds else None
+
+
+def _takes(tool: Tool, argument: str) -> bool:
+    return argument in tool.arguments or tool.open_ended
