@@ -70,7 +70,7 @@ class TreeOfThoughts(Strategy):
             Path(score, depth, f"{so_far}\n- {each.thought}", each.final or depth == self.depth)
             for score, each in zip(scores, thoughts, strict=True)
         ]
-        return sorted(paths[::-1], key=lambda each: each.score)
+        return sorted(paths, key=lambda each: -each.score)[::-1]  # so that the first proposed wins a tie
 
     def usual_calls(self, *, tools: bool) -> int:
         return 2 * self.depth + 1 + tools
