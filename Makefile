@@ -19,6 +19,7 @@ lint: .venv/dev
 
 bench: .venv/dev
 	$(BIN)/python benchmarks/overhead.py
+	$(BIN)/python benchmarks/guard.py
 
 clean:
 	rm -rf .venv build dist *.egg-info

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import math
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from pydantic import Field
@@ -17,6 +18,7 @@ from moot.settings import Settings
 
 DEFAULT_CALLS = 500
 SHORTEST_REPLY = 16  # tokens; providers refuse a lower limit
+SMALL_REPLY = 1024
 RUN = ""  # the name of the whole run's account
 
 
@@ -38,6 +40,7 @@ class Account:
     usd: float = 0
     seconds: float = 0
     in_flight: int = 0
+    reported: dict[str, float] = field(default_factory=lambda: {"tokens": 0, "usd": 0})
 
     def charge(self, usage: Usage, sign: int = 1) -> None:
         self.tokens += sign * usage.tokens
@@ -57,7 +60,9 @@ class Account:
         amount = getattr(self.budget, limit)
         allowed = f"{amount:,.10g} {limit.removesuffix('s') if amount == 1 else limit}"
         if limit in ("tokens", "usd"):
-            state = f"cannot cover another reply ({getattr(self, limit):,.6g} spent or reserved)"
+            spent, held = self.reported[limit], round(getattr(self, limit) - self.reported[limit], 9)
+            lost = f", and {held:,.6g} held for calls that never reported their usage" if held else ""
+            state = f"cannot cover another reply ({spent:,.6g} spent{lost})"
         else:
             state = "is spent"
         return Halt("stopped", f"{whose} budget of {allowed} {state}; resume with a higher '{key}'")
@@ -68,7 +73,7 @@ class Reservation:
     usage: Usage
     accounts: list[Account]
     binding: bool  # a token or dollar limit applies, so the provider must be held to `usage.output_tokens`
-    squeezed: Halt | None  # the stop that is due if the reply does not fit the shrunken limit
+    squeezed: Callable[[], Halt] | None  # the stop that is due if the reply does not fit the shrunken limit
 
 
 class Ledger:
@@ -95,7 +100,10 @@ class Ledger:
         names = ("/".join(parts[:length]) for length in range(len(parts) + 1))
         return [self._accounts[name] for name in names if name in self._accounts]
 
-    async def reserve(self, agent: str, input_tokens: int, output_tokens: int, price: Price | None) -> Reservation:
+    async def reserve(
+        self, agent: str, input_tokens: int, output_tokens: int, price: Price | None, *, thrifty: bool
+    ) -> Reservation:
+        """If `thrifty`, a large reservation leaves half of what is left, so that losing the call does not end the run."""
         accounts = self.accounts(agent)
         while True:
             for account in accounts:
@@ -108,9 +116,11 @@ class Ledger:
             if room >= output_tokens or not tightest.in_flight:
                 break
             await self._settled.wait()
-        squeezed = tightest.stop(limit) if room < output_tokens else None
+        if thrifty:
+            room = max(room / 2, min(room, SMALL_REPLY))
+        squeezed = partial(tightest.stop, limit) if room < output_tokens else None
         if squeezed and room < SHORTEST_REPLY:
-            raise squeezed
+            raise squeezed()
         output_tokens = int(min(room, output_tokens))
         usd = price.worst(input_tokens, output_tokens) if price else None
         usage = Usage(input_tokens=input_tokens, output_tokens=output_tokens, usd=usd)
@@ -142,3 +152,5 @@ class Ledger:
             for account in accounts:
                 account.charge(reserved, -1)
                 account.charge(usage)
+                account.reported["tokens"] += usage.tokens
+                account.reported["usd"] += usage.usd or 0

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
 from moot.bus import Bus
 from moot.errors import CrewError, RunError
 from moot.execution import Approver
-from moot.handle import Handle
+from moot.handle import Handle, refuse_misspelt
 from moot.labels import UNTRUSTED
 from moot.messages import MAX_BYTES, Attachment, Message, Quote, Task, well_formed
 from moot.models.model import Model
@@ -93,6 +93,7 @@ class Crew(Definition):
         **options: Unpack[RunOptions],
     ) -> AsyncIterator[Message[Any]]:
         """Run, yielding each message once it is committed. Leaving early interrupts the run."""
+        refuse_misspelt(kinds)
         handle = await self.start(task, **options)
         try:
             async for message in handle.stream(kinds=kinds, deltas=deltas):
@@ -170,4 +171,4 @@ async def _refuse_another_use(handle: Handle, task: Task, files: list[Attachment
         "other attachments": [message.body for message in messages if message.kind == "attachment"] == files,
     }.items():
         if not same:
-            raise RunError(f"the run id '{handle.id}' was used with {what}; choose a new id, or resume that run")
+            raise RunError(f"the run id '{handle.id}' was used with {what}; choose a new id")

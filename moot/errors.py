@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Any, NamedTuple
@@ -84,6 +85,21 @@ def unknown(what: str, name: str, choices: Iterable[str]) -> str:
         return f"unknown {what} '{name}'; did you mean '{match}'?"
     listed = ", ".join(names[:20]) + (", ..." if len(names) > 20 else "")
     return f"unknown {what} '{name}'; " + (f"choose from {listed}" if names else "there are none")
+
+
+def whereabouts(error: BaseException) -> str:
+    """The innermost line of a user's own code that an error, or its cause, passed through."""
+    from traceback import walk_tb
+
+    while isinstance(error, MootError) and error.__cause__:
+        error = error.__cause__
+    if isinstance(error, MootError | Halt):
+        return ""
+    for frame, line in reversed(list(walk_tb(error.__traceback__))):
+        package, file = frame.f_globals.get("__name__", "").partition(".")[0], frame.f_code.co_filename
+        if package != "moot" and package not in sys.stdlib_module_names and "site-packages" not in file:
+            return f" (at {file}:{line})"
+    return ""
 
 
 def describe(error: BaseException) -> str:

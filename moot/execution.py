@@ -11,13 +11,15 @@ from typing import Any
 from moot.agents.member import Stretch
 from moot.budget import Account
 from moot.concurrency import call_off_loop
-from moot.errors import Halt, MootError, StoreError, describe
+from moot.errors import Halt, MootError, StoreError, describe, whereabouts
 from moot.messages import Decision, Message, Pending, Status, plain, well_formed
 from moot.result import Result, read_result, total_usage, undecided
 from moot.run import Run, Stage
 
 # Returns True or False, an answer, a Decision, or None to leave the request waiting. It may be async.
 Approver = Callable[[Pending], Any]
+
+REPLAY_SECONDS = 5
 
 log = logging.getLogger("moot")
 log.addHandler(logging.NullHandler())
@@ -45,8 +47,6 @@ class Execution:
     async def _play(self) -> Any:
         stage, task = self._stage, self.bus.find("task", "")
         assert task
-        if _time_left(self.stretch.ledger.run, self.bus.messages) == 0:
-            raise self.stretch.ledger.run.stop("seconds")
         try:
             output = plain(await stage.play(Run(self.stretch, stage, task), task.text))
         except asyncio.CancelledError:
@@ -85,6 +85,8 @@ class Execution:
         outcome: BaseException | None = Halt("interrupted", "its task was cancelled")
         with suppress(asyncio.CancelledError):
             time_left = _time_left(account, self.bus.messages)
+            if time_left == 0:  # the journal is still replayed, to say what has been achieved
+                self.stretch.barred, time_left = account.stop("seconds"), REPLAY_SECONDS
             ended, _ = await asyncio.wait([playing, self._stop], timeout=time_left, return_when="FIRST_COMPLETED")
             if not ended:
                 outcome = account.stop("seconds")
@@ -139,7 +141,7 @@ class Execution:
         achieved, missing = self.stretch.partial
         return Status(
             status=error.status if isinstance(error, Halt) else "failed",
-            reason=well_formed(describe(error)),
+            reason=well_formed(describe(error) + whereabouts(error)),
             output=plain(achieved, fallback=repr),
             missing=tuple(missing),
         )

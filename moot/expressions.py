@@ -6,16 +6,23 @@ import ast
 import operator
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any
 
-from moot.errors import StepError
-from moot.templates import Names, dig, path_problem
+from moot.errors import StepError, unknown
+from moot.messages import as_text
+from moot.templates import Names, dig, path_problem, schema_at
 
 MAX_LENGTH = 1000
 MAX_PARTS = 100
 WORDS = {"true": True, "false": False, "null": None}
 FUNCTIONS = ("len", "approved")
 ORDERINGS = {ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge}
+KINDS: dict[str, tuple[tuple[type, ...], str]] = {
+    "string": ((str,), "text"),
+    "boolean": ((bool,), "true or false"),
+    **dict.fromkeys(("integer", "number"), ((int, float), "a number")),
+}
 ALLOWED = (
     *(ast.BoolOp, ast.boolop, ast.UnaryOp, ast.Not, ast.USub, ast.Compare, ast.cmpop, ast.Load),
     *(ast.Constant, ast.List, ast.Tuple, ast.Name, ast.Attribute, ast.Subscript, ast.Call),
@@ -74,6 +81,35 @@ def problems(source: str, names: Names, reviewed: Mapping[str, bool] = {}) -> It
             step = ast.unparse(node.args[0]).strip("'")
             if step.partition(".")[0] in names and not reviewed.get(step):
                 yield f"approved() takes a step that has a `review`, and '{step}' has none"
+    yield from _mismatches(parse(source), names)
+
+
+def _mismatches(node: ast.expr, names: Names) -> Iterator[str]:
+    """Conditions that, by the declared types, would always go the same way or could not be decided."""
+    if isinstance(node, ast.BoolOp | ast.UnaryOp):
+        for part in node.values if isinstance(node, ast.BoolOp) else [node.operand]:
+            yield from _mismatches(part, names)
+    elif not isinstance(node, ast.Compare):
+        schema, path = schema_at(ast.unparse(node), names), ast.unparse(node)
+        if schema.get("enum") and all(schema["enum"]) and not schema.get("optional"):
+            yield f"'{path}' is true for each of its choices; compare it, as in {path} == {schema['enum'][0]!r}"
+    else:
+        for (left, right), how in zip(pairwise([node.left, *node.comparators]), node.ops, strict=True):
+            listed = isinstance(right, ast.List | ast.Tuple) and isinstance(how, ast.In | ast.NotIn)
+            pairs = [] if isinstance(how, ast.In | ast.NotIn) else [(left, right), (right, left)]
+            for named, other in [(left, item) for item in getattr(right, "elts", ())] if listed else pairs:
+                if isinstance(other, ast.Constant) or ast.unparse(other) in WORDS:
+                    value = other.value if isinstance(other, ast.Constant) else WORDS[ast.unparse(other)]
+                    yield from _unlike(ast.unparse(named), value, names, ordered=type(how) in ORDERINGS)
+
+
+def _unlike(path: str, value: Any, names: Names, *, ordered: bool) -> Iterator[str]:
+    schema = schema_at(path, names)
+    types, words = KINDS.get(str(schema.get("type")), ((type(value),), ""))
+    if value is not None and "enum" in schema and not ordered and value not in schema["enum"]:
+        yield f"in '{path}': {unknown('choice', as_text(value), map(as_text, schema['enum']))}"
+    elif value is not None and type(value) not in types:
+        yield f"'{path}' is {words}, and cannot be compared with {as_text([value])[1:-1]}"
 
 
 def evaluate(source: str, values: Mapping[str, Any], approved: Mapping[str, bool] = {}, *, strict: bool = False) -> Any:

@@ -15,7 +15,7 @@ from moot.bus import Bus
 from moot.errors import CrewError, RunError, unknown
 from moot.execution import Approver, Execution
 from moot.journal import NewRun, Store, StoredRun
-from moot.messages import Decision, Message, Pending, Status
+from moot.messages import KINDS, Decision, Message, Pending, Status
 from moot.result import Result, read_result, total_usage
 from moot.runtime import Runtime
 from moot.settings import faults_of
@@ -65,6 +65,7 @@ class Handle:
         self, after: int = 0, *, kinds: Collection[str] | None = None, deltas: bool = False
     ) -> AsyncIterator[Message[Any]]:
         """Each message whose `seq` is above `after`, until the run stops. Deltas reach only the run's own process."""
+        refuse_misspelt(kinds)
         execution = self._local(self._execution)
         if not execution:
             execution = self._local(self._runtime._executions.get((self._store, (await self._stored()).key)))
@@ -226,6 +227,12 @@ class Handle:
         task = execution.task
         stale = task.done() and (task.cancelled() or (not task.exception() and task.result().status != "done"))
         return None if stale else execution
+
+
+def refuse_misspelt(kinds: Collection[str] | None) -> None:
+    for kind in [kinds] if isinstance(kinds, str) else kinds or ():
+        if kind not in KINDS:
+            raise CrewError(unknown("kind", kind, KINDS))
 
 
 async def _listen(execution: Execution, after: int, deltas: bool) -> AsyncIterator[Message[Any]]:

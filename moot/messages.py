@@ -136,6 +136,7 @@ class ModelReply(Textual):
     cache_write_tokens: int = 0
     native: list[dict[str, Any]] | None = None  # the provider's own form, kept when it must be sent back unchanged
     error: str | None = None
+    retry_in: float | None = None  # seconds until the next attempt, if there will be one
     seconds: float = 0
 
 
@@ -212,6 +213,7 @@ BODIES: dict[str, type[Record]] = {
     "decision": Decision,
     "status": Status,
 }
+KINDS = (*BODIES, "reply", "post", "warning", "delta")
 
 
 def dump_message(message: Message[Any]) -> str:

@@ -39,7 +39,8 @@ def read_result(run: str, status: str, messages: list[Message[Any]]) -> Result:
     output, missing = last.output, list(last.missing)
     if status != "done":
         answered = {message.step: message.body for message in messages if message.kind == "reply"}
-        output = output or plain(answered) or None
+        if not output:
+            output, missing = plain(answered) or None, [step for step in missing if step not in answered]
         missing = missing or [m.step for m in messages if m.kind == "task" and m.step and m.step not in answered]
     return Result.model_construct(
         run=run,
@@ -55,12 +56,12 @@ def read_result(run: str, status: str, messages: list[Message[Any]]) -> Result:
 
 
 def undecided(messages: Sequence[Message[Any]]) -> list[Pending]:
-    requests: dict[str | None, Pending] = {}
+    requests: dict[str, Pending] = {}  # by step, since a call that has changed is asked about anew
     for message in messages:
         if message.kind == "approval":
-            requests[message.id] = message.body.model_copy(update={"id": message.id})
+            requests[message.step] = message.body.model_copy(update={"id": message.id})
         elif message.kind == "decision":
-            requests.pop(message.caused_by, None)
+            requests.pop(message.step, None)
         elif message.kind == "status" and message.body.status == "cancelled":
             requests.clear()
     return list(requests.values())

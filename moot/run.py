@@ -265,6 +265,8 @@ class Run:
 
         async def noting_halts() -> T:
             try:
+                if stretch.barred:
+                    raise stretch.barred
                 return await work
             except Halt as halt:
                 stretch.halt = stretch.halt or halt
@@ -287,6 +289,8 @@ class Run:
             raise
 
     def _quotes(self, sees: Sees, attachments: bool) -> tuple[Quote, ...]:
+        if not all(isinstance(each, Message) for each in (sees.values() if isinstance(sees, Mapping) else sees)):
+            raise TypeError("`sees` takes messages; make one of any other value with run.record(key, value)")
         given = (*self.task.body.sees, *self.task.body.delivered)
         shown = sees.items() if isinstance(sees, Mapping) else ((message.sender, message) for message in sees)
         return (

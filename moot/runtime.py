@@ -9,6 +9,7 @@ import threading
 from collections.abc import Coroutine
 from concurrent.futures import Future
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -16,6 +17,7 @@ from moot.errors import RunError
 from moot.execution import Execution
 from moot.journal import Store, StoredRun, exists, locate, open_store
 from moot.models.pool import Pool
+from moot.result import total_usage
 
 if TYPE_CHECKING:
     from moot.crew import Models
@@ -58,7 +60,11 @@ class Runtime:
     ) -> list[StoredRun]:
         """The stored runs that match, newest first."""
         opened = self._existing_store(store)
-        return await opened.runs(scope=scope, crew=crew, status=status, limit=limit) if opened else []
+        if not opened:
+            return []
+        found = await opened.runs(scope=scope, crew=crew, status=status, limit=limit)
+        # One that is running, or was killed, has left no total.
+        return [run if run.usage else replace(run, usage=total_usage(await opened.messages(run))) for run in found]
 
     async def find(
         self,

@@ -109,9 +109,14 @@ class Settings(BaseModel, metaclass=_RaisesCrewError):
             if strangers := [str(key) for key in data if key not in keys][: MAX_FAULTS + 1]:
                 raise ValidationError.from_exception_data(
                     cls.__name__,
-                    [_detail(Fault((key,), unknown("key", key, keys)), nearest(key, keys)) for key in strangers],
+                    [_detail(Fault((key,), _stray(key, keys, data)), nearest(key, keys)) for key in strangers],
                 )
         return data
+
+
+def _stray(key: str, keys: list[str], data: dict[Any, Any]) -> str:
+    after_a_comma = data.get(key, "") is None and not nearest(key, keys)
+    return unknown("key", key, keys) + " (inside braces, text that holds a comma needs quotes)" * after_a_comma
 
 
 def _detail(fault: Fault, meant: str | None = None, kind: LiteralString = "fault") -> InitErrorDetails:

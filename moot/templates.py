@@ -84,3 +84,16 @@ def path_problem(path: str, names: Names, what: str) -> str | None:
             return f"in '{name}': {unknown('field', field, schema['properties'])}"
         name, schema = field, part if isinstance(part := schema["properties"][field], dict) else None
     return None
+
+
+def schema_at(path: str, names: Names) -> Schema:
+    """The declared type of `name.field.field`, without its null. Empty if it is not plainly known."""
+    schema: Any = {"properties": names}
+    for field in path.split("."):
+        schema = schema.get("properties", {}).get(field)
+        if isinstance(schema, dict) and "anyOf" in schema:
+            options = [option for option in schema["anyOf"] if option != {"type": "null"}]
+            schema = options[0] | {"optional": True} if len(options) == 1 and isinstance(options[0], dict) else None
+        if not isinstance(schema, dict):
+            return {}
+    return dict(schema)

@@ -99,6 +99,7 @@ class Bench:
             f"{letters[name]}{f' (side: {sides[name]})' if sides else ''}, {title}": speech
             for title, name, speech in sorted(speeches, key=lambda each: (rounds.index(each[0]), order.index(each[1])))
         }
+        run.record(f"{key}/speakers", names)  # for people who read the run
         said = await run.ask(agent, task, sees=sees, reply=reply, key=key)
         ruling = LETTERED.sub(lambda match: names.get(match[0], match[0]), said.body.model_dump_json(by_alias=True))
         return Outcome.model_validate(json.loads(ruling) | {"winner": names.get(getattr(said.body, "winner", ""))})

@@ -25,11 +25,13 @@ from moot.spec import (
     expressions,
     names_in,
     placeholders,
+    schema_at,
     template_faults,
     unknown,
 )
 
 DOERS = ("agent", "protocol", "crew", "call")
+NOT_LISTS = ("object", "string", "number", "integer", "boolean")
 
 
 def _expression_or_list(value: Any) -> Any:
@@ -133,10 +135,8 @@ class Step(Typed):
 
     def item_fields(self, names: Names) -> dict[str, Any] | None:
         """The schema of an item, when `for_each` names a list that was declared."""
-        schema: Any = {"properties": names}
-        for field in self.for_each.strip().split(".") if isinstance(self.for_each, str) else ():
-            schema = schema.get("properties", {}).get(field) if isinstance(schema, dict) else None
-        return schema["items"] if isinstance(schema, dict) and isinstance(schema.get("items"), dict) else None
+        items = schema_at(self.for_each.strip(), names).get("items") if isinstance(self.for_each, str) else None
+        return items if isinstance(items, dict) else None
 
     def faults(self, inputs: Names, names: Names, reviewed: Mapping[str, bool]) -> Iterator[Fault]:
         """`inputs` are the crew's own names, and `names` adds the steps to them."""
@@ -151,6 +151,8 @@ class Step(Typed):
             yield from (Fault((key,), problem) for problem in expressions.problems(source, names, reviewed))
         if isinstance(self.for_each, list) and len(self.for_each) > self.max_items:
             yield Fault(("for_each",), f"{len(self.for_each)} items are over max_items, {self.max_items}; raise it")
+        if isinstance(self.for_each, str) and schema_at(self.for_each.strip(), names).get("type") in NOT_LISTS:
+            yield Fault(("for_each",), f"'{self.for_each}' is not a list; name a list, or declare it as one")
         if self.for_each is not None:
             names = {**names, "item": self.item_fields(names), "index": {"type": "integer"}}
         for location, template in self.templates.items():

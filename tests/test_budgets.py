@@ -89,7 +89,22 @@ async def test_a_call_lost_in_flight_keeps_its_reservation():
     model = ScriptedModel([ModelError("reset", maybe_billed=True), "fine"], max_tokens=800)
     crew = solo(model)
     failed = await crew.arun("go", budget={"tokens": 1000})
-    assert (await crew.attach(failed.run).resume()).status == "stopped"
+    assert "held for calls that never reported their usage" in (await crew.attach(failed.run).resume()).reason
+
+
+async def test_one_lost_call_does_not_use_up_a_tight_budget():
+    crew = solo(ScriptedModel([ModelError("reset", maybe_billed=True), "fine"], price=PRICE))
+    failed = await crew.arun("go", budget={"usd": 0.15})
+    assert (await crew.attach(failed.run).resume()).output == "fine"
+
+
+async def test_a_run_out_of_time_says_the_same_when_resumed():
+    async def slow(request):
+        return await asyncio.Event().wait() if "rebuttal" in request.text else "words"
+
+    crew = Crew.load("debate", model=ScriptedModel(slow))
+    stopped = await crew.arun("Motion", budget={"seconds": 0.5})
+    assert (await crew.attach(stopped.run).resume()).model_dump() == stopped.model_dump()
 
 
 async def test_an_agents_budget_stops_the_run_and_can_be_raised():

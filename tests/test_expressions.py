@@ -1,4 +1,5 @@
 import pytest
+from support import load
 
 from moot import Crew, CrewError
 
@@ -61,3 +62,22 @@ def test_anything_else_is_a_load_error(expression, words):
 def test_comparing_unlike_things_fails_the_run_and_names_the_expression():
     result = crew("facts.text > 1").run()
     assert result.status == "failed" and "cannot evaluate 'facts.text > 1'" in result.reason
+
+
+@pytest.mark.parametrize(
+    ("key", "words"),
+    [
+        ("when: t.ok", "true for each of its choices; compare it, as in t.ok == 'yes'"),
+        ("when: t.n > 1 and not t.ok", "true for each of its choices"),
+        ("when: t.ok == true", "unknown choice 'true'"),
+        ("when: t.ok == 'No'", "did you mean 'no'"),
+        ("when: \"t.ok in ['yes', 'noo']\"", "did you mean 'no'"),
+        ("when: t.n > '3'", "'t.n' is a number, and cannot be compared with \"3\""),
+        ("when: t.flag == 'true'", "'t.flag' is true or false"),
+        ("for_each: t", "'t' is not a list"),
+    ],
+)
+def test_a_condition_that_its_types_rule_out_is_a_load_error(key, words):
+    first = "{name: t, agent: a, output: {ok: [yes, no], n: int, flag: bool}}"
+    with pytest.raises(CrewError, match=f"crew.yaml:2: .*{words}"):
+        load(f"agents: {{a: }}\nprotocol: {{type: pipeline, steps: [{first}, {{name: u, agent: a, {key}}}]}}")

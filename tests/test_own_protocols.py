@@ -104,7 +104,8 @@ def test_a_crash_in_a_protocol_fails_the_run_with_what_it_had():
         raise KeyError("oops")
 
     result = crew_of(play).run()
-    assert (result.status, result.reason) == ("failed", "KeyError: 'oops'")
+    assert result.status == "failed"
+    assert result.reason.startswith(f"KeyError: 'oops' (at {__file__}:")
     assert (result.output, result.missing, result.warnings) == ({"draft": 1}, ["rest"], ["careful"])
 
 

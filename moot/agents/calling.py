@@ -51,29 +51,37 @@ async def _with_retries(call: Call, model: Model) -> Message[ModelReply]:
     while True:
         await limiter.enter(model.concurrency or provider.default_concurrency, model.rpm)
         try:
-            return await _attempt(call, provider)
-        except ModelError as error:
-            wait = error.retry_after
-            if wait is None:
-                wait = min(FIRST_BACKOFF * 2**retries, LONGEST_BACKOFF) * random.uniform(0.5, 1)
-            if wait > LONGEST_RETRY_AFTER:
-                raise ModelError(f"{error} (it asks for a wait of {wait:,.0f} seconds)") from None
-            if not error.retry or retries == model.retries:
-                raise
+            reply = await _attempt(call, provider, retries)
         finally:
             limiter.leave()
+        if reply.body.retry_in is None:
+            return reply
         retries += 1
         await stretch.bus.commit()
-        await asyncio.sleep(wait)
+        await asyncio.sleep(reply.body.retry_in)
 
 
-async def _attempt(call: Call, provider: Provider) -> Message[ModelReply]:
+def _backoff(failure: BaseException | None, model: Model, retries: int) -> float | None:
+    """How long to wait before another attempt. None if there will be none."""
+    if not isinstance(failure, ModelError) or not failure.retry or retries == model.retries:
+        return None
+    if failure.retry_after is None:
+        return float(round(min(FIRST_BACKOFF * 2**retries, LONGEST_BACKOFF) * random.uniform(0.5, 1), 3))
+    if failure.retry_after > LONGEST_RETRY_AFTER:
+        failure.args = (f"{failure} (it asks for a wait of {failure.retry_after:,.0f} seconds)",)
+        return None
+    return failure.retry_after
+
+
+async def _attempt(call: Call, provider: Provider, retries: int) -> Message[ModelReply]:
+    """An answer, or a failure that is to be retried. Any other failure is raised."""
     job, stretch, model = call.job, call.job.stretch, provider.model
     post = partial(stretch.bus.post, step=call.step, sender=job.agent, labels=job.labels)
     stretch.refuse_if_closed()
     estimate = call.request.estimate_tokens()
     limit = model.max_tokens or provider.default_max_tokens
-    reservation = await stretch.ledger.reserve(job.agent, estimate, limit, price_of(model, estimate))
+    price = price_of(model, estimate)
+    reservation = await stretch.ledger.reserve(job.agent, estimate, limit, price, thrifty=not model.max_tokens)
     intent = ModelCall(model=model.name, prompt=call.prompt, reserved=reservation.usage)
     announced = post("model_call", body=intent, caused_by=call.caused_by)
     usage: Usage | None = None
@@ -87,9 +95,18 @@ async def _attempt(call: Call, provider: Provider) -> Message[ModelReply]:
         seconds = time.monotonic() - started
         stretch.ledger.settle(reservation, usage)
         stretch.ledger.spend_time(job.agent, seconds)
-    ending = {"model": model.name, "seconds": round(seconds, 4), "error": str(failure) if failure else None}
+    # A reply that only the budget cut short is no answer: with more to spend, it is asked for again.
+    if reply.stop == "length" and reservation.squeezed:
+        failure = reservation.squeezed()
+    retry_in = _backoff(failure, model, retries)
+    ending = {
+        "model": model.name,
+        "seconds": round(seconds, 4),
+        "error": failure and str(failure),
+        "retry_in": retry_in,
+    }
     message: Message[ModelReply] = post("model_reply", body=reply.model_copy(update=ending), caused_by=announced.id)
-    if failure:
+    if failure and retry_in is None:
         raise failure
     return message
 
@@ -109,9 +126,7 @@ async def _outcome(call: Call, provider: Provider, reservation: Reservation) -> 
         if account and time_left <= model.timeout:
             return ModelReply(), account.stop("seconds")
         return ModelReply(), ModelError(f"no reply within its timeout of {model.timeout:g} seconds", retry=True)
-    reply = reply.model_copy(update={"usage": _priced(call, model, reply, reservation)})
-    # A reply that only the budget cut short is no answer: with more to spend, it is asked for again.
-    return reply, reservation.squeezed if reply.stop == "length" else None
+    return reply.model_copy(update={"usage": _priced(call, model, reply, reservation)}), None
 
 
 def _priced(call: Call, model: Model, reply: ModelReply, reservation: Reservation) -> Usage:

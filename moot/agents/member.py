@@ -38,6 +38,7 @@ class Stretch:
     inboxes: dict[str, list[Message[Any]]] = field(default_factory=dict)
     partial: tuple[Any, Collection[str]] = (None, ())
     halt: Halt | None = None
+    barred: Halt | None = None  # no new work may start
     closed: bool = False
 
     def __post_init__(self) -> None:

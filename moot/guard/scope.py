@@ -38,7 +38,7 @@ class Scope(Settings):
     allow: dict[str, Rule] = Field(default={})
     bind: dict[str, Any] = Field(default={})
     max_calls: int | None = Field(default=None, ge=0)
-    approval: Annotated[Approval, PlainValidator(_approval, json_schema_input_type=Approval)] = None
+    approval: Annotated[Any, PlainValidator(_approval, json_schema_input_type=Approval)] = None
     accept_risk: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)] | None = None
 
     @model_validator(mode="before")

@@ -10,7 +10,7 @@ from moot.spec.definition import NestedCrew
 from moot.spec.fields import Function, LocalPath, template_faults
 from moot.spec.protocol import AnyProtocol
 from moot.spec.types import Typed
-from moot.templates import Names, fill, fill_value, names_in, placeholders
+from moot.templates import Names, fill, fill_value, names_in, placeholders, schema_at
 
 __all__ = [
     "AnyProtocol",
@@ -32,6 +32,7 @@ __all__ = [
     "placeholders",
     "plain",
     "require",
+    "schema_at",
     "template_faults",
     "unknown",
 ]
