@@ -1,0 +1,70 @@
+"""`no_secrets`: a check that rejects a reply with a credential in it."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import unquote
+
+from moot.spec import plain
+
+# Each starts a word, which also keeps the search linear.
+START = r"(?<![A-Za-z0-9_-])"
+FORMATS = {
+    "a private key": r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----[\s\S]{0,200}?[A-Za-z0-9+/]{40}",
+    "an AWS access key": r"(?:AKIA|ASIA)[A-Z0-9]{16}\b",
+    "an API key": r"(?:sk-|gsk_|xai-|tvly-)(?=[\w-]{0,30}[A-Za-z0-9]{16})(?=[\w-]{0,60}\d)[\w-]{28,}",
+    "a GitHub token": r"(?:gh[pousr]_[A-Za-z0-9]{36,}|github_pat_\w{50,})",
+    "a GitLab token": r"glpat-[\w-]{20,}",
+    "a Google API key": r"AIza[\w-]{35}",
+    "a Slack token": r"xox[abeprs]-\d[\w-]{20,}",
+    "a Slack webhook": r"hooks\.slack\.com/services/T\w+/B\w+/\w{20,}",
+    "a Stripe key": r"(?:[sr]k_(?:live|test)|whsec)_[A-Za-z0-9]{20,}",
+    "a SendGrid key": r"SG\.[\w-]{22}\.[\w-]{43}",
+    "a package registry's token": r"(?:(?:hf|npm)_[A-Za-z0-9]{34,}|pypi-AgE[\w-]{50,})",
+    "a signed web token": r"eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{20,}",
+}
+SAMPLE = re.compile(r"EXAMPLE|[xX]{8}|0{12}")
+URL_PASSWORD = re.compile(r"://[^\s:/?#@\[]{0,200}:([^\s/?#@\"]{1,200})@[\w\[]")
+PLACEHOLDER = re.compile(
+    r"[$<{\[].*|%\(?\w+\)s|%s|[*x.…]+|(?:your|my|db)?[_-]?(?:pass(?:word)?|pwd?|secret|token)", re.I
+)
+SECRET_NAME = re.compile(r"(?:KEY|KEY_BASE|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|_PASS|_PWD)(?:_\d+)?$")
+
+
+def no_secrets(reply: Any) -> str | None:
+    """Why the reply may not go out, in words that do not repeat the secret."""
+    text = "\n".join(_texts(plain(reply, fallback=str)))
+    found = next(_secrets_in(text), None)
+    return found and f"it holds {found}; leave that out, or write [redacted] in its place"
+
+
+def _secrets_in(text: str) -> Iterator[str]:
+    for what, pattern in FORMATS.items():
+        if any(not SAMPLE.search(match[0]) for match in re.finditer(START + pattern, text, re.ASCII)):
+            yield what
+    if any(not PLACEHOLDER.fullmatch(password) for password in URL_PASSWORD.findall(text)):
+        yield "a URL with a password"
+    for name, value in os.environ.items():
+        secrets = [spelling for each in URL_PASSWORD.findall(value) for spelling in (each, unquote(each))]
+        if SECRET_NAME.search(name.upper()) and "PUBLIC" not in name.upper():
+            secrets.append(value.strip())
+        if any(secret in text and _is_distinctive(secret) for secret in secrets):
+            yield f"the secret in the variable {name}"
+
+
+def _is_distinctive(value: str) -> bool:
+    """A short value, a plain word such as `postgres` or the path of a key file turns up in innocent replies."""
+    is_word = value.isalpha() and value[1:].islower() and len(value) < 16
+    return len(value) >= 8 and not is_word and not os.path.isfile(value)  # noqa: PTH113 (Path raises on a long name)
+
+
+def _texts(data: Any) -> Iterator[str]:
+    """Each piece as it is, since JSON's escapes would hide a secret with a quote or a line break in it."""
+    if isinstance(data, dict | list):
+        for part in [*data, *data.values()] if isinstance(data, dict) else data:
+            yield from _texts(part)
+    else:
+        yield str(data)
