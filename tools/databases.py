@@ -96,6 +96,8 @@ class Postgres:
             raise ToolError(ONLY_SELECT, "not_allowed")
         connection = await self._connect(limits)
         try:
+            if connection.info.server_version < 160000 and (word := CAN_RESET_READ_ONLY.search(sql)):
+                raise ToolError(f"{word[0]} is not available here. {ONLY_SELECT}", "not_allowed")
             await connection.set_read_only(True)
             await connection.execute(f"SET LOCAL statement_timeout = {max(1, round(limits.seconds * 1000))}")
             # Declaring a cursor runs nothing, and the server accepts it only for a single query.
@@ -124,16 +126,9 @@ class Postgres:
     async def _connect(self, limits: Limits) -> Any:
         import psycopg
 
-        connect = psycopg.AsyncConnection.connect
-        settings: dict[str, Any] = {"client_encoding": "utf8", "connect_timeout": max(2, int(limits.seconds))}
         try:
-            connection = await connect(self.url, **settings)
-            if connection.info.server_version >= 160000:
-                return connection
-            # Before 16, a query can reset the setting to what it was at the start. Poolers refuse such an option.
-            options = f"{connection.info.options} -c transaction_read_only=on"
-            await connection.close()
-            return await connect(self.url, options=options, **settings)
+            patience = max(2, int(limits.seconds))
+            return await psycopg.AsyncConnection.connect(self.url, client_encoding="utf8", connect_timeout=patience)
         except (psycopg.Error, ValueError) as error:
             # The driver's own words may quote any part of the URL, so only known phrases are passed on.
             cause = CONNECTION_FAULTS.search(str(error))
@@ -148,9 +143,12 @@ POSTGRES_TYPES: dict[int, Callable[[str], Any]] = (
     {16: json.loads} | dict.fromkeys([20, 21, 23, 1700], Decimal) | dict.fromkeys([700, 701], float)
 )
 POSTGRES_KINDS = {"25": "not_allowed", "42501": "not_allowed", "57014": "timeout", "53": "too_large", "54": "too_large"}
+# Before Postgres 16, set_config can reset a transaction to read-write. The rollback would undo all but a change to a
+# sequence. The other words are the built-in ways to call it without naming it.
+CAN_RESET_READ_ONLY = re.compile(r"""\b(set_config|query_to_xml\w*|ts_stat|ts_rewrite)\b|\bU&(?=")""", re.IGNORECASE)
 CONNECTION_FAULTS = re.compile(
     r"password authentication failed|no password supplied|no pg_hba.conf entry|Connection refused|timeout expired"
-    r"|failed to resolve host|No such file or directory|too many clients|unsupported startup parameter|SSL"
+    r"|failed to resolve host|No such file or directory|too many clients|SSL"
     r"|does not exist|permission denied"
 )
 

@@ -44,9 +44,8 @@ class Folder:
     def read(self, path: PurePath) -> str:
         with self._opened(path.parent) as parent:
             _refuse_special(os.lstat(path.name or ".", dir_fd=parent))  # merely opening a device can have effects
-            with os.fdopen(
-                os.open(path.name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=parent), "rb"
-            ) as file:
+            opened = os.open(path.name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=parent)
+            with os.fdopen(opened, "rb") as file:
                 _refuse_special(os.fstat(file.fileno()))
                 return text_of(file.read(MAX_BYTES + 1), path.suffix)
 
@@ -59,9 +58,8 @@ class Folder:
             if old and not old.st_mode & stat.S_IWUSR:
                 raise ToolError("That file is read-only. Write to another name.", "not_allowed")
             try:
-                with os.fdopen(
-                    os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=parent), "wb"
-                ) as file:
+                opened = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=parent)
+                with os.fdopen(opened, "wb") as file:
                     if old:
                         os.fchmod(file.fileno(), old.st_mode & 0o777)
                     file.write(data)

@@ -26,7 +26,7 @@ VARIABLE = re.compile(r"\$\{\w+\}")
 PASSWORD = re.compile(r"(?<=://)([^:/]*:)(.+)(?=@)|(password\s*=\s*)([^&\s]+)", re.IGNORECASE)
 
 
-def _database(given: str) -> str:
+def _storable(given: str) -> str:
     if any(not VARIABLE.fullmatch(match[2] or match[4]) for match in PASSWORD.finditer(given)):
         raise ValueError("a password here would be stored with every run; write ${DB_PASSWORD} in its place")
     if given.startswith((*POSTGRES, "${")):
@@ -60,7 +60,7 @@ class Query(Settings):
 
 
 class Sql(Toolkit):
-    database: Annotated[Text, AfterValidator(_database)]
+    database: Annotated[Text, AfterValidator(_storable)]
     queries: dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")], Query] | None = Field(default=None, min_length=1)
     max_rows: int = Field(default=200, ge=1, le=100_000)
     max_cell: int = Field(default=2000, ge=50, le=MAX_CHARACTERS // 2)
