@@ -10,9 +10,10 @@ from pydantic import Field
 
 from moot import Context, CrewError, Tool, ToolError, Toolkit
 from moot.spec import expand
-from moot.tools.credentials import Headers, Pairs, Secrets, Url
-from moot.tools.endpoints import Endpoint, climbs
-from moot.tools.web import MAX_REDIRECTS, Lost, Response, configured_url, parse_url, request
+
+from .credentials import Headers, Pairs, Secrets, Url
+from .endpoints import Endpoint, climbs
+from .web import MAX_REDIRECTS, Lost, Response, configured_url, parse_url, request
 
 if TYPE_CHECKING:
     from yarl import URL

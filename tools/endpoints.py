@@ -13,7 +13,8 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from moot import CrewError, ToolError
 from moot.spec import Settings, Text, Typed, expand, unknown
-from moot.tools.credentials import Headers, Pairs
+
+from .credentials import Headers, Pairs
 
 SLOT = re.compile(r"\$\{\w+\}|\{([\w.-]+)\}")
 Method = Literal["GET", "POST", "PUT", "PATCH", "DELETE"]

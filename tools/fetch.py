@@ -13,7 +13,8 @@ from pydantic import AfterValidator, Field
 from moot import Context, Tool, ToolError, Toolkit, tool
 from moot.documents import MAX_BYTES, text_of
 from moot.spec import OneOrMany, Text
-from moot.tools.web import MAX_REDIRECTS, Response, Route, parse_url, request
+
+from .web import MAX_REDIRECTS, Response, Route, parse_url, request
 
 if TYPE_CHECKING:
     from yarl import URL

@@ -6,14 +6,15 @@ import re
 import time
 from collections.abc import Mapping
 from contextlib import closing, suppress
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self, cast
 
 from pydantic import Field, field_validator, model_validator
 
 from moot import Context, CrewError, Tool, ToolError, Toolkit, tool
 from moot.spec import OneOrMany, Text, expand
-from moot.tools.credentials import VARIABLE, Secret, Secrets
-from moot.tools.letters import Addresses, Body, Subject, compose, parse_sender
+
+from .credentials import VARIABLE, Secret, Secrets
+from .letters import Addresses, Body, Subject, compose, parse_sender
 
 if TYPE_CHECKING:
     from smtplib import SMTP
@@ -147,7 +148,7 @@ def _hand_over(server: SMTP, message: bytes, seconds: float) -> None:
     try:
         code, text = _allow(server, time.monotonic() + seconds).data(message)
     except SMTPDataError as error:
-        code, text = error.args
+        code, text = error.smtp_code, cast(bytes, error.smtp_error)
     except OSError:
         raise _InDoubt from None
     if code >= 400:

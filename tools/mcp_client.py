@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 from moot import CrewError, Tool, ToolError, Toolkit
 from moot.spec import require
-from moot.tools.credentials import MAX_ERROR, Secrets
-from moot.tools.mcp_server import McpServer
+
+from .credentials import MAX_ERROR, Secrets
+from .mcp_server import McpServer
 
 if TYPE_CHECKING:
     from mcp import Client, types
@@ -65,7 +66,8 @@ class _Session:
         self._gone = False
 
     async def tools(self) -> dict[str, Tool]:
-        tools, cursor = {}, None
+        tools: dict[str, Tool] = {}
+        cursor = None
         for _ in range(MAX_PAGES):
             page = await self._client.list_tools(cursor=cursor)
             tools |= {listed.name: self._tool(listed) for listed in page.tools}

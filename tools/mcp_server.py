@@ -9,15 +9,16 @@ from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, TextIO, cast
 
 from pydantic import Field, model_validator
 
 from moot import CrewError
 from moot.spec import LocalPath, OneOrMany, Settings, Text, expand
-from moot.tools.addresses import is_this_machine
-from moot.tools.credentials import Headers, Pairs, Secrets, Url, refuse_literal
-from moot.tools.web import CONNECT_SECONDS, configured_url
+
+from .addresses import is_this_machine
+from .credentials import Headers, Pairs, Secrets, Url, refuse_literal
+from .web import CONNECT_SECONDS, configured_url
 
 MAX_EVENT_BYTES = 30_000_000  # above the guard's limit on a result, whose error is the clearer
 STDERR_BYTES = 16_000
@@ -74,13 +75,13 @@ class McpServer(Settings):
 
         arguments, env = list(map(expand, self.command[1:])), {name: expand(text) for name, text in self.env.items()}
         child = StdioServerParameters(command=self._program(), args=arguments, env=env, cwd=self.cwd)
-        with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as stderr:
+        with tempfile.TemporaryFile() as stderr:
             try:
-                async with stdio_client(child, errlog=stderr) as streams:
+                async with stdio_client(child, errlog=cast(TextIO, stderr)) as streams:
                     yield streams
             finally:
-                stderr.buffer.seek(max(0, stderr.buffer.seek(0, os.SEEK_END) - STDERR_BYTES))
-                clues.append(stderr.read().strip())
+                stderr.seek(max(0, stderr.seek(0, os.SEEK_END) - STDERR_BYTES))
+                clues.append(stderr.read().decode(errors="replace").strip())
 
     @asynccontextmanager
     async def _over_http(self, setting: str, clues: list[str]) -> AsyncIterator[Any]:

@@ -9,8 +9,9 @@ from pydantic import BaseModel, Field, StringConstraints, ValidationError, model
 
 from moot import Tool, ToolError, Toolkit, tool
 from moot.spec import expand
-from moot.tools.credentials import MAX_ERROR, Secret, Secrets, Url
-from moot.tools.web import Response, configured_url, request
+
+from .credentials import MAX_ERROR, Secret, Secrets, Url
+from .web import Response, configured_url, request
 
 TAVILY, TAVILY_KEY = "https://api.tavily.com", "${TAVILY_API_KEY}"
 MAX_BYTES = 2_000_000

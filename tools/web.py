@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from moot import CrewError, ToolError
 from moot.spec import expand
-from moot.tools.addresses import is_public, is_this_machine
+
+from .addresses import is_public, is_this_machine
 
 if TYPE_CHECKING:
     from aiohttp import ClientHandlerType, ClientRequest, ClientResponse
