@@ -46,8 +46,35 @@ protocol:
     - {name: code, call: "./mine.py:send"}
   result: draft
 """
+TOOLED = """
+task_labels: untrusted
+inputs: {letter: {labels: [private]}}
+tools:
+  docs: {use: read_file, root: ., yields: []}
+  mail: {use: send_email, host: localhost, sender: bot@example.com, recipients: "*@example.com"}
+  own: {use: "./mine.py:send", effect: act}
+  kit: {use: "./mine.py:Kit", colour: red}
+  repo: {mcp: {command: [my-server, --stdio]}, only: {find: {idempotent: true}}}
+  remote: {mcp: {url: "http://localhost/mcp"}}
+agents:
+  reader: {tools: [docs, calculator, kit], strategy: react, checks: no_secrets}
+  notifier:
+    tools:
+      - {mail: {allow: {to: "*@example.com"}, max_calls: 1, approval: always}}
+      - {repo: {allow: {amount: {max: 500}}, bind: {user: "{scope}"}, approval: {when: "amount > 50"}}}
+      - {own: {accept_risk: A test., approval: never}}
+    strategy: {type: plan, max_steps: 3}
+    checks: [no_secrets]
+protocol: {type: vote, voters: [reader, notifier]}
+"""
 CODE = """
-from moot import Protocol
+from moot import Protocol, Toolkit
+
+class Kit(Toolkit):
+    colour: str
+
+    def tools(self):
+        return {}
 
 def send(): ...
 
@@ -59,6 +86,7 @@ class Mine(Protocol):
 VALID = {
     "debate file": DEBATE,
     "pipeline file": PIPELINE,
+    "file with tools": TOOLED,
     "starter": (files("moot.cli") / "starter.yaml").read_text("utf-8"),
     **{name: path.read_text("utf-8") for name, path in shipped("crew").items()},
 }
@@ -102,11 +130,26 @@ def test_what_loads_is_accepted(validator, name):
         ("on_error: skip", "on_error: ignore"),
         ("by:", "bye:"),
         ("voters:", "votres:"),
+        ("task_labels:", "task_label:"),
+        ("labels: [private]", "labels: [secret]"),
+        ("root:", "rot:"),
+        ("use: read_file", "use: read_files"),
+        ("effect:", "efect:"),
+        ("effect: act", "effect: acts"),
+        ("command:", "comand:"),
+        ("idempotent:", "idempotnet:"),
+        ("max_calls:", "maxcalls:"),
+        ("max: 500", "mx: 500"),
+        ("approval: always", "approval: alway"),
+        ('{when: "', '{if: "'),
+        ("strategy: react", "strategy: raect"),
+        ("max_steps:", "steps:"),
+        ("checks:", "check:"),
         (DEBATE, "debate"),
     ],
 )
 def test_what_is_misspelt_is_rejected(validator, right, wrong):
-    text = (DEBATE if right in DEBATE else PIPELINE).replace(right, wrong)
+    text = next(each for each in (DEBATE, PIPELINE, TOOLED) if right in each).replace(right, wrong)
     with pytest.raises(CrewError):
         load(text)
     assert not validator.is_valid(yaml.safe_load(text))

@@ -16,6 +16,7 @@ from moot.spec.tools import ANY_TOOLKIT, OneTool
 
 MARKERS = {"AnyProtocol": ANY_PROTOCOL, "AnyStrategy": ANY_STRATEGY, "AnyToolkit": ANY_TOOLKIT}
 NUMERAL = r"^\s*[-+]?[\d_]*\.?\d*([eE][-+]?\d+)?\s*$"
+FUNCTION = r":(.*\.)?[a-z_]\w*$"  # a class, which has keys of its own, starts with a capital
 
 
 class _AsWritten(GenerateJsonSchema):
@@ -57,7 +58,9 @@ def crew_schema() -> Schema:
         "AnyStrategy": STRATEGIES,
         "AnyToolkit": {name: kit if isinstance(kit, type) else OneTool for name, kit in tools.items()},
     }
-    models = {Definition: None} | {model: None for family in families.values() for model in family.values()}
+    models = {Definition: None, OneTool: None} | {
+        model: None for family in families.values() for model in family.values()
+    }
     references, schema = models_json_schema([(model, "validation") for model in models], schema_generator=_AsWritten)
     definitions = _linked(schema["$defs"])
     for title, family in families.items():
@@ -66,6 +69,10 @@ def crew_schema() -> Schema:
         for reference in chosen.values():
             definitions[reference["$ref"].rpartition("/")[2]]["properties"][key] = {"type": "string"}
         definitions[title] = _any_of(chosen, key, own_code=title != "AnyStrategy")
+    function = {"properties": {"use": {"pattern": FUNCTION}}, "required": ["use"]}
+    definitions["AnyToolkit"]["else"]["allOf"].append({"if": function, "then": references[OneTool, "validation"]})
+    rule = {"propertyNames": {"enum": ["min", "max"]}}
+    definitions["Scope"]["properties"]["allow"]["additionalProperties"] = rule
     return {
         "$schema": _AsWritten.schema_dialect,
         "title": "Moot crew",
