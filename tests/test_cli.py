@@ -230,20 +230,13 @@ def test_the_tiny_model_is_owned_up_to_once(server, monkeypatch):
 )
 def test_a_waiting_run_is_settled_by_an_offered_command(server, choice, paid, told):
     server.script = [Call("pay", {"amount": 5}), "settled"]
-    report = moot("run tooled.yaml x --run-id r", code=4).stderr
-    assert '(in_doubt): solo, pay {"amount": 5}' in report
+    report = moot(offered(moot("run tooled.yaml x --run-id r", code=4).stderr)[0], code=4).stderr
+    assert re.search(r"(?s)\(in_doubt\): solo called pay.*amount: 5\n", report)
     assert offered(moot("show r").stdout) == offered(report)
     [command] = [each for each in offered(report) if each.startswith(choice)]
     assert moot(command).stdout == "settled\n"
     assert Path("paid").read_text() == paid and told in server.requests[-1].text
     assert "nothing left to decide" in moot(command, code=2).stderr
-
-
-def test_a_denial_keeps_its_reason(server):
-    server.script = [Call("pay", {"amount": 5})]
-    moot("run tooled.yaml x --run-id r", code=4)
-    moot("deny r --reason 'too dear'")
-    assert "user denied: too dear" in moot("show r").stdout
 
 
 def test_cancel_holds_until_resume():

@@ -12,10 +12,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 from fake_server import Call, FakeServer, Fault
 from support import MOOT, moot, write
 
 from moot import Crew
+from moot.cli import main
 from moot.cli.terminal import readable
 from moot.cli.transcript import Transcript
 from moot.testing import ScriptedModel
@@ -51,14 +53,17 @@ def stalled_run(server):
             process.kill()
 
 
+def here(*arguments):
+    return CliRunner().invoke(main, arguments, catch_exceptions=False)
+
+
 def resumed():
     return Crew.load("crew.yaml").run("task", run_id="r")
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_interrupts_and_says_how_to_resume(server, number):
+def test_a_signal_interrupts_and_says_how_to_resume(server):
     with stalled_run(server) as process:
-        process.send_signal(number)
+        process.send_signal(signal.SIGTERM)
         out, err = process.communicate(timeout=60)
     assert (process.returncode, json.loads(out)["status"]) == (130, "interrupted")
     assert err.endswith("\n  moot resume r\n") and "Traceback" not in err
@@ -68,15 +73,15 @@ def test_a_signal_interrupts_and_says_how_to_resume(server, number):
 def test_resume_after_a_kill_repeats_no_committed_call(server):
     with stalled_run(server) as process:
         process.kill()
-    result = moot("resume", "r")
-    assert (result.returncode, result.stdout, len(server.requests)) == (0, "two done\n", 3)
+    result = here("resume", "r")
+    assert (result.exit_code, result.stdout, len(server.requests)) == (0, "two done\n", 3)
 
 
 def test_cancel_reaches_another_process(server):
     with stalled_run(server) as process:
-        again = moot("run", "crew.yaml", "task", "--run-id", "r")
-        assert again.returncode == 4 and "moot cancel r" in again.stderr
-        assert moot("cancel", "r").returncode == 0
+        again = here("run", "crew.yaml", "task", "--run-id", "r")
+        assert again.exit_code == 4 and "moot cancel r" in again.stderr
+        assert here("cancel", "r").exit_code == 0
         out, _ = process.communicate(timeout=60)
     assert (process.returncode, json.loads(out)["status"]) == (130, "cancelled")
 

@@ -18,7 +18,7 @@ COMMANDS = {
     "run": ("starting", "Run a crew on a task."),
     "debate": ("starting", "Debate a motion with the ready crew."),
     "init": ("authoring", "Write a working crew to edit."),
-    "check": ("authoring", "Validate a crew, with no model and no key."),
+    "check": ("authoring", "Find a crew's faults, unsafe flows and cost, with no model and no key."),
     "schema": ("authoring", "Print the crew file's JSON Schema, for editors."),
     "runs": ("browsing", "List runs."),
     "show": ("browsing", "Read a run."),

@@ -6,18 +6,22 @@ import sys
 from contextlib import redirect_stdout
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from moot.cli import options
+from moot.cli import findings, options
 from moot.cli.screen import Screen, screen_for
-from moot.cli.text import command
+from moot.cli.text import command, count
 from moot.crew import Crew
 from moot.errors import CrewError
+from moot.messages import plain
 from moot.spec.casting import models_of
 from moot.spec.protocol import name_of
 from moot.spec.schema import crew_schema
+
+if TYPE_CHECKING:
+    from moot.analysis.report import Report
 
 
 @click.command()
@@ -42,8 +46,14 @@ def init(path: Path) -> None:
 @click.argument("crew")
 @options.model
 @options.json
-def check(crew: str, model: tuple[str, ...], json: bool) -> None:
-    """Report every fault in CREW, with its file and line. No model is called, and no key is needed."""
+@click.option("--graph", is_flag=True, help="Print only the crew's flows, as a Mermaid diagram.")
+def check(crew: str, model: tuple[str, ...], json: bool, graph: bool) -> None:
+    """Report CREW's faults and unsafe flows, the calls that will wait for a person, and what a run can cost.
+
+    No model is called, no server is started, and no key is needed.
+    """
+    if json and graph:
+        raise click.UsageError("--json and --graph each take all of stdout; give one")
     try:
         with options.Flags() as flags, redirect_stdout(sys.stderr):
             loaded = Crew.load(crew, model=flags.models(model))
@@ -51,14 +61,30 @@ def check(crew: str, model: tuple[str, ...], json: bool) -> None:
         if json:
             Screen(sys.stdout).json({"valid": False, "faults": [fault._asdict() for fault in error.faults]})
         raise
-    summary = _summary(loaded)
+    report = loaded.check()
     if json:
-        Screen(sys.stdout).json({"valid": True, "faults": [], "crew": loaded.name, **summary})
-        return
-    out = screen_for(sys.stdout)
-    out.line(f"{loaded.name} is valid.", "done")
+        verdict = {"valid": not report.unsafe, "faults": [], "crew": loaded.name}
+        Screen(sys.stdout).json(verdict | _summary(loaded) | plain(report))
+    elif graph:
+        Screen(sys.stdout).line(report.mermaid())
+        findings.unsafe(screen_for(sys.stderr), report)
+    else:
+        _describe(screen_for(sys.stdout), loaded, report)
+    sys.exit(2 if report.unsafe else 0)
+
+
+def _describe(out: Screen, crew: Crew, report: Report) -> None:
+    if report.unsafe:
+        out.line(f"{crew.name} has {count(len(report.unsafe), 'unsafe flow')}, and will not run.", "failed")
+    else:
+        out.line(f"{crew.name} is valid.", "done")
+    summary = _summary(crew)
     summary["agents"] = {name: model or "no model named" for name, model in summary["agents"].items()}
     out.fields({key: value for key, value in summary.items() if value})
+    findings.costs(out, report, crew)
+    findings.noted(out, "Waits for a person", report.waits)
+    findings.noted(out, "Accepted risks", report.accepted)
+    findings.unsafe(out, report)
 
 
 def _summary(crew: Crew) -> dict[str, Any]:

@@ -85,9 +85,10 @@ def show(run: str, calls: bool, scope: str | None, store: str | None, json: bool
             Screen(sys.stdout).json(plain(message))
         return
     out, transcript = screen_for(sys.stdout), Transcript()
+    pending = {request.id for request in result.pending}  # these are shown at the end
     for message in result.messages:
         transcript.add(message)
-        if entry := transcript.record(message, calls=calls):
+        if message.id not in pending and (entry := transcript.record(message, calls=calls)):
             out.entry(entry)
     if result.status == "done":
         out.conclusion(result.output)

@@ -12,6 +12,7 @@ from contextlib import contextmanager, redirect_stdout
 from typing import Any, NoReturn, TypeVar
 
 from moot.cli import outcome
+from moot.cli.asking import Asker, can_ask
 from moot.cli.screen import Screen, screen_for
 from moot.cli.transcript import Speech, Transcript
 from moot.errors import RunError
@@ -62,17 +63,21 @@ def _cancelling_on_signals(task: asyncio.Task[Any]) -> Iterator[None]:
             signal.signal(number, handler)
 
 
-def follow(begin: Callable[[Runtime], Awaitable[Handle]], *, store: str | None, json: bool, quiet: bool) -> NoReturn:
-    """Watch the run that `begin` sets going, print how it ends, and exit with its code."""
+def follow(
+    begin: Callable[[Runtime], Awaitable[Handle]], *, store: str | None, json: bool, quiet: bool, no_input: bool
+) -> NoReturn:
+    """Watch the run that `begin` sets going, put its requests to a person, and exit as it ends."""
     out, err = Screen(sys.stdout) if json else screen_for(sys.stdout), screen_for(sys.stderr)
 
     async def watch(runtime: Runtime) -> tuple[Result, str | None]:
         viewer = Viewer(err, quiet=quiet, answer_in_view=out.streams)
-        handle = await begin(runtime)
+        asker, handle = Asker(err), await begin(runtime)
         try:
             if handle._execution:  # else it had ended, or runs elsewhere
                 await viewer.watch(handle)
-        except asyncio.CancelledError:
+            while not (json or no_input) and can_ask() and await asker.settle_one(handle):
+                await viewer.watch(handle)
+        except (asyncio.CancelledError, EOFError):
             await handle._interrupt()
         return await standing(runtime, handle)
 
@@ -112,11 +117,12 @@ class Viewer:
         self.cautioned = False
 
     async def watch(self, handle: Handle) -> None:
-        if not self.quiet:
+        seen = len(self.transcript.messages)
+        if not (self.quiet or seen):
             self.screen.line(f"Run {handle.id}\n", "faint")
         with self.screen.watching(self.transcript):
             try:
-                async for message in handle.stream(deltas=self.screen.streams):
+                async for message in handle.stream(seen, deltas=self.screen.streams):
                     self.transcript.add(message)
                     if message.at >= self.since and message.kind != "delta":
                         self.show(message)
@@ -135,7 +141,7 @@ class Viewer:
             self.held = None
         if not self.quiet and (entry := self.transcript.progress(message)):
             self.release()
-            if isinstance(entry, Speech) and self.answer_in_view:
+            if message.kind == "reply" and isinstance(entry, Speech) and self.answer_in_view:
                 # It may turn out to be the answer, which is not worth reading twice.
                 self.held = entry
                 asyncio.get_running_loop().call_later(HOLD_SECONDS, self.release)

@@ -6,8 +6,9 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
+from moot.cli.requests import facts, title
 from moot.cli.screen import Screen
-from moot.cli.text import as_json, command, one_line, spending
+from moot.cli.text import command, one_line, spending
 from moot.journal import locate
 from moot.result import Result
 
@@ -20,6 +21,12 @@ EXIT_CODES = {
 }
 LEAST_RAISE = {"calls": 10, "tokens": 20_000, "usd": 0.5, "seconds": 60}
 MOST_LISTED = 12
+SETTLING = {
+    "approval": {"approve": "To allow it", "deny": "To refuse (add --reason to say why)"},
+    "plan": {"approve": "To allow it", "deny": "To refuse (add --reason to have a new plan made)"},
+    "question": {"answer": "To answer", "deny": "To decline"},
+    "in_doubt": {"approve": "To make the call again", "answer": "To give its result", "deny": "To go on without it"},
+}
 
 
 def headline(screen: Screen, result: Result) -> None:
@@ -43,9 +50,8 @@ def unfinished(screen: Screen, result: Result, store: str | None, scope: str | N
     if result.missing:
         screen.line(f"Missing: {', '.join(_shortened(result.missing))}")
     for request in result.pending:
-        call = f", {request.tool} {as_json(request.arguments)}" if request.tool else ""
-        screen.line(f"Pending {request.id} ({request.kind}): {request.agent}{call}", "warning")
-        screen.line(f"  {request.reason}")
+        screen.line(f"Pending {request.id} ({request.kind}): {title(request)}", "warning")
+        screen.fields(facts(request))
     if locate(store) == ":memory:":
         screen.line("It was kept in :memory:, so it cannot be continued.")
         return
@@ -61,12 +67,8 @@ def _next_steps(result: Result, store: str | None, scope: str | None) -> Iterato
         yield "To stop it", moot("cancel", result.run)
         return
     for request in result.pending:
-        doubt = request.kind == "in_doubt"
-        if request.kind != "question":
-            yield "To make the call again" if doubt else "To allow it", moot("approve", result.run, request.id)
-        if request.kind in ("question", "in_doubt"):
-            yield "To give its result" if doubt else "To answer", moot("answer", result.run, request.id, "TEXT")
-        yield "To go on without it" if doubt else "To refuse", moot("deny", result.run, request.id)
+        for name, purpose in SETTLING[request.kind].items():
+            yield purpose, moot(name, result.run, request.id, *["TEXT"] * (name == "answer"))
     if not result.pending or result.status == "stopped":
         yield "To continue", moot("resume", result.run, budget=_higher_budget(result))
 

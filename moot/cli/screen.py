@@ -10,7 +10,7 @@ from typing import Any, TextIO
 
 import click
 
-from moot.cli.text import BULLET, as_json, clean, fields
+from moot.cli.text import BULLET, Rows, as_json, clean, fields
 from moot.cli.transcript import Aside, Speech, Transcript
 
 
@@ -23,7 +23,7 @@ def screen_for(stream: TextIO) -> Screen:
 
 
 class Screen:
-    """A `tone` is `warning`, `faint`, `command` or a run's status."""
+    """A `tone` is `warning`, `faint`, `command`, `heading`, `question` or a run's status."""
 
     streams = False
 
@@ -36,11 +36,14 @@ class Screen:
     def line(self, text: str = "", tone: str = "") -> None:
         self._write(clean(text))
 
+    def prompt(self, text: str) -> None:
+        self._write(f"{text} ", end="")
+
     def entry(self, entry: Speech | Aside) -> None:
         if isinstance(entry, Aside):
-            self.line(f"· {entry.text}")
+            self.line(f"· {entry.text}{entry.tags}")
         else:
-            self.line(f"{entry.speaker} ({entry.about})")
+            self.line(f"{entry.speaker} ({entry.about}){entry.tags}")
             self.fields(entry.body)
             self.line()
 
@@ -48,8 +51,10 @@ class Screen:
         for label, text in fields(value):
             first, _, rest = text.partition("\n")
             gap = "\n  " if label and first.startswith(BULLET) else " "
-            lead = f"{label}:{gap}" if label else "  " if isinstance(value, dict) else ""
-            self._write(indent(f"{lead}{first}\n{indent(rest, '  ' if lead else '')}".rstrip(), "  "))
+            colon = "" if label.endswith(".") else ":"
+            lead = f"{label}{colon}{gap}" if label else "  " if isinstance(value, dict | Rows) else ""
+            margin = " " * (2 + len(label) - len(label.lstrip())) if lead else ""
+            self._write(indent(f"{lead}{first}\n{indent(rest, margin)}".rstrip(), "  "))
 
     def conclusion(self, value: Any) -> None:
         """A run's output, at the end of its transcript."""
@@ -76,9 +81,9 @@ class Screen:
         """Show who is at work, for as long as the block lasts."""
         yield
 
-    def _write(self, text: str) -> None:
+    def _write(self, text: str, end: str = "\n") -> None:
         try:
-            print(text, file=self.stream, flush=True)
+            print(text, end=end, file=self.stream, flush=True)
         except BrokenPipeError:
             raise  # click ends quietly
         except OSError as error:

@@ -41,7 +41,8 @@ def run(
 ) -> None:
     """Run CREW, a YAML file or the name of a ready crew, on TASK. A TASK of - is read from stdin.
 
-    The answer goes to stdout and progress to stderr. The ready crews are debate, research, team and vote.
+    The answer goes to stdout and progress to stderr. The ready crews are debate, research, team, vote and
+    web-research.
     """
     with options.Flags() as flags, redirect_stdout(sys.stderr):
         given = RunOptions(

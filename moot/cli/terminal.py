@@ -26,6 +26,8 @@ VOICES = ("cyan", "magenta", "yellow", "green", "blue", "red", "bright_cyan", "b
 TONES = {
     "faint": "dim",
     "command": "bold cyan",
+    "heading": "bold",
+    "question": "bold yellow",
     "done": "green",
     "failed": "red",
     **dict.fromkeys(("warning", "stopped", "waiting", "interrupted", "cancelled"), "yellow"),
@@ -49,15 +51,20 @@ class Terminal(Screen):
         # A command is left for the terminal to wrap, so that it can be copied in one piece.
         self.console.print(Text(clean(text), TONES.get(tone, "")), soft_wrap=tone == "command")
 
+    def prompt(self, text: str) -> None:
+        self.console.print(Text(f"{text} ", "bold"), end="", soft_wrap=True)
+
     def entry(self, entry: Speech | Aside) -> None:
         if isinstance(entry, Aside):
             line = Text(clean(entry.text), TONES[entry.tone])
             if entry.tone == "faint":
-                line.truncate(self._width - 2, overflow="ellipsis")
+                line.truncate(max(self._width - 2 - len(entry.tags), 1), overflow="ellipsis")
+            line.append(clean(entry.tags), "dim")
             self._print(Padding(line, (0, 0, 0, 2), expand=False))
             self._after_aside = True
         else:
-            self._block(heading("●", entry.speaker, entry.about, entry.voice), body(entry.body, self._width))
+            title = heading("●", entry.speaker, entry.about, entry.voice).append(clean(entry.tags), "dim")
+            self._block(title, body(entry.body, self._width))
 
     def fields(self, value: Any) -> None:
         self._print(body(value, self._width))
@@ -85,6 +92,7 @@ class Terminal(Screen):
             yield
         if self._after_aside:
             self.line()
+            self._after_aside = False
 
     @property
     def _width(self) -> int:
@@ -106,7 +114,7 @@ def heading(mark: str, speaker: str, about: str, voice: int | None) -> Text:
 
 def body(value: Any, width: int) -> RenderableType:
     """Labels stand beside their text where there is room, and above it where there is not."""
-    rows = [(Text(label, "dim"), prose(text)) for label, text in fields(value)]
+    rows = [(Text(label, "dim", overflow="fold"), prose(text)) for label, text in fields(value)]
     margin = max(label.cell_len for label, _ in rows)
     shown: RenderableType
     if margin and width - margin - 4 >= NARROWEST_COLUMN:

@@ -13,13 +13,34 @@ if TYPE_CHECKING:
 
 # Control characters but tab and newline, and the marks that reorder or break a line.
 CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+# Python calls these printable, but they draw nothing: fillers, variation selectors and the like.
+BLANKS = re.compile(
+    r"[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\ufffc\U0001d159\U000e0100-\U000e01ef]"
+)
 DEEPEST_FIELD = 4
 BULLET = "• "
+
+
+class Rows(list[tuple[str, str]]):
+    """Labels and clean text, to be shown as they are."""
 
 
 def clean(text: str) -> str:
     """Spell out whatever a terminal would obey."""
     return CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def visible(text: str) -> str:
+    """Also spell out whatever a reader could not see."""
+
+    def spelt(match: re.Match[str]) -> str:
+        return match[0] if match[0].isprintable() and not BLANKS.match(match[0]) else json.dumps(match[0])[1:-1]
+
+    return re.sub(r"[^\n -~]", spelt, text)
+
+
+def exact(value: Any) -> str:
+    return visible(json.dumps(value, ensure_ascii=False))
 
 
 def as_json(value: Any, indent: int | None = None) -> str:
@@ -34,7 +55,9 @@ def one_line(value: Any, limit: int = 100) -> str:
 
 def fields(value: Any, label: str = "", depth: int = 0) -> Iterator[tuple[str, str]]:
     """JSON data as rows of a label, indented by its depth, and clean text."""
-    if isinstance(value, list) and value and not any(isinstance(item, dict | list) for item in value):
+    if isinstance(value, Rows):
+        yield from value
+    elif isinstance(value, list) and value and not any(isinstance(item, dict | list) for item in value):
         for index, item in enumerate(value):
             yield "" if index else label, BULLET + _scalar(item)
     elif isinstance(value, dict | list) and value and depth < DEEPEST_FIELD:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from moot.cli.text import as_json, one_line, spending
-from moot.messages import Message, Quote, plain
+from moot.cli import requests
+from moot.cli.text import Rows, clean, one_line, spending
+from moot.messages import Message, Quote, TaskList, plain
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Speech:
     about: str
     body: Any
     voice: int | None = None
+    tags: str = ""
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class Aside:
 
     text: str
     tone: str = "faint"
+    tags: str = ""
 
 
 @dataclass
@@ -79,10 +82,16 @@ class Transcript:
             return Aside(f"{message.to} → {body.name}{arguments} = {outcome}", "warning" if body.error else "faint")
         if message.kind == "model_reply" and body.error:
             return Aside(f"{message.sender} ← {body.model}: {one_line(body.error, 200)}", "warning")
+        if message.kind == "approval":
+            return Aside(f"waiting: {requests.title(body)}", "warning")
         return self._said(message)
 
     def record(self, message: Message[Any], *, calls: bool) -> Speech | Aside | None:
-        """How a message is shown afterwards."""
+        """How a message is shown afterwards, with its labels."""
+        entry = self._recorded(message, calls=calls)
+        return replace(entry, tags=f" [{', '.join(message.labels)}]") if entry and message.labels else entry
+
+    def _recorded(self, message: Message[Any], *, calls: bool) -> Speech | Aside | None:
         kind, body = message.kind, message.body
         if kind == "task" and not message.step:
             given = {"task": body.text, **body.inputs} if body.inputs else body.text
@@ -90,8 +99,8 @@ class Transcript:
         if kind == "attachment":
             return Aside(f"attached: {body.name}")
         if kind == "approval":
-            return Aside(f"{body.agent} asked ({body.kind}): {body.tool or ''} {as_json(body.arguments)}", "warning")
-        if kind == "status" and body.status not in ("running", "done"):
+            return Speech(body.agent, f"{body.kind} {message.id}", requests.facts(body), self._voices.get(body.agent))
+        if kind == "status" and body.status not in ("running", "waiting", "done"):
             return Aside(f"{body.status}: {one_line(body.reason or '', 200)}", "warning")
         return (self._call(message) if calls else None) or self._said(message)
 
@@ -103,11 +112,23 @@ class Transcript:
             return Speech(message.sender, f"to {message.to}", plain(body))
         if message.kind == "post" and "#" not in message.step:
             return Aside(f"{message.step} = {one_line(plain(body))}")
+        if message.kind == "plan":
+            return self._plan(message.sender, body)
+        if message.kind == "check" and body.reason:
+            what = "input" if self._by_id[message.caused_by].kind == "task" else "reply"
+            return Aside(f"{body.check} rejected the {what} of {message.to}: {one_line(body.reason, 200)}", "warning")
         if message.kind == "decision":
             verdict = "answered" if body.answer is not None else "approved" if body.approve else "denied"
             words = one_line(body.answer or body.reason or "", 200)
-            return Aside(f"{message.sender} {verdict}" + (words and f": {words}"), "warning")
+            return Aside(f"{message.sender} {verdict} {message.caused_by}" + (words and f": {words}"), "warning")
         return None
+
+    def _plan(self, agent: str, tasks: TaskList) -> Speech | Aside:
+        """The whole list when it is made and when it is done, and between those each step as it is ticked."""
+        rows = Rows((f"[{'x' if n <= tasks.done else ' '}] {n}.", clean(step)) for n, step in enumerate(tasks.steps, 1))
+        if 0 < tasks.done < len(rows):
+            return Aside(f"{agent} {one_line(' '.join(rows[tasks.done - 1]))}")
+        return Speech(agent, "plan, done" if tasks.done else "plan", rows, self._voices.get(agent))
 
     def _call(self, message: Message[Any]) -> Speech | None:
         sender, body = message.sender, message.body

@@ -1,0 +1,65 @@
+"""What `moot check` found, in words."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from moot.cli.screen import Screen
+from moot.cli.text import BULLET, Rows, clean, cost, count
+from moot.crew import Crew
+from moot.errors import CrewError
+from moot.models.model import Model
+from moot.models.prices import price_of, window_of
+from moot.spec.casting import cast_of, models_of
+
+if TYPE_CHECKING:
+    from moot.analysis.report import Report
+    from moot.analysis.safety import Noted
+
+
+def unsafe(screen: Screen, report: Report) -> None:
+    for flow in report.unsafe:
+        screen.line(f"\nUnsafe: {' → '.join(flow.path)}", "failed")
+        leak = [("Private data", " → ".join(flow.private_path))] if flow.private_path else []
+        mends = [("" if index else "Do one of", BULLET + remedy) for index, remedy in enumerate(flow.remedies)]
+        screen.fields(Rows((label, clean(text)) for label, text in [*leak, ("Because", flow.reason), *mends]))
+
+
+def noted(screen: Screen, heading: str, calls: list[Noted]) -> None:
+    if calls:
+        screen.line(f"\n{heading}", "heading")
+        screen.fields([f"{call.agent}{f' → {call.tool}' if call.tool else ''}: {call.reason}" for call in calls])
+
+
+def costs(screen: Screen, report: Report, crew: Crew) -> None:
+    usual, bound = report.expected_calls, report.bound
+    tokens, usd = _to_be_known(crew)
+    screen.line("\nCost of a run", "heading")
+    screen.fields(
+        {
+            "when all goes well": "unknown; give its protocol an outline()" if usual is None else count(usual, "call"),
+            "most calls": f"{bound.calls:,}",
+            "most tokens": f"unknown; {tokens}" if bound.tokens is None else f"{bound.tokens:,}",
+            "most dollars": f"unknown; {usd}" if bound.usd is None else cost(bound.usd),
+        }
+    )
+
+
+def _to_be_known(crew: Crew) -> tuple[str, str]:
+    """What would bound the tokens, and the dollars."""
+    cast = cast_of(crew)
+    with suppress(CrewError):  # as in the report, the environment's model fills in
+        cast = cast.ready()
+    if not all(model for _, model in models_of(cast.crew)):
+        return "set `tokens` in the budget, or name a model", "name a model"
+
+    def lacking(fact: Callable[[Model], object]) -> str:
+        return ", ".join(dict.fromkeys(each.name for model in cast.models for each in model.chain() if not fact(each)))
+
+    window = f", or give {names} a `context_window`" if (names := lacking(window_of)) else ""
+    usd = f"set `usd` in the budget{window}"
+    if unpriced := lacking(price_of):
+        usd = f"give {unpriced} a `price`" + (", and set `usd` in the budget" if window else "")
+    return f"set `tokens` in the budget{window}", usd
