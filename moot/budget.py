@@ -103,7 +103,7 @@ class Ledger:
     async def reserve(
         self, agent: str, input_tokens: int, output_tokens: int, price: Price | None, *, thrifty: bool
     ) -> Reservation:
-        """If `thrifty`, a large reservation leaves half of what is left, so that losing the call does not end the run."""
+        """If `thrifty`, a large reservation takes half of what is left, so that a lost call does not end the run."""
         accounts = self.accounts(agent)
         while True:
             for account in accounts:

@@ -132,10 +132,10 @@ def _word_lines(parent: Any) -> Iterator[str]:
 
 
 def _html(markup: str) -> str:
-    from inscriptis.css_profiles import CSS_PROFILES  # type: ignore[import-untyped]
-    from inscriptis.html_engine import Inscriptis  # type: ignore[import-untyped]
-    from inscriptis.model.config import ParserConfig  # type: ignore[import-untyped]
-    from lxml import html  # type: ignore[import-untyped]
+    from inscriptis.css_profiles import CSS_PROFILES
+    from inscriptis.html_engine import Inscriptis
+    from inscriptis.model.config import ParserConfig
+    from lxml import html
 
     parser = html.HTMLParser(encoding="utf-8", huge_tree=True)
     if (tree := html.etree.fromstring(markup.encode(errors="replace"), parser)) is None:

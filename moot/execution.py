@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from typing import Any
 
 from moot.agents.member import Stretch
@@ -70,9 +70,10 @@ class Execution:
     async def _drive(self) -> Result:
         bus = self.bus
         try:
-            ending = await self._ending()
-            while ending.status == "waiting" and self._approver and (further := await self._attended(ending)):
-                ending = further
+            async with aclosing(self.stretch.workshop):
+                ending = await self._ending()
+                while ending.status == "waiting" and self._approver and (further := await self._attended(ending)):
+                    ending = further
             bus.post("status", "", ending, sender="moot")
             await bus.commit(release=(ending.status, total_usage(bus.messages)))
         except BaseException:
@@ -97,7 +98,6 @@ class Execution:
         self.stretch.closed = True
         if unfinished := [task for task in (playing, *self.stretch.working) if task.cancel()]:
             await asyncio.gather(*unfinished, return_exceptions=True)
-        await self.stretch.workshop.close()
         return Status(status="done", output=playing.result()) if outcome is None else self._short_of_done(outcome)
 
     async def _attended(self, waiting: Status) -> Status | None:

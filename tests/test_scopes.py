@@ -102,6 +102,14 @@ def test_a_rule_holds_for_the_value_that_the_function_gets():
     assert errors == {"0": "not_allowed", "1": "not_allowed", "2": "bad_arguments", "3": None}
 
 
+def test_an_empty_value_does_not_slip_past_a_rule():
+    @tool(effect="read")
+    def ls(path: str = "reports/all"): ...
+
+    result, _, _ = attempt([{ls: {"allow": {"path": "reports/*"}}}], call("ls", path=""), call("ls"))
+    assert [each.error for each in bodies(result, "tool_result")] == ["not_allowed", None]
+
+
 def test_a_refusal_goes_to_the_model_and_the_journal_and_nothing_runs():
     scope = {"allow": {"to": "*@example.com"}, "approval": "never"}
     result, done, model = attempt([{mail: scope}], call("mail", to="x@evil.test"))
@@ -156,9 +164,8 @@ def test_an_agent_is_shown_and_can_call_only_its_own_tools():
 )
 def test_a_faulty_scope_is_a_load_error(grant, words):
     with pytest.raises(CrewError, match=f"crew.yaml:2: .*{words}"):
-        load(
-            f"tools: {{mail: {{use: 'desk:mail'}}}}\nagents: {{a: {{tools: [{grant}]}}}}\nprotocol: {{type: vote, voters: [a]}}"
-        )
+        rest = "tools: {mail: {use: 'desk:mail'}}\nprotocol: {type: vote, voters: [a]}"
+        load(f"name: n\nagents: {{a: {{tools: [{grant}]}}}}\n{rest}")
 
 
 def test_a_crew_with_scopes_survives_the_store():

@@ -53,7 +53,11 @@ class Stretch:
         return self.providers[id(model)]
 
     def following(self) -> Stretch:
-        return Stretch(self.bus, self.ledger, self.pool, self.scope, self.deps, self.providers)
+        """The next stretch in the same process, with tools' servers still connected."""
+        following = Stretch(self.bus, self.ledger, self.pool, self.scope, self.deps, self.providers)
+        following.workshop = self.workshop
+        self.workshop.forget_reads()
+        return following
 
     def refuse_if_closed(self) -> None:
         if self.closed:

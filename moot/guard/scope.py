@@ -17,6 +17,9 @@ from moot.shapes import Schema
 from moot.templates import fill_value, names_in
 
 
+EMPTY: tuple[Any, ...] = (None, "", [])
+
+
 class When(Settings):
     when: Text
 
@@ -65,10 +68,11 @@ class Scope(Settings):
     def breach(self, tool: Tool, arguments: Arguments, values: Mapping[str, Any]) -> str | None:
         """What is out of scope in these arguments, if anything. Leaving one out counts as giving its default."""
         for name, rule in self.rules(tool):
-            value = arguments.get(name, tool.arguments.get(name, {}).get("default"))
-            # An empty `cc` sends nothing, but an empty amount or sole recipient may mean anything to the tool.
-            absent = value in (None, "", []) and name not in tool.parameters.get("required", ())
-            if not (absent and not isinstance(rule, dict)) and not permits(rule, value, values):
+            default = tool.arguments.get(name, {}).get("default")
+            value = arguments.get(name, default)
+            # An empty `cc` sends nothing, but an empty amount, path or sole recipient may mean anything to the tool.
+            unused = value in EMPTY and default in EMPTY and name not in tool.parameters.get("required", ())
+            if not (unused and not isinstance(rule, dict)) and not permits(rule, value, values):
                 return f"'{name}' must be {describe_rule(rule, values)}"
         return None
 

@@ -61,7 +61,7 @@ class Workshop:
             raise ModelError(f"the tool '{grant.name}' cannot be used: {describe(error)}") from error
         return tools
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         self._closing.set()
         for listed, holder in zip(self._connections.values(), self._holders, strict=True):
             if listed.cancel():
