@@ -9,6 +9,7 @@ demo: .venv/local
 	$(BIN)/moot debate "$(MOTION)" --model local:tiny
 
 test: lint
+	$(BIN)/python -m compileall -q $(SOURCE)
 	$(BIN)/pytest -q -n auto --dist worksteal
 
 lint: .venv/dev
@@ -18,6 +19,7 @@ lint: .venv/dev
 	$(BIN)/lint-imports --no-logo
 
 bench: .venv/dev
+	$(BIN)/python -m compileall -q $(SOURCE)
 	$(BIN)/python benchmarks/overhead.py
 	$(BIN)/python benchmarks/guard.py
 
@@ -31,5 +33,5 @@ $(BIN)/uv:
 
 # One marker file for each extra that has been installed.
 .venv/local .venv/dev: pyproject.toml constraints.txt | $(BIN)/uv
-	$(BIN)/uv pip install -q -p .venv -c constraints.txt -e '.[$(@F)]'
+	$(BIN)/uv pip install -q -p .venv --compile-bytecode -c constraints.txt -e '.[$(@F)]'
 	@touch $@

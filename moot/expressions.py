@@ -116,7 +116,7 @@ def evaluate(source: str, values: Mapping[str, Any], approved: Mapping[str, bool
     """Null is neither above nor below anything, holds nothing and has no length. If `strict`, asking is an error."""
     from simpleeval import SimpleEval
 
-    evaluator = SimpleEval(names=lambda node: WORDS[node.id] if node.id in WORDS else values.get(node.id))
+    evaluator = SimpleEval(functions={}, names=lambda node: WORDS[node.id] if node.id in WORDS else values.get(node.id))
     value_of = evaluator._eval
 
     def call(node: ast.Call) -> Any:

@@ -18,7 +18,7 @@ def relay(*grants, researcher=(web,)):
 def test_an_unsafe_flow_is_a_path_with_remedies():
     (flow,) = relay({mail: NEVER}).check().unsafe
     assert flow.path == ["web", "researcher", "writer", "mail"]
-    assert "limit to, cc with `allow` or `bind`" in str(flow)
+    assert "limit `to`, `cc` with `allow` or `bind`" in str(flow)
 
 
 def test_a_leak_names_both_sources():

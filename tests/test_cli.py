@@ -309,3 +309,13 @@ def test_init_writes_a_crew_that_runs_and_never_overwrites(given, file):
     Path(file).write_text("mine")
     assert "already exists" in moot(f"init {given}", code=2).stderr
     assert Path(file).read_text() == "mine"
+
+
+def test_a_failed_run_goes_on_with_a_mended_crew_and_keeps_its_steps():
+    crew = "agents: {a: }\nprotocol: {type: pipeline, steps: [{name: a, agent: a}, {name: b, call: './f.py:%s'}]}"
+    write("f.py", "def broken(): raise KeyError\ndef mended(): return 'fine'")
+    write("two.yaml", crew % "broken")
+    assert "moot resume r --crew FILE" in moot("run two.yaml x --run-id r", code=1).stderr
+    write("two.yaml", crew % "mended")
+    result = json.loads(moot("resume r --crew two.yaml --json").stdout)
+    assert (result["output"], result["usage"]["calls"]) == ("fine", 1)

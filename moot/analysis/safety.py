@@ -80,16 +80,21 @@ class Safety:
         paths = {label: [*self._flows.path(found, seat.node), tool.name] for label, found in self._reached.items()}
         free = [name for name in scope.uncovered(tool, seat.steerable) or () if name != UNNAMED]
         if free:
-            allowlist = f"limit {', '.join(free)} with `allow` or `bind`, such as allow: {{{free[0]}: [...]}}"
+            named = ", ".join(f"`{name}`" for name in free)
+            allowlist = f"limit {named} with `allow` or `bind`, such as allow: {{{free[0]}: [...]}}"
         elif tool.open_ended:
             allowlist = "declare the tool's `destination` arguments, and limit them with `allow` or `bind`"
         else:
             allowlist = "limit its arguments with `allow` or `bind`"
+        briefing = (
+            f"keep untrusted text from {seat.name}: let a reader with no powers brief it through an `output` of only "
+            "booleans, enums and bounded numbers"
+        )
         remedies = [
             f"have a person approve each call: in the tools of {seat.name}, {tool.name}: {{approval: always}}",
             allowlist,
-            f"keep untrusted text from {seat.name}: let a reader with no powers brief it through an `output` of only "
-            "booleans, enums and bounded numbers",
+            *([f"keep private data from {seat.name}"] if tool.effect == "send" else []),
+            *([briefing] if UNTRUSTED not in tool.yields else []),
             *([] if tool.effect else ["declare the tool's `effect`, if it is read or write"]),
             'accept it in the scope: accept_risk: "why"',
         ]

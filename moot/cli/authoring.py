@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,7 +16,7 @@ from moot.cli.text import command, count
 from moot.crew import Crew
 from moot.errors import CrewError
 from moot.messages import plain
-from moot.spec.casting import models_of
+from moot.spec.casting import cast_of, models_of
 from moot.spec.protocol import name_of
 from moot.spec.schema import crew_schema
 
@@ -88,9 +88,12 @@ def _describe(out: Screen, crew: Crew, report: Report) -> None:
 
 
 def _summary(crew: Crew) -> dict[str, Any]:
+    cast = cast_of(crew)
+    with suppress(CrewError):  # the environment's model fills in, if it names one
+        cast = cast.ready()
     return {
         "protocol": name_of(crew.protocol),
-        "agents": {name: model and model.name for name, model in models_of(crew)},
+        "agents": {name: model and model.name for name, model in models_of(cast.crew)},
         "inputs": {name: "required" if spec.required else "optional" for name, spec in crew.inputs.items()},
         "budget": crew.budget.model_dump(exclude_none=True),
     }

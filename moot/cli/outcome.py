@@ -19,7 +19,7 @@ EXIT_CODES = {
     **dict.fromkeys(("waiting", "running", "queued"), 4),
     **dict.fromkeys(("cancelled", "interrupted"), 130),
 }
-LEAST_RAISE = {"calls": 10, "tokens": 20_000, "usd": 0.5, "seconds": 60}
+LEAST_RAISE = {"calls": 10, "tokens": 2000, "usd": 0.02, "seconds": 30}
 MOST_LISTED = 12
 SETTLING = {
     "approval": {"approve": "To allow it", "deny": "To refuse (add --reason to say why)"},
@@ -71,6 +71,8 @@ def _next_steps(result: Result, store: str | None, scope: str | None) -> Iterato
             yield purpose, moot(name, result.run, request.id, *["TEXT"] * (name == "answer"))
     if not result.pending or result.status == "stopped":
         yield "To continue", moot("resume", result.run, budget=_higher_budget(result))
+    if result.status == "failed":
+        yield "Or, if you mend the crew file", f"{moot('resume', result.run)} --crew FILE"
 
 
 def _higher_budget(result: Result) -> str | None:

@@ -19,7 +19,7 @@ protocol:
   steps:                                    # each step sees the run's task and the steps before it
     - name: facts
       agent: researcher
-      task: Collect the facts that the task needs.
+      task: "Collect the facts for this task: {task}"
       output: {points: "list[str]"}         # a typed reply; without `output`, a step gives text
     - name: draft
       agent: writer

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import redirect_stdout
 from typing import Any
 
 import click
@@ -11,6 +12,7 @@ import click
 from moot.cli import options, outcome
 from moot.cli.driving import follow, perform
 from moot.cli.screen import Screen, screen_for
+from moot.crew import Crew
 from moot.handle import Handle
 from moot.messages import plain
 from moot.result import Result
@@ -21,12 +23,14 @@ from moot.runtime import Runtime
 @options.run
 @options.budget
 @options.model
+@click.option("--crew", metavar="FILE", help="Go on with this mended crew, in place of the one stored in the run.")
 @options.following
-def resume(run: str, budget: tuple[str, ...], model: tuple[str, ...], **how: Any) -> None:
+def resume(run: str, crew: str | None, budget: tuple[str, ...], model: tuple[str, ...], **how: Any) -> None:
     """Continue RUN from where it stopped. No committed call is made again."""
-    with options.Flags() as flags:
+    with options.Flags() as flags, redirect_stdout(sys.stderr):
         limits, models = flags.budget(budget), flags.models(model)
-    _go_on(run, lambda handle: handle.resume(budget=limits, wait=False), model=models, **how)
+        mended = Crew.load(crew, model=models) if crew else None
+    _go_on(run, lambda handle: handle.resume(budget=limits, wait=False), model=models, crew=mended, **how)
 
 
 @click.command()
@@ -85,10 +89,12 @@ def _go_on(
     act: Callable[[Handle], Awaitable[Result]],
     scope: str | None,
     model: Mapping[str, str] | None = None,
+    crew: Crew | None = None,
     **how: Any,
 ) -> None:
     async def begin(runtime: Runtime) -> Handle:
         handle = await runtime.find(run, scope=scope, model=model or None)
+        handle = crew.attach(handle.id, scope=handle.scope, runtime=runtime) if crew else handle
         await act(handle)
         return handle
 

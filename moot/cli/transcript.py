@@ -81,7 +81,8 @@ class Transcript:
             outcome = one_line(f"{body.error}: {body.text}" if body.error else body.text, 80)
             return Aside(f"{message.to} → {body.name}{arguments} = {outcome}", "warning" if body.error else "faint")
         if message.kind == "model_reply" and body.error:
-            return Aside(f"{message.sender} ← {body.model}: {one_line(body.error, 200)}", "warning")
+            again = "" if body.retry_in is None else f" (trying again in {body.retry_in:.1f} s)"
+            return Aside(f"{message.sender} ← {body.model}: {one_line(body.error, 200)}{again}", "warning")
         if message.kind == "approval":
             return Aside(f"waiting: {requests.title(body)}", "warning")
         return self._said(message)

@@ -26,7 +26,7 @@ class Grant:
 
     @cached_property
     def tools(self) -> dict[str, Tool]:
-        return self.kit.offer(self.name, self.kit.declared)
+        return self.kit.offered(self.name)
 
     def faults(self, tools: Collection[Tool]) -> Iterator[Fault]:
         """A rule on an argument that none of the tools takes would guard nothing."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
+from functools import cached_property
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, PlainValidator, StringConstraints, model_validator
@@ -15,7 +16,6 @@ from moot.labels import PRIVATE, UNTRUSTED
 from moot.settings import Settings, Text
 from moot.shapes import Schema
 from moot.templates import fill_value, names_in
-
 
 EMPTY: tuple[Any, ...] = (None, "", [])
 
@@ -49,7 +49,7 @@ class Scope(Settings):
     def _may_be_empty(cls, data: Any) -> Any:
         return {} if data is None else data
 
-    @property
+    @cached_property
     def templates(self) -> dict[tuple[str, str], str]:
         found = {("allow", name): " ".join(map(str, rule)) for name, rule in self.allow.items()}
         return found | {("bind", name): value for name, value in self.bind.items() if isinstance(value, str)}

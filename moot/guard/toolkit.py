@@ -72,6 +72,11 @@ class Toolkit(Overrides):
     def declared(self) -> Mapping[str, Tool]:
         return self.tools()
 
+    def offered(self, entry: str) -> dict[str, Tool]:
+        """`offer` for its declared tools, worked out once however many agents have it."""
+        known: dict[str, dict[str, Tool]] = self.__dict__.setdefault("_offered", {})
+        return known.get(entry) or known.setdefault(entry, self.offer(entry, self.declared))
+
     def offer(self, entry: str, tools: Mapping[str, Tool]) -> dict[str, Tool]:
         """These tools under their full names, as the crew file has chosen and changed them."""
         if strangers := [key for key in self.only or () if key not in tools]:

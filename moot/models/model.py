@@ -78,7 +78,9 @@ class Model(Settings):
             raise ValueError(f"write the model '{name}' as provider:name, such as openai:gpt-5.5 or local:tiny")
         if provider not in installed("provider") and provider != "scripted":
             raise ValueError(unknown("provider", provider, installed("provider")))
-        if provider == "local" and id.lower().endswith(".gguf") and not re.match(r"[\w.-]+/[\w.-]+:", id):  # a path, so relative to the file that names it
+        if (
+            provider == "local" and id.lower().endswith(".gguf") and not re.match(r"[\w.-]+/[\w.-]+:", id)
+        ):  # a path, so relative to the file that names it
             return f"local:{folder() / os.path.expanduser(id.strip())}"  # noqa: PTH111 (this one never raises)
         return name
 

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Mapping
 from contextvars import ContextVar
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, TypeVar
@@ -35,6 +36,7 @@ class _StandIn(Protocol):
     async def play(self, run: Any, task: str) -> None: ...
 
 
+@cache
 def shipped(kind: str) -> dict[str, Path]:
     """The role cards or ready crews that come with Moot."""
     found = (Path(str(file)) for file in files(f"moot.{kind}s").iterdir())

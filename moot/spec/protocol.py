@@ -113,7 +113,8 @@ def find(value: Any, kind: type, at: Location) -> Iterator[tuple[Location, Any]]
             yield from find(part, kind, (*at, index))
     elif hasattr(type(value), "model_fields") and (isinstance(value, Protocol) or not hasattr(value, "_stage")):
         for name, field in type(value).model_fields.items():
-            yield from find(getattr(value, name), kind, (*at, field.alias or name))
+            if part := getattr(value, name):
+                yield from find(part, kind, (*at, field.alias or name))
 
 
 def agent_names(protocol: Protocol) -> Iterator[tuple[Location, str]]:
