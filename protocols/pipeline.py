@@ -67,12 +67,13 @@ class Pipeline(Protocol):
     @cached_property
     def waits(self) -> dict[str, list[str]]:
         """The steps that each step waits for: those it sees, and any that it mentions."""
-        return {
-            step.name: [
-                name for name in dict.fromkeys([*self.shown[step.name], *sorted(step.reads)]) if name in self.shown
-            ]
-            for step in self.steps
-        }
+        waits: dict[str, list[str]] = {}
+        ends: list[str] = []  # waiting for these is waiting for all so far
+        for step in self.steps:
+            named = dict.fromkeys([*(ends if step.needs is None else step.needs), *sorted(step.reads)])
+            waits[step.name] = [name for name in named if name in self.shown]
+            ends = [step.name] if step.needs is None else [*ends, step.name]
+        return waits
 
     def outline(self) -> Iterator[Turn]:
         return (turn for step in self.steps for turn in step.turns(self.shown[step.name]))
@@ -136,7 +137,10 @@ class Flow:
 
     async def run_step(self, step: Step) -> None:
         run, name = self.run, step.name
-        values = {**run.values, **{other: self.outputs.get(other) for other in self.pipeline.waits[name]}}
+        values = {
+            **run.values,
+            **{other: self.outputs.get(other) for other in step.reads if other in self.pipeline.shown},
+        }
         if not step.when or expressions.evaluate(step.when, values, self.approved):
             produce = self.produce if step.for_each is None else self.fan_out
             if message := await self.unless_skipped(

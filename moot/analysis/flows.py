@@ -112,10 +112,10 @@ class Flows:
 
     def _junction(self, hears: tuple[str, ...], said: Mapping[str, Node], known: dict[tuple[str, ...], Node]) -> Node:
         """Turns that hear the same, or one more, share edges. Else a pipeline would need its length squared."""
-        if hears not in known:
-            earlier, rest = (known[hears[:-1]], hears[-1:]) if hears[:-1] in known else (None, hears)
-            known[hears] = self._node(earlier, *(said.get(name) for name in rest))
-        return known[hears]
+        if (node := known.get(hears)) is None:
+            earlier = known.get(hears[:-1])
+            node = known[hears] = self._node(earlier, *map(said.get, hears if earlier is None else hears[-1:]))
+        return node
 
     def _turn(
         self, name: str | None, key: str | None, turns: list[Turn], heard: list[Any], setting: Setting, everything: Node

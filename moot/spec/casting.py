@@ -43,7 +43,6 @@ class Cast:
         self.crew = crew
         named = [model for _, model in models_of(crew)]
         self.models = tuple({id(model): model for model in named if model}.values())
-        self.fingerprint = digest(_essence(crew.model_dump(mode="json", exclude_defaults=True)))
         self._lacks_model = None in named
         self._by_default: dict[str, Cast] = {}
 
@@ -55,6 +54,10 @@ class Cast:
         if name not in self._by_default:
             self._by_default[name] = Cast(self.crew.model_copy(update={"model": Model(name=name)}))
         return self._by_default[name]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return digest(_essence(self.crew.model_dump(mode="json", exclude_defaults=True)))
 
     @cached_property
     def members(self) -> Mapping[str, Member]:

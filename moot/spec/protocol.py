@@ -113,7 +113,7 @@ def find(value: Any, kind: type, at: Location) -> Iterator[tuple[Location, Any]]
             yield from find(part, kind, (*at, index))
     elif hasattr(type(value), "model_fields") and (isinstance(value, Protocol) or not hasattr(value, "_stage")):
         for name, field in type(value).model_fields.items():
-            if part := getattr(value, name):
+            if (part := getattr(value, name)) and type(part) not in (str, int):
                 yield from find(part, kind, (*at, field.alias or name))
 
 
