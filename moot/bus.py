@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from moot.errors import Halt
 from moot.journal import Lease, NewRun, Store
-from moot.messages import Message, Usage
+from moot.messages import Message, Task, Usage
 
 T = TypeVar("T")
 Listener = Callable[[Message[Any]], None]
@@ -31,6 +31,11 @@ class Bus:
         self.delta_listeners: list[Listener] = []
         self.committed = self._submitted = len(history)
         self._latest = {(message.kind, message.step): message for message in history}
+
+    @property
+    def task(self) -> Message[Task]:
+        """The run's own."""
+        return self._latest["task", ""]
 
     def find(self, kind: str, step: str) -> Message[Any] | None:
         return self._latest.get((kind, step))

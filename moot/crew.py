@@ -21,6 +21,7 @@ from moot.spec.casting import cast_of, price_faults, with_models
 from moot.spec.definition import Definition
 from moot.spec.inputs import accept_inputs
 from moot.spec.loading import find_file, load_file
+from moot.threads import post_history
 
 if TYPE_CHECKING:
     from moot.analysis.report import Report
@@ -40,6 +41,7 @@ class RunOptions(Where, total=False):
     attachments: Sequence[str | Path | Attachment]
     scope: str | None
     run_id: str | None
+    thread: str | None
     budget: Mapping[str, float] | None
 
 
@@ -119,6 +121,11 @@ class Crew(Definition):
             for n, file in enumerate(files, 1)
         ]
         quotes = tuple(Quote(id=message.id, heading=f"Attachment: {message.body.name}") for message in attached)
+        if (thread := options.get("thread")) is not None:
+            if not isinstance(thread, str) or not 0 < len(thread) <= 200 or not thread.isprintable():
+                raise CrewError("a thread's name is 1 to 200 printable characters")
+            quotes = (*await post_history(bus, self.name, handle.scope, thread), *quotes)
+            given = given.model_copy(update={"thread": thread})
         seeing = given.model_copy(update={"sees": quotes}) if quotes else given
         bus.post("task", "", seeing, sender="user", to=self.name, labels=self.task_labels or ())
         known = run_id and await handle._store.runs(id=handle.id, scope=handle.scope)
@@ -167,6 +174,7 @@ async def _refuse_another_use(handle: Handle, task: Task, files: list[Attachment
     for what, same in {
         "another crew": first.crew == task.crew,
         "another task": first.text == task.text,
+        "another thread": first.thread == task.thread,
         "other inputs": first.inputs == task.inputs,
         "other attachments": [message.body for message in messages if message.kind == "attachment"] == files,
     }.items():

@@ -45,10 +45,10 @@ class Execution:
             self.loop.call_soon_threadsafe(signal)
 
     async def _play(self) -> Any:
-        stage, task = self._stage, self.bus.find("task", "")
-        assert task
+        stage, task = self._stage, self.bus.task
+        self._run = Run(self.stretch, stage, task)
         try:
-            output = plain(await stage.play(Run(self.stretch, stage, task), task.text))
+            output = plain(await stage.play(self._run, task.text))
         except asyncio.CancelledError:
             if not self.stretch.halt:
                 raise
@@ -74,7 +74,8 @@ class Execution:
                 ending = await self._ending()
                 while ending.status == "waiting" and self._approver and (further := await self._attended(ending)):
                     ending = further
-            bus.post("status", "", ending, sender="moot")
+            labels = self._run._hearing.everything() if ending.status == "done" else ()  # those of the output
+            bus.post("status", "", ending, sender="moot", labels=labels)
             await bus.commit(release=(ending.status, total_usage(bus.messages)))
         except BaseException:
             bus.store.abandon(bus.lease)

@@ -12,9 +12,11 @@ from pydantic import ValidationError
 from moot.agents.member import Stretch
 from moot.budget import Ledger
 from moot.bus import Bus
-from moot.errors import CrewError, RunError, unknown
+from moot.errors import CrewError, ModelError, RunError, unknown
 from moot.execution import Approver, Execution
 from moot.journal import NewRun, Store, StoredRun
+from moot.memory.knowledge import index
+from moot.memory.library import Library
 from moot.messages import KINDS, Decision, Message, Pending, Status
 from moot.result import Result, read_result, total_usage
 from moot.runtime import Runtime
@@ -131,8 +133,12 @@ class Handle:
         """Start a new run whose task is on the bus. False if its id is taken."""
         budgets = cast.budgets(budget)
         providers = await self._open_providers(cast)
+        for warning in await self._open_memories(cast):
+            bus.warn(warning)
         bus.post("status", "", Status(status="running", budget=dict(budget)), sender="moot")
-        if created := await bus.create(NewRun(self.id, self.scope, cast.crew.name, cast.definition, title)):
+        if created := await bus.create(
+            NewRun(self.id, self.scope, cast.crew.name, cast.definition, title, bus.task.body.thread)
+        ):
             self._execute(cast, Stretch(bus, Ledger(budgets), self._runtime._pool, self.scope, self._deps, providers))
         return created
 
@@ -147,6 +153,7 @@ class Handle:
             raise CrewError(f"run {self.id} belongs to the crew '{stored.crew}', not '{cast.crew.name}'")
         cast.budgets(budget or {})
         providers = await self._open_providers(cast)
+        warnings = await self._open_memories(cast)
         if not (lease := await self._store.claim(stored.key, statuses, cast.definition)):
             return False
         try:
@@ -157,6 +164,8 @@ class Handle:
             if stored.status == "cancelled":
                 _note_cancellation(bus)
             bus.post("status", "", Status(status="running", budget=dict(budget or {})), sender="moot")
+            for warning in warnings:
+                bus.warn(warning)
         except BaseException:
             self._store.abandon(lease)
             raise
@@ -164,9 +173,7 @@ class Handle:
         return True
 
     def _execute(self, cast: Cast, stretch: Stretch) -> None:
-        task = stretch.bus.find("task", "")
-        assert task
-        self._execution = self._runtime._adopt(Execution(stretch, cast.stage(task), self._approver))
+        self._execution = self._runtime._adopt(Execution(stretch, cast.stage(stretch.bus.task), self._approver))
 
     async def _open_providers(self, cast: Cast) -> dict[int, Any]:
         """Find every missing key, and load SDKs and local models, before anything is spent or timed."""
@@ -176,6 +183,21 @@ class Handle:
                 for each in fallback.chain():
                     each.connect()
         return {id(model): await self._runtime._pool.get(model) for model in cast.models}
+
+    async def _open_memories(self, cast: Cast) -> list[str]:
+        """Load embedding models and index knowledge, and return a warning for each file that is skipped."""
+        warnings = []
+        for embeddings in dict.fromkeys(memory.embeddings for memory in cast.memories):
+            library = Library(self._store, self._runtime._pool, embeddings)
+            sources = (source for each in cast.memories if each.embeddings == embeddings for source in each.knowledge)
+            try:
+                if library.embedder:
+                    await library.embedder.open()
+                for path in dict.fromkeys(path for source in sources for path in source.path):
+                    warnings += await index(library, path)
+            except ModelError as error:
+                raise CrewError(f"cannot index the knowledge: {error}") from None
+        return warnings
 
     async def _stored(self) -> StoredRun:
         if found := await self._store.runs(id=self.id, scope=self.scope):

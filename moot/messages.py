@@ -15,6 +15,7 @@ from moot.errors import CrewError
 
 T = TypeVar("T")
 
+READ_MORE = "read_more"
 MAX_BYTES = 20_000_000
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
@@ -62,10 +63,11 @@ class Usage(Record):
 
 
 class Quote(Record):
-    """An earlier message, by reference, and the heading that it is shown under."""
+    """An earlier message, by reference, the heading that it is shown under, and how much of it is shown."""
 
     id: str
     heading: str | None = None
+    limit: int | None = None
 
 
 class Task(Textual):
@@ -74,6 +76,20 @@ class Task(Textual):
     reply: str | None = None
     inputs: dict[str, Any] = {}
     crew: str | None = None  # on a run's own task: the fingerprint of the crew that it was given to
+    thread: str | None = None
+
+
+class Earlier(Textual):
+    """An earlier exchange of the run's thread."""
+
+    task: str
+
+
+class Recalled(Textual):
+    """The memories or passages that a search found."""
+
+    ids: list[str] = []
+    sources: list[str] = []
 
 
 class Attachment(Textual):
@@ -103,17 +119,19 @@ class Attachment(Textual):
 
 
 class Entry(Record):
-    """One turn of a prompt."""
+    """One turn of a prompt. A tag marks a reply that was `kept` through a compaction, or words that we put in."""
 
     role: Literal["system", "user", "assistant", "tool"]
     parts: tuple[str | Quote, ...]
+    tag: Literal["kept", "digest", "reminder"] | None = None
 
 
 class ModelCall(Record):
-    """An attempt about to be made. `prompt` holds only what was added since the reply that caused it."""
+    """An attempt about to be made. Unless `fresh`, `prompt` holds only what was added since the last reply."""
 
     model: str
     prompt: tuple[Entry, ...]
+    fresh: bool = False
     reserved: Usage
 
 
@@ -207,6 +225,8 @@ BODIES: dict[str, type[Record]] = {
     "model_reply": ModelReply,
     "tool_call": ToolCall,
     "tool_result": ToolResult,
+    "history": Earlier,
+    "recall": Recalled,
     "check": Checked,
     "plan": TaskList,
     "approval": Pending,
@@ -214,6 +234,17 @@ BODIES: dict[str, type[Record]] = {
     "status": Status,
 }
 KINDS = (*BODIES, "reply", "post", "warning", "delta")
+
+
+def page_of(result: Message[ToolResult], offset: int, length: int) -> tuple[str, str]:
+    """Part of a tool's result, and a note on what follows it."""
+    text, end = result.body.text, offset + length
+    more = f'{READ_MORE}(result="{result.id}", offset={end})'
+    if end >= len(text):
+        return text[offset:], ""
+    if not length:
+        return "", f"[Cleared to save room. {more} shows it again.]"
+    return text[offset:end], f"\n[Cut at {end:,} of {len(text):,} characters. {more} gives the next part.]"
 
 
 def dump_message(message: Message[Any]) -> str:

@@ -9,10 +9,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar, overload
 
+from moot.agents.agent import ModelAgent
 from moot.agents.member import Job, Member, Stretch
+from moot.agents.sources import find_quotation, has_sources
 from moot.bus import digest
 from moot.concurrency import call_off_loop
-from moot.errors import Halt, StepError, describe, unknown
+from moot.errors import Halt, ModelError, StepError, describe, unknown
 from moot.guard.tool import Context
 from moot.labels import UNTRUSTED, carries_no_text, mark_untrusted, steerable
 from moot.messages import Message, Quote, Task, plain
@@ -122,6 +124,7 @@ class Run:
         reply: type[T],
         key: str | None = None,
         attachments: bool = True,
+        thread: bool = True,
     ) -> Message[T]: ...
     @overload
     async def ask(
@@ -133,6 +136,7 @@ class Run:
         reply: Any = None,
         key: str | None = None,
         attachments: bool = True,
+        thread: bool = True,
     ) -> Message[Any]: ...
     async def ask(
         self,
@@ -143,11 +147,12 @@ class Run:
         reply: Any = None,
         key: str | None = None,
         attachments: bool = True,
+        thread: bool = True,
     ) -> Message[Any]:
         """Have an agent answer in a clean context. It is shown `sees`: under their senders, or a mapping's keys."""
         if agent not in self._stage.members:
             raise StepError(unknown("agent", agent, self._stage.members))
-        return await self._assign(agent, self._stage.members[agent], task, sees, reply, key, attachments)
+        return await self._assign(agent, self._stage.members[agent], task, sees, reply, key, attachments, thread)
 
     async def play(
         self,
@@ -160,11 +165,12 @@ class Run:
         inputs: Mapping[str, Any] | None = None,
         reply: Any = None,
         attachments: bool = True,
+        thread: bool = True,
     ) -> Message[Any]:
         """Play another protocol with these agents, or a whole crew, as one step. Every agent in it is shown `sees`."""
         name = name or key
         return await self._assign(
-            name, Troupe(nested, name, lambda _: inputs or {}), task, sees, reply, key, attachments
+            name, Troupe(nested, name, lambda _: inputs or {}), task, sees, reply, key, attachments, thread
         )
 
     async def step(self, key: str, work: Callable[[], Any], *, returns: Any = None) -> Any:
@@ -193,6 +199,23 @@ class Run:
                 self._stretch.inboxes.setdefault(self._stage.prefix + name, []).append(message)
         return message
 
+    def has_sources(self, agents: Collection[str]) -> bool:
+        """Whether there are attachments, or any of these agents has knowledge or a tool that brings labelled text."""
+        members = [self._stage.members[name] for name in agents]
+        attached = any(self._bus.by_id[quote.id].kind == "attachment" for quote in self.task.body.sees)
+        return attached or any(isinstance(member, ModelAgent) and has_sources(member) for member in members)
+
+    async def find_quotation(self, quotation: str, agents: Collection[str]) -> str | None:
+        """The name of one of those sources that holds these words. Call it inside `step`, since files may change."""
+        for name in agents:
+            member, job = (
+                self._stage.members[name],
+                Job(self, self._stretch, self._stage.prefix + name, self.task, None, set()),
+            )
+            if found := await find_quotation(quotation, member if isinstance(member, ModelAgent) else None, job):
+                return found
+        return None
+
     def warn(self, text: str) -> None:
         self._bus.warn(f"{self.task.step}: {text}" if self.task.step else text)
 
@@ -206,11 +229,19 @@ class Run:
         return self._stretch.workshop.context(self._path(key))
 
     async def _assign(
-        self, name: str, member: Member, text: str, sees: Sees, reply: Any, key: str | None, attachments: bool
+        self,
+        name: str,
+        member: Member,
+        text: str,
+        sees: Sees,
+        reply: Any,
+        key: str | None,
+        attachments: bool,
+        thread: bool,
     ) -> Message[Any]:
         bus, agent = self._bus, self._stage.prefix + name
         shape = None if reply in (None, str) else shape_of(reply)
-        quotes = self._quotes(sees, attachments)
+        quotes = self._quotes(sees, {"attachment": attachments, "history": thread})
         step = self._claim(key, name, text, [quote.id for quote in quotes])
         if not self._hearing.allows(name, key):
             raise self._halt(f"the protocol asked {agent} more often than its outline() allows, at '{step}'")
@@ -252,6 +283,8 @@ class Run:
             value = await call_off_loop(work)
             value = plain(shape.validate(value) if shape else value)
             message = self._post(step, value, _passed_on(labels, shape, value))
+        except ModelError:
+            raise
         except Exception as error:
             raise StepError(f"step '{step}' failed: {describe(error)}") from error
         finally:
@@ -288,13 +321,13 @@ class Run:
                 task.cancel()
             raise
 
-    def _quotes(self, sees: Sees, attachments: bool) -> tuple[Quote, ...]:
+    def _quotes(self, sees: Sees, kinds: Mapping[str, bool]) -> tuple[Quote, ...]:
         if not all(isinstance(each, Message) for each in (sees.values() if isinstance(sees, Mapping) else sees)):
             raise TypeError("`sees` takes messages; make one of any other value with run.record(key, value)")
         given = (*self.task.body.sees, *self.task.body.delivered)
         shown = sees.items() if isinstance(sees, Mapping) else ((message.sender, message) for message in sees)
         return (
-            *(quote for quote in given if attachments or self._bus.by_id[quote.id].kind != "attachment"),
+            *(quote for quote in given if kinds.get(self._bus.by_id[quote.id].kind, True)),
             *(Quote(id=message.id, heading=heading) for heading, message in shown),
         )
 

@@ -13,9 +13,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from moot.errors import RunError
+from moot.curation import Erased, StoredMemory, erase, find_memories, forget
+from moot.errors import CrewError, RunError
 from moot.execution import Execution
 from moot.journal import Store, StoredRun, exists, locate, open_store
+from moot.messages import well_formed
 from moot.models.pool import Pool
 from moot.result import total_usage
 
@@ -87,6 +89,34 @@ class Runtime:
             choices = ", ".join(run.id + (f" in scope '{run.scope}'" if run.scope else "") for run in found[:10])
             raise RunError(f"'{run_id}' could be {choices}; give the whole id, and its scope")
         return Handle(self, opened, found[0].id, found[0].scope, deps=deps, model=model)
+
+    async def memories(
+        self,
+        query: str | None = None,
+        *,
+        store: str | Path | None = None,
+        scope: str | None = None,
+        crew: str | None = None,
+        agent: str | None = None,
+        limit: int | None = None,
+    ) -> list[StoredMemory]:
+        """Newest first, or those that best match a query's words. `agent` may be a shared memory's name."""
+        opened = self._existing_store(store)
+        return (
+            await find_memories(opened, self._pool, query, limit, scope=scope, crew=crew, agent=agent) if opened else []
+        )
+
+    async def forget(self, *ids: str, store: str | Path | None = None, scope: str | None = None) -> int:
+        """Remove memories, and say how many there were."""
+        opened = self._existing_store(store)
+        return await forget(opened, ids, scope=scope) if opened else 0
+
+    async def erase(self, scope: str, *, store: str | Path | None = None) -> Erased:
+        """Stop a scope's live runs, and remove all that it has stored. This cannot be undone."""
+        if not isinstance(scope, str):
+            raise CrewError(f"a scope is text, such as 'user-42', not {scope!r}")
+        opened = self._existing_store(store)
+        return await erase(opened, well_formed(scope)) if opened else Erased(runs=0, memories=0)
 
     def close(self) -> None:
         """Interrupt its runs and release everything. In async code, use `aclose`."""

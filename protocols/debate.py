@@ -13,6 +13,7 @@ from moot.spec import Fault, Names, OneOrMany, Text, Typed, fill, names_in, temp
 
 from .answers import Position, canonical
 from .judging import Bench, Outcome
+from .quotations import QUOTE_EXACTLY, check_quotations
 
 Round = dict[str, Message[Any]]
 
@@ -48,6 +49,7 @@ class Debate(Protocol, Typed):
         missing["verdict"] = None
         run.partial(said, missing)
         sides = {name: fill(side, run.values) for name, side in self.sides.items()}
+        sourced = run.has_sources(self.debaters)
 
         async def speak(name: str, number: int, heard: list[Round]) -> None:
             key = f"{title(number)}/{name}"
@@ -55,6 +57,7 @@ class Debate(Protocol, Typed):
                 ask = (REBUT_A_SIDE if number else OPEN_A_SIDE).format(side=sides[name])
             else:
                 ask = REVISE_AN_ANSWER if number else OPEN_AN_ANSWER
+            ask += f"\n{QUOTE_EXACTLY}" * sourced
             sees = {"Question": run.task, **self.view(name, heard)}
             rounds[number][name] = await run.ask(name, ask, sees=sees, reply=None if sides else Position, key=key)
             said[key] = rounds[number][name].body
@@ -74,6 +77,9 @@ class Debate(Protocol, Typed):
 
         run.partial(said, ["verdict"])
         speeches = [(title(n), name, spoken[name]) for n, spoken in enumerate(rounds) for name in self.debaters]
+        for when, name, speech in speeches[:] if sourced else ():
+            if report := await check_quotations(run, self.debaters, f"#quotations/{when}/{name}", speech):
+                speeches.append((f"{when}: its quotations, checked by code against the sources", name, report))
         if agreed or not self.judge:
             return await self.bench.sum_up(run, (*self.judge, *self.debaters)[0], speeches, sides, agreed)
         return await self.bench.decide(run, self.judge, speeches, sides)
@@ -102,6 +108,7 @@ class Debate(Protocol, Typed):
             if not self.rounds:
                 heard = tuple(other for other in self.debaters[:place] if self.opening == "in_turn" and other in heard)
             yield Turn(name, hears=heard, reads=reads, times=self.rounds + 1)
+        yield Turn(None, key="#quotations", hears=self.debaters, reads=reads)
         ruling: dict[str, Any] = {"key": "verdict", "name": "#verdict", "hears": self.debaters, "reads": reads}
         for place, judge in enumerate(self.judge):
             yield Turn(judge, times=2, most=2 if place else 3, **ruling)

@@ -218,6 +218,7 @@ class Flow:
             "reply": step.reply,
             "key": key,
             "attachments": "attachments" not in step.hide,
+            "thread": "task" not in step.hide,
         }
         if step.agent:
             return await self.run.ask(step.agent, task, **how)
@@ -240,6 +241,7 @@ class Flow:
                 reply=Critique,
                 key=f"{key}/review-{number}",
                 attachments="attachments" not in step.hide,
+                thread="task" not in step.hide,
             )
             if critique.body.approved or number > review.rounds:
                 break

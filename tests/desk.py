@@ -44,3 +44,7 @@ def calling(**by_agent):
         return calls[made] if made < len(calls) else obliging(request)
 
     return reply
+
+
+def retrieve(query, limit, context: Context):
+    return [{"text": f"{query} for {context.scope}", "source": "my-db"}, "a bare text"][:limit]

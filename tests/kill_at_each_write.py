@@ -74,9 +74,9 @@ PROTOCOLS = {
 def die_after(writes):
     commit, count = Writer._commit, itertools.count(1)
 
-    def commit_then_die(self, jobs):
+    def commit_then_die(self, jobs, **how):
         for job in jobs:  # one at a time, so that a kill lands between writes that would have shared a commit
-            commit(self, [job])
+            commit(self, [job], **how)
             if job.mode != "read" and next(count) == writes:
                 os.kill(os.getpid(), signal.SIGKILL)
 

@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 from desk import files, web
+from fake_server import FakeServer
 from hypothesis import given
 from hypothesis import strategies as st
 from support import bodies, obliging, solo
@@ -75,6 +76,11 @@ def test_react_goes_through_the_guard_and_is_prodded_after_a_bare_thought():
     with ScriptedModel(script) as model:
         result = solo(model, strategy="react", tools=[add]).run("go")
     assert [each.error for each in bodies(result, "tool_result")] == ["unknown_tool", "bad_arguments"]
+
+
+def test_many_observations_stay_within_anthropics_cache_marks():
+    with FakeServer([*(f'Action: add\nAction Input: {{"a": {n}, "b": 1}}' for n in range(6)), "six"]) as server:
+        assert solo(server.model("messages"), strategy="react", tools=[add]).run("go").output == "six"
 
 
 PIECES = [

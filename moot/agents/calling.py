@@ -5,9 +5,11 @@ from __future__ import annotations
 import asyncio
 import random
 import time
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
+from moot.agents.compaction import TOO_LONG
 from moot.agents.member import Job
 from moot.budget import Reservation
 from moot.errors import ModelError
@@ -21,13 +23,15 @@ LONGEST_BACKOFF = 20
 LONGEST_RETRY_AFTER = 120  # seconds; past this a fallback, or a later resume, serves better than waiting
 
 
-@dataclass(frozen=True)
+@dataclass
 class Call:
     job: Job
     step: str
     request: Request
     prompt: tuple[Entry, ...]
     caused_by: str
+    compact: Callable[[str], Awaitable[bool]]  # given a provider's complaint, shortens this call if it can
+    fresh: bool = False
 
 
 async def call_model(call: Call, model: Model) -> Message[ModelReply]:
@@ -58,13 +62,20 @@ async def _with_retries(call: Call, model: Model) -> Message[ModelReply]:
             return reply
         retries += 1
         await stretch.bus.commit()
+        error = reply.body.error or ""
+        if not reply.body.retry_in and TOO_LONG.search(error) and not await call.compact(error):
+            raise ModelError(
+                f"{error} (nothing is left to drop; shorten the task, or use a model with a larger window)"
+            )
         await asyncio.sleep(reply.body.retry_in)
 
 
 def _backoff(failure: BaseException | None, model: Model, retries: int) -> float | None:
     """How long to wait before another attempt. None if there will be none."""
-    if not isinstance(failure, ModelError) or not failure.retry or retries == model.retries:
+    if not isinstance(failure, ModelError) or retries == model.retries:
         return None
+    if not failure.retry:
+        return 0 if TOO_LONG.search(str(failure)) else None
     if failure.retry_after is None:
         return float(round(min(FIRST_BACKOFF * 2**retries, LONGEST_BACKOFF) * random.uniform(0.5, 1), 3))
     if failure.retry_after > LONGEST_RETRY_AFTER:
@@ -82,7 +93,7 @@ async def _attempt(call: Call, provider: Provider, retries: int) -> Message[Mode
     limit = model.max_tokens or provider.default_max_tokens
     price = price_of(model, estimate)
     reservation = await stretch.ledger.reserve(job.agent, estimate, limit, price, thrifty=not model.max_tokens)
-    intent = ModelCall(model=model.name, prompt=call.prompt, reserved=reservation.usage)
+    intent = ModelCall(model=model.name, prompt=call.prompt, fresh=call.fresh, reserved=reservation.usage)
     announced = post("model_call", body=intent, caused_by=call.caused_by)
     usage: Usage | None = None
     started = time.monotonic()

@@ -13,6 +13,7 @@ from moot.messages import Message, ModelReply, Quote, ToolCall, ToolResult
 from moot.shapes import Shape
 
 REPAIRS = 2
+REMIND_EVERY = 10  # turns
 CUT_MARK = "\n\n[This reply was cut off at the output limit.]"
 
 
@@ -27,12 +28,22 @@ class Unusable(Exception):
 class Loop:
     """One conversation about the job, with native tool calls. `name` tells it from the job's other ones."""
 
-    def __init__(self, work: ToolWork, name: str = "", *, offer_tools: bool = True, preface: str = "") -> None:
+    def __init__(
+        self,
+        work: ToolWork,
+        name: str = "",
+        *,
+        offer_tools: bool = True,
+        preface: str = "",
+        brief: Sequence[Quote] = (),
+    ) -> None:
         self.work, self.job = work, work.job
-        self.talk = Conversation(self.job, work.agent.model, work.schemas if offer_tools else (), name)
+        self.talk = Conversation(
+            self.job, work.agent.model, work.schemas if offer_tools else (), name, work.agent.memory
+        )
         self.talk.add("system", "\n\n".join(filter(None, [self.job.run.fill(work.agent.system), preface])))
         task = self.job.task
-        self._brief: tuple[Quote, ...] = (*task.body.sees, *task.body.delivered, Quote(id=task.id))
+        self._brief = brief or (*task.body.sees, *task.body.delivered, *work.recalled, Quote(id=task.id))
 
     async def answer(self, *request: str | Quote, tools: bool = True) -> Any:
         """The job's own answer: of its type, and passed by the agent's checks."""
@@ -47,6 +58,7 @@ class Loop:
     ) -> Any:
         """A usable reply. `answers` takes the job's answer out of it, if it holds that."""
         self.talk.add("user", *self._brief, *request, shape.instruction if shape else "")
+        self.talk.request = "" if self._brief else "\n".join(part for part in request if isinstance(part, str))
         self._brief, repairs = (), 0
         while True:
             tools = tools and self.work.open
@@ -55,6 +67,8 @@ class Loop:
                 results, last_word = await self.work.serve(reply, *asked)
                 if results:
                     self.report(reply, results)
+                if not last_word and self.talk.turns % REMIND_EVERY == 0:
+                    self.talk.remind()
                 self.talk.add("user", last_word)
                 continue
             if reply.body.text.strip() and reply.body.stop == "end":

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from moot.agents.member import Job
+from moot.agents.remembering import Remembering
 from moot.concurrency import gather
-from moot.guard.paging import READ_MORE, paging
+from moot.guard.grants import Grant
+from moot.guard.tool import Tool
 from moot.guard.toolbox import Toolbox, Wish
-from moot.messages import Message, ModelReply, ToolCall, ToolResult
+from moot.messages import Message, ModelReply, Quote, ToolCall, ToolResult
 from moot.models.provider import ToolSchema
 
 if TYPE_CHECKING:
@@ -21,21 +24,24 @@ IDENTICAL_CALLS = 3
 
 
 class ToolWork:
-    def __init__(self, agent: ModelAgent, job: Job, toolbox: Toolbox) -> None:
-        self.agent, self.job, self.toolbox = agent, job, toolbox
-        self.schemas: list[ToolSchema] = [grant.shown(tool, job.run.values) for tool, grant in toolbox.tools.values()]
+    def __init__(self, agent: ModelAgent, job: Job, tools: Mapping[str, tuple[Tool, Grant]]) -> None:
+        self.agent, self.job = agent, job
+        self.recalled: Sequence[Quote] = ()
+        self._tools = tools
+        self.schemas: list[ToolSchema] = [grant.shown(tool, job.run.values) for tool, grant in tools.values()]
         self.open = bool(self.schemas)
         self._made: Counter[str] = Counter()
         self._errors = self._rounds = 0
 
-    @classmethod
-    async def equip(cls, agent: ModelAgent, job: Job) -> ToolWork:
-        workshop = job.stretch.workshop
-        tools = {name: (tool, grant) for grant in agent.grants for name, tool in (await workshop.tools(grant)).items()}
-        if tools:  # offered from the start, since providers bind a model's thinking to its list of tools
-            tools[READ_MORE] = paging(workshop.bus, job.task.step, agent.max_result_chars)
-        toolbox = Toolbox(workshop, job.agent, tools, job.run.values, job.run._stage.steerable, agent.max_result_chars)
-        return cls(agent, job, toolbox)
+    @cached_property
+    def memory(self) -> Remembering:
+        return Remembering(self.job, self.agent.memory)
+
+    @cached_property
+    def toolbox(self) -> Toolbox:
+        job, run = self.job, self.job.run
+        page = self.agent.max_result_chars
+        return Toolbox(job.stretch.workshop, job.agent, self._tools, run.values, run._stage.steerable, page, self)
 
     async def serve(
         self, reply: Message[ModelReply], calls: Sequence[ToolCall], reason: str

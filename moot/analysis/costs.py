@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from moot.agents.loop import REPAIRS
 from moot.budget import DEFAULT_CALLS, Budget
 from moot.messages import Record
 from moot.models.model import MILLION, Model
@@ -107,10 +108,19 @@ def _ask(agent: Agent, model: Model | None) -> tuple[float, Cost]:
     if agent.crew:
         return _crew(agent.crew.model_copy(update={"model": agent.model}) if agent.model else agent.crew, model)
     model = agent.model or model
-    attempts = [_attempt(each).times(1 + each.retries) for each in model.chain()] if model else []
-    unnamed = Cost(1, *[UNKNOWN] * 5).times(1 + Model.model_fields["retries"].default)
-    turns = agent.strategy.most_calls(agent.max_turns - 1 if agent.tools else 0)
-    return agent.strategy.usual_calls(tools=bool(agent.tools)), _total(attempts or [unnamed]).times(turns)
+    strategy, memory, tools = agent.strategy, agent.memory, bool(agent.tools or agent.abilities or agent.most_subagents)
+    turn = _attempts(model)
+    if memory.summary:  # any attempt may follow a compaction
+        turn = _total([turn, _attempts(memory.summary.model or model).times(turn.calls)])
+    turns = strategy.most_calls(agent.max_turns - 1 if tools else 0) * (1 + agent.most_subagents)
+    return strategy.usual_calls(tools=tools), turn.times(turns + (1 + REPAIRS) * bool(memory.reflect))
+
+
+def _attempts(model: Model | None) -> Cost:
+    """One turn, with every retry and fallback."""
+    if not model:
+        return Cost(1, *[UNKNOWN] * 5).times(1 + Model.model_fields["retries"].default)
+    return _total(_attempt(each).times(1 + each.retries) for each in model.chain())
 
 
 def _attempt(model: Model) -> Cost:

@@ -13,7 +13,7 @@ from moot.labels import PRIVATE, UNTRUSTED
 
 Arrow = tuple[Node, Node]
 
-SHAPES = {"agent": '["{}"]', "tool": '{{{{"{}"}}}}', "code": '[["{}"]]', "given": '(["{}"])'}
+SHAPES = {"agent": '["{}"]', "tool": '{{{{"{}"}}}}', "memory": '[("{}")]', "code": '[["{}"]]', "given": '(["{}"])'}
 CLASSES = {
     "untrusted": "fill:#fdebc8,stroke:#b9770e,color:#000",
     "unsafe": "fill:#f9d0cb,stroke:#c0392b,stroke-width:3px,color:#000",

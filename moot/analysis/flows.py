@@ -12,6 +12,7 @@ import networkx as nx
 
 from moot.guard.grants import Grant
 from moot.labels import UNTRUSTED, is_closed, steerable
+from moot.messages import READ_MORE
 from moot.outline import Outline, Turn
 from moot.shapes import shape_of
 from moot.spec.definition import Agent, Definition
@@ -52,6 +53,7 @@ class Flows:
         self.seats: list[Seat] = []
         self._numbers = count()
         self._grants: dict[tuple[int, str], list[Grant]] = {}
+        self._shelves: dict[str, Node] = {}
         self._places: dict[str, None] = {}
         labels = crew.input_labels(crew.task_labels or ())
         given = self._given({"task": crew.task_labels or (), "attachments": crew.task_labels or (), **labels})
@@ -148,7 +150,8 @@ class Flows:
         if (key := (id(setting.crew), name)) not in self._grants:
             self._grants[key] = setting.crew.grants_of(agent)
         self.seats.append(Seat(node, setting.prefix + name, agent, self._grants[key], setting.steerable))
-        for tool in (tool for grant in self._grants[key] for tool in grant.tools.values()):
+        self._memory(node, setting.prefix + name, agent, {grant.name for grant in self._grants[key]})
+        for tool in (tool for grant in self._grants[key] if grant.name != READ_MORE for tool in grant.tools.values()):
             result = self._node(*tool.yields, name=tool.name, kind="tool", yields=tool.yields, effect=tool.effect)
             self.graph.add_edge(result, node)
             if tool.place:
@@ -157,6 +160,18 @@ class Flows:
                     self.graph.add_edge(("read", tool.place), result)
                 if tool.effect != "read":
                     self.graph.add_edge(self._node(node, name=tool.name, kind="tool"), ("written", tool.place))
+
+    def _memory(self, node: Node, name: str, agent: Agent, tools: Collection[str]) -> None:
+        """What one run remembers, the next recalls, so order does not matter here."""
+        memory = agent.memory
+        for source in memory.knowledge:
+            title = ", ".join(path.name for path in source.path) or getattr(source.use, "__name__", "retriever")
+            self.graph.add_edge(self._node(*source.labels, name=title, kind="memory", yields=source.labels), node)
+        own = memory.episodic or "remember" in tools or "recall" in tools
+        for title in [*[f"{name}'s memory"] * own, *(f"shared {each}" for each in memory.shared)]:
+            if title not in self._shelves:
+                self._shelves[title] = self._node(name=title, kind="memory")
+            self.graph.add_edges_from([(node, self._shelves[title]), (self._shelves[title], node)])
 
 
 def _anyone(crew: Definition, protocol: Protocol) -> Outline:

@@ -7,7 +7,7 @@ import json
 from itertools import count
 
 from moot.concurrency import call_off_loop
-from moot.errors import StoreError, describe
+from moot.errors import ModelError, StoreError, describe
 from moot.guard.admission import Admitted
 from moot.guard.tool import Context, ToolError
 from moot.guard.workshop import Workshop
@@ -27,10 +27,15 @@ async def run_tool(call: Admitted, context: Context, workshop: Workshop) -> str:
             workshop.forget_reads()
     if not tool.cache:
         return await _attempt(call, context, tool.retries)
-    reads, key = workshop.reads, (call.grant, tool.name, json.dumps(call.shown, sort_keys=True))
+    reads, key = (
+        workshop.reads,
+        (call.grant, tool.name, json.dumps(call.shown, sort_keys=True), frozenset(context.labels)),
+    )
     if key not in reads:
-        reads[key] = await _attempt(call, context, tool.retries)
-    return reads[key]
+        reads[key] = await _attempt(call, context, tool.retries), context.labels
+    text, labels = reads[key]
+    context.labels.update(labels)
+    return text
 
 
 async def _attempt(call: Admitted, context: Context, retries: int) -> str:
@@ -41,7 +46,7 @@ async def _attempt(call: Admitted, context: Context, retries: int) -> str:
             try:
                 text = as_text(await call_off_loop(tool.function, **arguments))
                 break
-            except (ToolError, TimeoutError, StoreError):
+            except (ToolError, TimeoutError, StoreError, ModelError):
                 raise
             except Exception as error:
                 if attempt >= retries:

@@ -42,10 +42,13 @@ class Context:
     scope: str
     idempotency_key: str  # the same each time this one call is attempted
     deps: Any = None
+    step: str = ""
+    labels: set[str] = field(default_factory=set)  # of this call; any that a tool adds go on its result
     # Whether the agent's scope would allow this value for an argument, such as the target of a redirect.
     permits: Callable[[str, Any], bool] = field(default=lambda argument, value: True, repr=False)
     # A person's answer. The run waits for it and then calls the tool anew, so the tool must be repeatable.
     ask: Callable[[str], Awaitable[str]] = field(default=_nobody, repr=False)
+    _work: Any = field(default=None, repr=False)
 
 
 class ToolOptions(TypedDict, total=False):

@@ -14,12 +14,11 @@ from moot.bus import digest
 from moot.guard.admission import Admitted, admit
 from moot.guard.approvals import consult
 from moot.guard.grants import Grant
-from moot.guard.paging import READ_MORE
 from moot.guard.running import run_tool
 from moot.guard.tool import Tool, ToolError
 from moot.guard.workshop import Workshop
-from moot.labels import UNTRUSTED
-from moot.messages import Decision, Message, Pending, ToolCall, ToolResult, well_formed
+from moot.labels import PRIVATE, UNTRUSTED
+from moot.messages import READ_MORE, Decision, Message, Pending, ToolCall, ToolResult, well_formed
 
 # Errors that are no answer: on resume the call is taken up again.
 NOT_STARTED, OUT_OF_TIME = "not_started", "out_of_time"
@@ -45,6 +44,7 @@ class Toolbox:
     values: Mapping[str, Any]  # for the templates in scopes
     steerable: Collection[str]
     page: int  # how much of a result a prompt shows
+    work: Any  # for the tools that work on the agent's own task
 
     def __post_init__(self) -> None:
         self.bus = self.workshop.bus
@@ -71,7 +71,8 @@ class Toolbox:
             text, error = "", OUT_OF_TIME
         except ToolError as refusal:
             text, error = well_formed(str(refusal)), refusal.kind
-        seconds = time.monotonic() - started
+        # A subagent's calls have each been counted already.
+        seconds = 0 if self.bus.find("task", f"{wish.step}/subagent") and not error else time.monotonic() - started
         ledger.spend_time(self.agent, seconds)
         result = self._post_result(wish, text, error, seconds)
         await self.bus.commit()
@@ -92,6 +93,8 @@ class Toolbox:
             self.workshop.context(wish.step),
             permits=lambda name, value: not call.grant.scope.breach(tool, call.shown | {name: value}, self.values),
             ask=partial(self._ask, wish, call),
+            labels=set(wish.labels),
+            _work=self.work,
         )
         while True:
             if not tool.repeatable and (intent := self._unsettled(wish)):
@@ -111,7 +114,7 @@ class Toolbox:
                         f"{tool.name} ran out of time; its limit is {tool.timeout:g} s.", "timeout"
                     ) from None
             finally:
-                wish.labels.update(tool.yields)
+                wish.labels.update(tool.yields, context.labels & {UNTRUSTED, PRIVATE})
                 if tool.place and tool.effect != "write":
                     wish.labels |= await self.bus.store.marks(_places(call)[0])
 

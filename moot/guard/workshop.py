@@ -19,7 +19,7 @@ Tools = Mapping[str, Tool]
 class Workshop:
     def __init__(self, bus: Bus, ledger: Ledger, scope: str, deps: Any) -> None:
         self.bus, self.ledger, self._scope, self._deps = bus, ledger, scope, deps
-        self.reads: dict[Hashable, str] = {}
+        self.reads: dict[Hashable, tuple[str, set[str]]] = {}
         self._seats: dict[tuple[str, str], set[str]] = {}
         self._connections: dict[int, asyncio.Future[Tools]] = {}
         self._holders: list[asyncio.Task[None]] = []
@@ -27,7 +27,7 @@ class Workshop:
 
     def context(self, step: str) -> Context:
         began = self.bus.messages[0].at
-        return Context(self.bus.run, self._scope, digest(self._scope, self.bus.run, began, step), self._deps)
+        return Context(self.bus.run, self._scope, digest(self._scope, self.bus.run, began, step), self._deps, step)
 
     def forget_reads(self) -> None:
         """Something may have changed. A new dict, so that a read in flight cannot put a stale result into it."""

@@ -24,6 +24,7 @@ MIGRATIONS = [
         crew TEXT NOT NULL,
         definition TEXT NOT NULL REFERENCES crews (hash),
         title TEXT NOT NULL,
+        thread TEXT,
         status TEXT NOT NULL,
         usage TEXT,
         created REAL NOT NULL,
@@ -33,6 +34,7 @@ MIGRATIONS = [
         UNIQUE (id, scope)
     );
     CREATE INDEX runs_to_cancel ON runs (owner) WHERE cancelled AND owner IS NOT NULL;
+    CREATE INDEX runs_by_scope ON runs (scope, crew, thread);
     CREATE TABLE messages (
         run INTEGER NOT NULL REFERENCES runs (key),
         seq INTEGER NOT NULL,
@@ -48,6 +50,46 @@ MIGRATIONS = [
     );
     -- The labels of what agents wrote to files, which outlast any run.
     CREATE TABLE marks (place TEXT NOT NULL, label TEXT NOT NULL, PRIMARY KEY (place, label)) WITHOUT ROWID;
+    CREATE TABLE shelves (
+        key INTEGER PRIMARY KEY AUTOINCREMENT,
+        kind TEXT NOT NULL,
+        name TEXT NOT NULL,
+        crew TEXT NOT NULL,
+        scope TEXT NOT NULL,
+        removed INTEGER NOT NULL DEFAULT 0,
+        UNIQUE (scope, crew, kind, name)
+    );
+    CREATE TABLE memories (
+        key INTEGER PRIMARY KEY AUTOINCREMENT,
+        shelf INTEGER NOT NULL REFERENCES shelves (key),
+        id TEXT NOT NULL,
+        kind TEXT NOT NULL,
+        text TEXT NOT NULL,
+        source TEXT NOT NULL,
+        labels TEXT NOT NULL,
+        importance REAL NOT NULL,
+        created REAL NOT NULL,
+        UNIQUE (shelf, id)
+    );
+    CREATE INDEX memories_in_order ON memories (shelf);
+    CREATE INDEX memories_by_source ON memories (shelf, source);
+    CREATE VIRTUAL TABLE words USING fts5 (terms, tokenize = 'porter ascii');
+    CREATE TABLE vectors (
+        shelf INTEGER NOT NULL,
+        model TEXT NOT NULL,
+        memory INTEGER NOT NULL REFERENCES memories (key),
+        vector BLOB NOT NULL,
+        UNIQUE (shelf, model, memory)
+    );
+    CREATE INDEX vectors_by_memory ON vectors (memory);
+    CREATE TABLE files (
+        shelf INTEGER NOT NULL REFERENCES shelves (key),
+        file TEXT NOT NULL,
+        stamp TEXT NOT NULL,
+        digest TEXT NOT NULL,
+        problem TEXT,
+        PRIMARY KEY (shelf, file)
+    );
     """,
 ]
 

@@ -12,6 +12,7 @@ from typing import Any
 from moot.errors import StoreError
 from moot.journal.owners import Owners
 from moot.journal.schema import connect
+from moot.journal.sqlite_memories import SqliteMemories, erase_memories
 from moot.journal.store import Lease, NewRun, StoredRun
 from moot.journal.writer import Writer, explain
 from moot.messages import Decision, Message, Usage, dump_message, load_message, well_formed
@@ -30,6 +31,7 @@ class SqliteStore:
             raise explain(error, location) from None
         self._leases: dict[int, Lease] = {}
         self._writer = Writer(db, location, tick=self._notice_cancels)
+        self.memories = SqliteMemories(self._writer)
 
     def create(self, run: NewRun, messages: Sequence[Message[Any]]) -> Awaitable[Lease | None]:
         rows = _rows(messages)
@@ -37,10 +39,11 @@ class SqliteStore:
         def work(db: sqlite3.Connection) -> Lease | None:
             if db.execute("SELECT 1 FROM runs WHERE id = ? AND scope = ?", (run.id, run.scope)).fetchone():
                 return None
+            definition = _keep(db, run.definition)
             key = db.execute(
-                "INSERT INTO runs (id, scope, crew, definition, title, status, created, owner)"
-                " VALUES (?, ?, ?, ?, ?, 'running', ?, ?)",
-                (run.id, run.scope, run.crew, _keep(db, run.definition), run.title, time.time(), self._owners.me),
+                "INSERT INTO runs (id, scope, crew, definition, title, thread, status, created, owner)"
+                " VALUES (?, ?, ?, ?, ?, ?, 'running', ?, ?)",
+                (run.id, run.scope, run.crew, definition, run.title, run.thread, time.time(), self._owners.me),
             ).lastrowid
             assert key
             _insert(db, key, rows)
@@ -51,17 +54,15 @@ class SqliteStore:
 
     def claim(self, key: int, statuses: Collection[str], definition: str | None = None) -> Awaitable[Lease | None]:
         def work(db: sqlite3.Connection) -> Lease | None:
-            *state, epoch = db.execute(
-                "SELECT status, owner, cancelled, epoch FROM runs WHERE key = ?", (key,)
-            ).fetchone()
-            if self._true_status(key, *state) not in statuses:
+            row = db.execute("SELECT epoch, status, owner, cancelled FROM runs WHERE key = ?", (key,)).fetchone()
+            if not row or self._true_status(key, *row[1:]) not in statuses:
                 return None
             db.execute(
                 "UPDATE runs SET status = 'running', usage = NULL, cancelled = 0, owner = ?, epoch = epoch + 1,"
                 " definition = coalesce(?, definition) WHERE key = ?",
                 (self._owners.me, definition and _keep(db, definition), key),
             )
-            lease = self._leases[key] = Lease(key, epoch + 1)
+            lease = self._leases[key] = Lease(key, row[0] + 1)
             return lease
 
         return self._writer.submit(work, "write", undo=self.abandon)
@@ -83,7 +84,7 @@ class SqliteStore:
                 (lease.key, lease.epoch),
             ).fetchone()
             if state is None:
-                raise StoreError("this process no longer owns the run; another has taken it over")
+                raise StoreError("this process no longer owns the run; it was taken over or erased")
             if rows and rows[0][0] != state[1] + 1:
                 raise StoreError("an earlier write of this run failed; resume it to go on from the last that did not")
             _insert(db, lease.key, rows)
@@ -113,7 +114,8 @@ class SqliteStore:
         return self._writer.submit(work, "write")
 
     def decide(self, key: int, request: str, decision: Decision) -> Awaitable[bool]:
-        insert, row = "INSERT OR IGNORE INTO decisions VALUES (?, ?, ?)", (key, request, decision.model_dump_json())
+        insert = "INSERT OR IGNORE INTO decisions SELECT key, ?, ? FROM runs WHERE key = ?"
+        row = request, decision.model_dump_json(), key
         return self._writer.submit(lambda db: db.execute(insert, row).rowcount == 1, "durable")
 
     async def decisions(self, key: int) -> dict[str, Decision]:
@@ -138,10 +140,11 @@ class SqliteStore:
         start: str | None = None,
         scope: str | None = None,
         crew: str | None = None,
+        thread: str | None = None,
         status: str | None = None,
         limit: int | None = None,
     ) -> Awaitable[list[StoredRun]]:
-        given = {"id": id, "start": start, "scope": scope, "crew": crew}
+        given = {"id": id, "start": start, "scope": scope, "crew": crew, "thread": thread}
         filters = {name: well_formed(value) for name, value in given.items() if value is not None}
         query = (
             "SELECT key, id, scope, crew, title, usage, created, status, owner, cancelled FROM runs WHERE "
@@ -169,6 +172,24 @@ class SqliteStore:
     def definition(self, key: int) -> Awaitable[str]:
         query = "SELECT crews.definition FROM runs JOIN crews ON hash = runs.definition WHERE key = ?"
         return self._writer.submit(lambda db: str(db.execute(query, (key,)).fetchone()[0]), "read")
+
+    async def erase(self, scope: str) -> tuple[int, int]:
+        def delete(db: sqlite3.Connection) -> tuple[int, int]:
+            for table in ("messages", "decisions"):
+                db.execute(f"DELETE FROM {table} WHERE run IN (SELECT key FROM runs WHERE scope = ?)", (scope,))
+            runs = db.execute("DELETE FROM runs WHERE scope = ?", (scope,)).rowcount
+            db.execute("DELETE FROM crews WHERE hash NOT IN (SELECT definition FROM runs)")
+            return runs, erase_memories(db, scope)
+
+        def scrub(db: sqlite3.Connection) -> None:
+            """Deleted text lingers in free pages and in the log until both are rewritten."""
+            db.execute("VACUUM")
+            if db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                raise StoreError("the scope is deleted, but a reader keeps its text in the store's log; erase it again")
+
+        counts = await self._writer.submit(delete, "durable")
+        await self._writer.submit(scrub, "alone")
+        return counts
 
     def close(self) -> None:
         self._writer.close()

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from moot.journal.memories import Memories
 from moot.messages import Decision, Message, Usage
 
 
@@ -16,6 +17,7 @@ class NewRun:
     crew: str
     definition: str
     title: str
+    thread: str | None = None
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,9 @@ class Lease:
 
 class Store(Protocol):
     """Every method may be called from any event loop. A write is queued when called, in order, awaited or not."""
+
+    @property
+    def memories(self) -> Memories: ...
 
     def create(self, run: NewRun, messages: Sequence[Message[Any]]) -> Awaitable[Lease | None]:
         """Add a run with its first messages and own it. None if its id is taken."""
@@ -83,6 +88,7 @@ class Store(Protocol):
         start: str | None = None,
         scope: str | None = None,
         crew: str | None = None,
+        thread: str | None = None,
         status: str | None = None,
         limit: int | None = None,
     ) -> Awaitable[list[StoredRun]]:
@@ -91,5 +97,8 @@ class Store(Protocol):
     def messages(self, run: StoredRun, after: int = 0) -> Awaitable[list[Message[Any]]]: ...
 
     def definition(self, key: int) -> Awaitable[str]: ...
+
+    def erase(self, scope: str) -> Awaitable[tuple[int, int]]:
+        """Remove a scope's runs and memories, leaving none of their text in any file, and count them."""
 
     def close(self) -> None: ...

@@ -11,13 +11,14 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import groupby
 from queue import Empty, SimpleQueue
 from typing import Any, Literal, TypeVar
 
 from moot.errors import StoreError
 
 T = TypeVar("T")
-Mode = Literal["read", "write", "durable"]
+Mode = Literal["read", "write", "durable", "alone"]  # the last runs outside any transaction
 
 TICK_SECONDS = 0.1
 REMEDIES = {
@@ -84,27 +85,29 @@ class Writer:
                 batch.append(self._queue.get())
             closing = None in batch
             if jobs := [job for job in batch if job]:
-                self._commit(jobs)
+                for alone, together in groupby(jobs, key=lambda job: job.mode == "alone"):
+                    self._commit(list(together), transaction=not alone)
                 self._answer(jobs)
             if time.monotonic() >= next_tick:
                 with suppress(sqlite3.Error):  # the next job reports it
                     self._tick(self._db)
                 next_tick = time.monotonic() + TICK_SECONDS
 
-    def _commit(self, jobs: list[Job]) -> None:
+    def _commit(self, jobs: list[Job], transaction: bool = True) -> None:
         modes = {job.mode for job in jobs}
         sync = "FULL" if "durable" in modes else self._usual_sync
         try:
             if sync != self._sync:
                 self._db.execute(f"PRAGMA synchronous = {sync}")
                 self._sync = sync
-            self._db.execute("BEGIN" if modes == {"read"} else "BEGIN IMMEDIATE")
+            if transaction:
+                self._db.execute("BEGIN" if modes == {"read"} else "BEGIN IMMEDIATE")
             for job in jobs:
                 try:
                     job.result = job.work(self._db)
                 except StoreError as refusal:  # raised before the job wrote anything
                     job.error = refusal
-            self._db.execute("COMMIT")
+            self._db.commit()
         except Exception as error:
             with suppress(sqlite3.Error):
                 self._db.execute("ROLLBACK")

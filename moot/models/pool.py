@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncGenerator, Hashable
+from collections.abc import AsyncGenerator, AsyncIterator, Hashable
+from contextlib import asynccontextmanager
 from typing import Any
+from weakref import WeakValueDictionary
 
 from moot.models.limits import Limiter
 from moot.models.model import Model
@@ -16,7 +18,8 @@ Opening = asyncio.Task[tuple[Provider, Limiter]]
 class Pool:
     def __init__(self) -> None:
         self._limiters: dict[Hashable, Limiter] = {}
-        self._shared: dict[Hashable, Any] = {}
+        self._turns: WeakValueDictionary[Hashable, Limiter] = WeakValueDictionary()
+        self.shared: dict[Hashable, Any] = {}
         self._loops: dict[asyncio.AbstractEventLoop, tuple[dict[Hashable, Opening], AsyncGenerator[None, None]]] = {}
 
     async def get(self, model: Model) -> tuple[Provider, Limiter]:
@@ -30,8 +33,18 @@ class Pool:
             opened[key] = asyncio.create_task(self._open(provider))
         return await asyncio.shield(opened[key])
 
+    @asynccontextmanager
+    async def alone(self, key: Hashable) -> AsyncIterator[None]:
+        """A lock that holds across event loops."""
+        turn = self._turns.setdefault(key, Limiter())
+        await turn.enter(1, None)
+        try:
+            yield
+        finally:
+            turn.leave()
+
     async def _open(self, provider: Provider) -> tuple[Provider, Limiter]:
-        await provider.open(self._shared)
+        await provider.open(self.shared)
         return provider, self._limiters.setdefault(provider.identity, Limiter())
 
     async def _close_with(self, loop: asyncio.AbstractEventLoop) -> AsyncGenerator[None, None]:
@@ -51,7 +64,7 @@ class Pool:
             await entry[1].aclose()
 
     def close(self) -> None:
-        self._shared.clear()
+        self.shared.clear()
 
 
 def _failed(opening: Opening) -> bool:

@@ -10,6 +10,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
+from moot.errors import ModelError
 from moot.messages import ModelReply
 from moot.models.model import Model
 from moot.shapes import Schema, Shape
@@ -113,6 +114,10 @@ class Provider(ABC):
     @abstractmethod
     async def complete(self, request: Request, on_text: OnText | None) -> ModelReply:
         """Make one attempt, streaming if there is an `on_text`. Raises ModelError."""
+
+    async def embed(self, texts: list[str]) -> list[list[float]]:
+        """A vector for each text, in one attempt. Raises ModelError."""
+        raise ModelError("this provider has no embedding models")
 
     async def close(self) -> None:  # noqa: B027
         """Release what `open` took."""

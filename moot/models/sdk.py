@@ -7,11 +7,11 @@ import os
 import re
 import time
 from abc import abstractmethod
-from collections.abc import AsyncIterator, Hashable
+from collections.abc import AsyncIterator, Callable, Hashable
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from importlib import import_module
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 from pydantic_core import from_json
 
@@ -24,6 +24,7 @@ from moot.models.prices import price_of
 from moot.models.provider import OnText, Provider, Request
 
 Json = dict[str, Any]
+T = TypeVar("T")
 
 SCHEMA_REFUSED = re.compile(r"response_format|schema|output_config|text\.format|structured output|grammar", re.I)
 LASTING = re.compile(r"insufficient_quota|context_length_exceeded|invalid_prompt")  # whatever the status
@@ -87,11 +88,28 @@ class SdkProvider(Provider):
         constrain = bool(request.shape) and allowed and schema not in self._refused_schemas
         body = self.write(request, constrain=constrain, stream=on_text is not None)
         try:
-            return self.read(await self._send(body, on_text))
+            return await self._exchange(self.path, body, on_text, self.read, constrain)
+        except SchemaRefused:
+            self._refused_schemas.add(schema)  # the prompt holds the schema too
+            raise
+
+    async def embed(self, texts: list[str]) -> list[list[float]]:
+        def read(response: Json) -> list[list[float]]:
+            rows = sorted(response["data"], key=lambda row: row.get("index", 0))
+            vectors = [[float(number) for number in row["embedding"]] for row in rows]
+            if len(vectors) != len(texts) or {len(vector) for vector in vectors} != {len(vectors[0]) or None}:
+                raise ValueError("not one vector for each text")
+            return vectors
+
+        return await self._exchange("/embeddings", {"model": self.model.id, "input": texts}, None, read, False)
+
+    async def _exchange(
+        self, path: str, body: Json, on_text: OnText | None, read: Callable[[Json], T], constrained: bool
+    ) -> T:
+        try:
+            return read(await self._send(path, body, on_text))
         except self._sdk.APIStatusError as error:
-            failure = self._refusal(error, constrain)
-            if isinstance(failure, SchemaRefused):
-                self._refused_schemas.add(schema)  # the prompt holds the schema too
+            failure = self._refusal(error, constrained)
         except ModelError as error:
             failure = error
         except (LookupError, TypeError, AttributeError, ValueError) as error:
@@ -101,8 +119,8 @@ class SdkProvider(Provider):
         failure.args = (well_formed(self.endpoint.redact(str(failure))[:LONGEST_ERROR]),)
         raise failure from None
 
-    async def _send(self, body: Json, on_text: OnText | None) -> Json:
-        url = str(self._client.base_url).rstrip("/") + self.path  # the SDK is slow to join them
+    async def _send(self, path: str, body: Json, on_text: OnText | None) -> Json:
+        url = str(self._client.base_url).rstrip("/") + path  # the SDK is slow to join them
         if on_text is None:
             response = json.loads(await self._client.post(url, body=body, cast_to=bytes))
         else:

@@ -5,9 +5,10 @@ from moot.errors import Fault, unknown
 from moot.guard.tool import context_parameter
 from moot.messages import plain
 from moot.plugins import require
+from moot.references import Function, LocalPath
 from moot.settings import OneOrMany, Settings, Text, expand
 from moot.spec.definition import NestedCrew
-from moot.spec.fields import Function, LocalPath, template_faults
+from moot.spec.fields import template_faults
 from moot.spec.protocol import AnyProtocol
 from moot.spec.types import Typed
 from moot.templates import Names, fill, fill_value, names_in, placeholders, schema_at

@@ -14,7 +14,8 @@ from moot.budget import DEFAULT_CALLS, RUN, Budget
 from moot.bus import digest
 from moot.errors import CrewError, Fault, StepError, unknown
 from moot.guard.grants import Grant
-from moot.messages import Message, Task
+from moot.memory.settings import Memory
+from moot.messages import READ_MORE, Message, Task
 from moot.models.model import Model
 from moot.models.prices import price_of
 from moot.models.vendors import default_model
@@ -79,7 +80,7 @@ class Cast:
 
     @cached_property
     def _grants(self) -> list[Grant]:
-        return list(_all_grants(self.crew))
+        return [grant for crew, agent in _all_agents(self.crew) for grant in crew.grants_of(agent)]
 
     @cached_property
     def _unsafe(self) -> list[Fault]:
@@ -89,6 +90,12 @@ class Cast:
         from moot.analysis.safety import Safety
 
         return [Fault((), str(flow)) for flow in Safety(Flows(self.crew)).unsafe]
+
+    @cached_property
+    def memories(self) -> list[Memory]:
+        """The settings of those agents whose memory needs getting ready."""
+        found = (agent.memory for _, agent in _all_agents(self.crew))
+        return [memory for memory in found if memory.knowledge or memory.embeddings]
 
     def refuse_unfit_tools(self) -> None:
         """Raises CrewError for an unsafe flow, or for what a tool lacks."""
@@ -139,11 +146,11 @@ def _stage(crew: Definition, *rest: Any) -> Stage:
     return Stage(name_of(crew.protocol), crew.protocol.play, outline_of(crew.protocol), *rest)
 
 
-def _all_grants(crew: Definition) -> Iterator[Grant]:
+def _all_agents(crew: Definition) -> Iterator[tuple[Definition, Agent]]:
     for agent in crew.agents.values():
-        yield from _all_grants(agent.crew) if agent.crew else crew.grants_of(agent)
+        yield from _all_agents(agent.crew) if agent.crew else [(crew, agent)]
     for _, nested in crew.crews_in_protocol():
-        yield from _all_grants(nested)
+        yield from _all_agents(nested)
 
 
 def _member(crew: Definition, name: str, agent: Agent, model: Model | None) -> Member:
@@ -161,9 +168,10 @@ def _member(crew: Definition, name: str, agent: Agent, model: Model | None) -> M
         backstory,
         role and role.instructions,
         agent.instructions,
+        agent.memory.shared and f"Your shared memories: {', '.join(agent.memory.shared)}.",
     ]
     grants = crew.grants_of(agent)
-    tools = [grant.name for grant in grants]
+    tools = [grant.name for grant in grants if grant.name != READ_MORE]
     model = agent.model or model
     assert model
     return ModelAgent(
@@ -174,6 +182,7 @@ def _member(crew: Definition, name: str, agent: Agent, model: Model | None) -> M
         strategy=agent.strategy,
         grants=grants,
         checks=agent.checks,
+        memory=agent.memory,
         subscribes=agent.subscribes,
         max_turns=agent.max_turns,
         max_tool_errors=agent.max_tool_errors,
@@ -194,6 +203,8 @@ def models_of(crew: Definition, inherited: Model | None = None, prefix: str = ""
             yield from models_of(nested, default, f"{prefix}{name}/")
         else:
             yield prefix + name, agent.model or default
+            if agent.memory.summary and agent.memory.summary.model:
+                yield prefix + name, agent.memory.summary.model
     for name, nested in crew.crews_in_protocol():
         yield from models_of(nested, default, f"{prefix}{name}/")
 
@@ -247,7 +258,8 @@ def _without_models(value: Any) -> Any:
         return None
     if isinstance(value, BaseModel):
         # Only the fields that were given: an update marks a field as given, and would give every input a default.
-        return value.model_copy(update={name: _without_models(getattr(value, name)) for name in value.model_fields_set})
+        fields = value.model_fields_set - {"embeddings"}  # a chat model cannot stand in for that one
+        return value.model_copy(update={name: _without_models(getattr(value, name)) for name in fields})
     if isinstance(value, dict):
         return {key: _without_models(part) for key, part in value.items()}
     return type(value)(map(_without_models, value)) if type(value) in (list, tuple) else value

@@ -15,9 +15,13 @@ from moot.agents.strategies import AnyStrategy, Strategy
 from moot.budget import Budget
 from moot.errors import Fault, unknown
 from moot.guard.grants import Grant
+from moot.guard.scope import Scope
 from moot.guard.tool import PORTABLE_NAME
 from moot.labels import Label
+from moot.memory.settings import Memory, Subagents
+from moot.messages import READ_MORE
 from moot.models.model import Model
+from moot.plugins import installed
 from moot.run import Stage
 from moot.settings import LOADING, MAX_FAULTS, OneOrMany, Settings, Text, refuse
 from moot.shapes import Schema
@@ -26,7 +30,7 @@ from moot.spec.inputs import Input, missing_inputs
 from moot.spec.loading import load_nested
 from moot.spec.protocol import AnyProtocol, Protocol, agent_names, find
 from moot.spec.role import RoleCard
-from moot.spec.tools import AnyToolkit, Granted, grant_faults, grant_of
+from moot.spec.tools import AnyToolkit, Granted, ability, grant_faults, grant_of
 from moot.templates import LETTER, NAME, Names, names_in
 
 MAX_AGENTS = 1000
@@ -51,6 +55,8 @@ class Agent(Settings):
     tools: Annotated[tuple[Granted, ...], OneOrMany] = ()
     strategy: AnyStrategy = Strategy.model_construct()
     checks: Annotated[tuple[Check, ...], OneOrMany] = ()
+    memory: Memory = Memory.model_construct()
+    subagents: Subagents = 0
     subscribes: Annotated[tuple[Text, ...], OneOrMany] = ()
     budget: Budget | None = None
     max_turns: int = Field(default=25, ge=2)
@@ -66,14 +72,26 @@ class Agent(Settings):
             raise ValueError(f"expected a mapping, such as {{role: {data}}}")
         return {} if data is None else data
 
+    @property
+    def most_subagents(self) -> int:
+        return self.subagents or self.memory.subagents
+
+    @property
+    def abilities(self) -> list[str]:
+        return self.memory.tools(has_others=bool(self.tools or self.memory.knowledge or self.most_subagents))
+
     def faults(self, crew: Definition, names: Names) -> Iterator[Fault]:
         for key in PERSONA:
             yield from template_faults(getattr(self, key), names, (key,))
             yield from template_faults(getattr(self.role, key, None), names, ("role",))
-        yield from grant_faults(self.tools, crew.tools, names)
+        own = [name for name in self.abilities if name in crew.tools or name not in installed("tool")]
+        yield from grant_faults(self.tools, crew.tools, names, {*own, *["delegate"] * bool(self.most_subagents)})
+        for path in (path for source in self.memory.knowledge for path in source.path if not path.exists()):
+            others = [each.name for each in path.parent.glob("[!.]*")]
+            yield Fault(("memory", "knowledge"), f"{unknown('file or folder', path.name, others)} ({path})")
         if self.crew:
             yield from self.crew.input_faults(self.inputs, names)
-            for key in ("role", "backstory", "instructions", "tools", "checks", "strategy"):
+            for key in ("role", "backstory", "instructions", "tools", "checks", "strategy", "memory", "subagents"):
                 if getattr(self, key) != type(self).model_fields[key].default:
                     yield Fault((key,), f"a member that is a crew has no `{key}`; set it in that crew's file")
         elif self.inputs:
@@ -154,7 +172,14 @@ class Definition(Settings):
         return {name: spec.labelled(task) for name, spec in self.inputs.items()}
 
     def grants_of(self, agent: Agent) -> list[Grant]:
-        return [grant_of(name, scope, self.tools) for entry in agent.tools for name, scope in entry.items()]
+        """Those that it lists, and those that come with its settings."""
+        grants = [grant_of(name, scope, self.tools) for entry in agent.tools for name, scope in entry.items()]
+        listed = {grant.name for grant in grants}
+        grants += [ability(name) for name in agent.abilities if name not in listed]
+        if agent.most_subagents:
+            grants.append(ability("delegate", Scope(max_calls=agent.most_subagents)))
+        # Offered from the start, since providers bind a model's thinking to its list of tools.
+        return [*grants, ability(READ_MORE)] if grants else []
 
     def reads_of(self, agent: Agent) -> set[str]:
         """The names that an agent's own templates use, whichever protocol asks it."""

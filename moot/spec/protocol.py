@@ -12,10 +12,10 @@ from pydantic import AfterValidator, ConfigDict, PlainSerializer, PlainValidator
 from moot.errors import Fault, Location
 from moot.outline import Outline, Turn
 from moot.plugins import NOT_IMPORTABLE, installed, plugin, reference_to
+from moot.references import resolve_code
 from moot.run import Run, Stage
 from moot.settings import Settings, refuse
 from moot.shapes import Schema
-from moot.spec.fields import resolve_code
 from moot.templates import Names
 
 ANY_PROTOCOL = {"$comment": "protocol"}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
@@ -13,13 +13,14 @@ from pydantic import BeforeValidator, PlainSerializer, PlainValidator, WithJsonS
 from moot.errors import CrewError, Fault, describe, unknown
 from moot.guard.adapting import as_tool
 from moot.guard.grants import Grant
-from moot.guard.paging import READ_MORE
 from moot.guard.scope import Scope
 from moot.guard.tool import PORTABLE_NAME, Tool
 from moot.guard.toolkit import Toolkit
+from moot.messages import READ_MORE
 from moot.plugins import installed, plugin, reference_to
+from moot.references import resolve_code
 from moot.settings import folder, refuse
-from moot.spec.fields import resolve_code, template_faults
+from moot.spec.fields import template_faults
 from moot.templates import Names
 
 ANY_TOOLKIT = {"$comment": "toolkit"}
@@ -124,8 +125,22 @@ def _as_it_comes(name: str) -> Toolkit:
         raise CrewError(f"{name} {why}; set it up under the crew's `tools`, as {name}: {{use: {name}, ...}}") from None
 
 
-def grant_faults(granted: tuple[Granted, ...], configured: Mapping[str, Toolkit], names: Names) -> Iterator[Fault]:
-    taken = {READ_MORE}
+def ability(name: str, scope: Scope | None = None) -> Grant:
+    """One of the tools that work on an agent's own task and memory."""
+    return Grant(name, _ability(name), scope or Scope())
+
+
+@cache
+def _ability(name: str) -> Toolkit:
+    from moot.agents import abilities
+
+    return Code.of(getattr(abilities, name)).kit
+
+
+def grant_faults(
+    granted: tuple[Granted, ...], configured: Mapping[str, Toolkit], names: Names, own: Collection[str]
+) -> Iterator[Fault]:
+    taken = {READ_MORE, *own}
     for index, entry in enumerate(granted):
         for name, scope in entry.items():
             at = ("tools", index, name) if isinstance(name, str) and scope.model_fields_set else ("tools", index)

@@ -22,9 +22,9 @@ from pydantic import (
 
 from moot.errors import Fault, Location, unknown
 from moot.plugins import existing_file, reference_to
+from moot.references import resolve_code
 from moot.settings import Settings, folder, refuse
 from moot.shapes import Schema, inline_refs, shape_of
-from moot.spec.fields import resolve_code
 
 SCALARS = {"str": str, "int": int, "float": float, "bool": bool, "list": list[str], "dict": dict[str, Any]}
 SYNONYMS = {"string": "str", "text": "str", "integer": "int", "number": "float", "boolean": "bool"}

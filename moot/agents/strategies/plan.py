@@ -31,6 +31,7 @@ class Plan(Strategy):
         loop = Loop(work)
         steps = await self._agree(loop)
         for number, step in enumerate(steps, 1):
+            loop.talk.plan = "\n".join(f"{n}. {each}{' (done)' * (n < number)}" for n, each in enumerate(steps, 1))
             await loop.reply(DO.format(number=number, step=step), tools=True)
             await _show(loop, TaskList(steps=steps, done=number))
         return await loop.answer(CONCLUDE, tools=False)

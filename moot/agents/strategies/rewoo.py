@@ -17,8 +17,7 @@ from moot.agents.strategies.base import Strategy
 from moot.agents.strategies.react import list_tools
 from moot.agents.toolwork import ToolWork
 from moot.concurrency import gather
-from moot.guard.paging import READ_MORE
-from moot.messages import Message, Quote, Record, ToolCall, ToolResult, as_text
+from moot.messages import READ_MORE, Message, Quote, Record, ToolCall, ToolResult, as_text
 from moot.shapes import Shape
 from moot.templates import dig
 

@@ -1,0 +1,152 @@
+"""One agent's memory at work on one task. Its crew, name and scope choose the shelves, and no model can."""
+
+from __future__ import annotations
+
+import inspect
+import time
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from typing import Any
+
+from moot.agents.member import Job
+from moot.bus import digest
+from moot.concurrency import call_off_loop
+from moot.errors import ModelError, describe
+from moot.guard.tool import context_parameter
+from moot.journal.memories import Hit, Item, Shelf
+from moot.memory.knowledge import shelf_of
+from moot.memory.library import Library, fuse
+from moot.memory.settings import Memory, Source
+from moot.memory.words import terms
+from moot.messages import Earlier, Message, Quote, Recalled, as_text, well_formed
+
+LATEST = 2  # are candidates whatever the task, for questions such as "what did I last ask?"
+EPISODE_PART = 1500  # characters
+LONGEST_PASSAGE = 4000
+
+
+class Remembering:
+    def __init__(self, job: Job, settings: Memory) -> None:
+        self.job, self.settings, self._bus = job, settings, job.stretch.bus
+        self.library = Library(self._bus.store, job.stretch.pool, settings.embeddings)
+        crew, scope = self._bus.task.to or "", job.stretch.scope
+        self.own = Shelf("agent", job.agent, crew, scope)
+        self.shared = {name: Shelf("shared", name, crew, scope) for name in settings.shared}
+
+    @property
+    def shelves(self) -> list[Shelf]:
+        return [self.own, *self.shared.values()]
+
+    async def brief(self, *, memories: bool) -> list[Quote]:
+        """What the prompt is given unasked."""
+        earlier = [m.body.task for m in self._seen() if isinstance(m.body, Earlier)]
+        # A step's own task may be a protocol's stock phrase, so it never searches alone.
+        *overall, own = self._asked()
+        queries, top = [" ".join(overall), " ".join([own, *earlier[-1:], *overall])], self.settings.top_k
+        found = []
+        if memories and top:
+            recalled = await self.journalled("memories", lambda: self.recall(queries, top, latest=LATEST))
+            found.append((recalled, "From your memory"))
+        if self.settings.knowledge and top:
+            found.append((await self.journalled("knowledge", lambda: self.look_up(queries, top)), "From your sources"))
+        self.job.labels.update(label for message, _ in found for label in message.labels)
+        return [Quote(id=message.id, heading=heading) for message, heading in found if message.body.text]
+
+    async def journalled(self, name: str, search: Callable[[], Awaitable[Sequence[Item]]]) -> Message[Recalled]:
+        """A resume sees what was found the first time, whatever has been learned since."""
+        job, step = self.job, f"{self.job.task.step}#{name}"
+        if found := self._bus.find("recall", step):
+            return found
+        items = await search()
+        body = Recalled(text=listed(items), ids=[item.id for item in items], sources=[item.source for item in items])
+        labels = {label for item in items for label in item.labels}
+        return self._bus.post("recall", step, body, sender="memory", to=job.agent, labels=labels, caused_by=job.task.id)
+
+    async def recall(self, queries: Sequence[str], limit: int, latest: int = 0) -> list[Item]:
+        """This run's own episodes are left out: they would let a judge, or a blind voter, see its other turns."""
+
+        def is_past(item: Item) -> bool:
+            return item.kind == "fact" or item.source != self._bus.run
+
+        rankings = await self.library.rankings(self.shelves, queries, limit)
+        recent = await self.library.memories.newest(self.own, 10 * latest) if latest else []
+        insights = [(item, 0.0) for item in recent if item.kind == "insight"][:latest]  # meant to apply widely
+        past = ([hit for hit in hits if is_past(hit[0])] for hits in [*rankings, insights])
+        return fuse(past, limit, list(filter(is_past, recent))[:latest])
+
+    async def look_up(self, queries: Sequence[str], limit: int) -> list[Item]:
+        sources = self.settings.knowledge
+        labels: dict[str, set[str]] = {}  # by the start of a passage's source
+        for source in sources:
+            for path in source.path:
+                labels.setdefault(well_formed(path.name), set()).update(source.labels)
+        shelves = list({shelf_of(path): None for source in sources for path in source.path})
+        rankings = [
+            [(_labelled(item, labels.get(item.source.partition("/")[0]) or labels.get("", ())), n) for item, n in hits]
+            for hits in await self.library.rankings(shelves, queries, limit)
+        ]
+        for source in sources:
+            if source.use:
+                rankings += [await self._retrieve(source, next(filter(None, queries), ""), limit)] * len(queries)
+        return fuse(rankings, limit)
+
+    async def keep(
+        self, shelf: Shelf, key: object, kind: Any, text: str, labels: Collection[str], importance: float = 0.5
+    ) -> Item:
+        """Its id comes from the step, so a resume cannot write it twice."""
+        item = Item(
+            id=digest(self.job.stretch.workshop.context(self.job.task.step).idempotency_key, key),
+            kind=kind,
+            text=well_formed(text),
+            source=self._bus.run,
+            labels=tuple(sorted(labels)),
+            importance=importance,
+            created=time.time(),
+        )
+        await self.library.memories.add(shelf, [(item, terms(item.text))], self._bus.lease)
+        return item
+
+    async def keep_episode(self, answer: Any) -> None:
+        asked = "\n".join(text[:EPISODE_PART] for text in self._asked())
+        text = f"Asked: {asked}\nConcluded: {as_text(answer)[:EPISODE_PART]}"
+        await self._bus.commit()  # the reply that it tells of
+        await self.keep(self.own, "episode", "episode", text, self.job.labels)
+
+    def _seen(self) -> list[Message[Any]]:
+        return [self._bus.by_id[quote.id] for quote in self.job.task.body.sees]
+
+    def _asked(self) -> list[str]:
+        return [*(message.text for message in self._seen() if message.kind == "task"), self.job.task.text]
+
+    async def _retrieve(self, source: Source, query: str, limit: int) -> list[Hit]:
+        assert source.use
+        name = getattr(source.use, "__name__", "retriever")
+        arguments: dict[str, Any] = {"query": query, "limit": limit}
+        if context := context_parameter(source.use):
+            arguments[context] = self.job.stretch.workshop.context(self.job.task.step)
+        takes = inspect.signature(source.use).parameters
+        try:
+            found = await call_off_loop(source.use, **{key: value for key, value in arguments.items() if key in takes})
+            pairs = [
+                (each, name) if isinstance(each, str) else (each["text"], each.get("source", name))
+                for each in ([found] if isinstance(found, str) else found or ())
+            ]
+        except Exception as error:  # an outage, like a provider's
+            expected = "it returns a list of texts, or of mappings with `text` and `source`"
+            raise ModelError(f"the retriever '{name}' failed ({expected}): {describe(error)}") from error
+        passages = [(well_formed(str(text))[:LONGEST_PASSAGE], well_formed(str(at))) for text, at in pairs[:limit]]
+        return [
+            (Item(id=digest(text, at), kind="passage", text=text, source=at, labels=source.labels), -place)
+            for place, (text, at) in enumerate(passages)
+        ]
+
+
+def listed(items: Sequence[Item]) -> str:
+    def heading(item: Item) -> str:
+        day = time.strftime("%Y-%m-%d", time.gmtime(item.created))
+        return f"[source: {item.source}]" if item.kind == "passage" else f"[{item.kind} {item.id}, {day}]"
+
+    return "\n\n".join(f"{heading(item)}\n{item.text}" for item in items)
+
+
+def _labelled(item: Item, labels: Collection[str]) -> Item:
+    return item.model_copy(update={"labels": tuple(labels)})

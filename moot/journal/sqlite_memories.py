@@ -1,0 +1,175 @@
+"""Memory on SQLite. Each term in the FTS5 index starts with its shelf's key, so a search cannot leave its shelves."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Awaitable, Collection, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from moot.errors import StoreError
+from moot.journal.memories import Hit, Indexed, Item, Shelf, WithTerms
+from moot.journal.store import Lease
+from moot.journal.writer import Writer
+
+if TYPE_CHECKING:
+    from moot.journal.vectors import Vectors
+
+Db = sqlite3.Connection
+
+COLUMNS = "id, kind, text, source, labels, importance, created"
+SHELF = "kind = ? AND name = ? AND crew = ? AND scope = ?"
+MOST_POSTINGS = 10_000  # ranking costs time for each match, and a query's commonest terms say the least
+
+
+class SqliteMemories:
+    def __init__(self, writer: Writer) -> None:
+        self._writer = writer
+
+    def add(self, shelf: Shelf, items: Sequence[WithTerms], lease: Lease | None) -> Awaitable[None]:
+        def work(db: Db) -> None:
+            owned = "SELECT 1 FROM runs WHERE key = ? AND epoch = ? AND owner IS NOT NULL"
+            if lease and not db.execute(owned, (lease.key, lease.epoch)).fetchone():
+                raise StoreError("this process no longer owns the run; it was taken over or erased")
+            _insert(db, _make(db, shelf), items)
+
+        return self._writer.submit(work, "write")
+
+    def remove(self, shelf: Shelf, ids: Collection[str]) -> Awaitable[int]:
+        def work(db: Db) -> int:
+            return sum(_delete(db, key, "id = ?", id) for key in _keys(db, [shelf]) for id in ids)
+
+        return self._writer.submit(work, "write")
+
+    def shelves(self) -> Awaitable[list[Shelf]]:
+        query = "SELECT kind, name, crew, scope FROM shelves WHERE kind != 'knowledge' ORDER BY crew, scope, kind, name"
+        return self._writer.submit(lambda db: [Shelf(*row) for row in db.execute(query)], "read")
+
+    def newest(self, shelf: Shelf, limit: int | None = None) -> Awaitable[list[Item]]:
+        def work(db: Db) -> list[Item]:
+            query = f"SELECT {COLUMNS} FROM memories WHERE shelf = ? ORDER BY key DESC LIMIT coalesce(?, -1)"
+            return [_item(*row) for key in _keys(db, [shelf]) for row in db.execute(query, (key, limit))]
+
+        return self._writer.submit(work, "read")
+
+    def matching(self, shelves: Sequence[Shelf], terms: Sequence[str], limit: int) -> Awaitable[list[Hit]]:
+        def work(db: Db) -> list[Hit]:
+            keys = _keys(db, shelves)
+            counting = "SELECT count(*), min(rowid) FROM (SELECT rowid FROM words(?) ORDER BY rowid DESC LIMIT ?)"
+            quoted = [f'"{key}x{term}"' for term in dict.fromkeys(terms) for key in keys]
+            found: list[Any] = sorted(
+                (*db.execute(counting, (term, MOST_POSTINGS)).fetchone(), term) for term in quoted
+            )
+            chosen, postings, oldest = [], 0, 0
+            for count, first, term in found:
+                if count and postings + count <= MOST_POSTINGS:
+                    chosen.append(term)
+                    postings += count
+                    oldest = first if count == MOST_POSTINGS else 0  # even the rarest is everywhere: take the newest
+            query = "SELECT rowid, -bm25(words) FROM words(?) WHERE rowid >= ? ORDER BY 2 DESC, rowid DESC LIMIT ?"
+            return _hits(db, keys, db.execute(query, (" OR ".join(chosen), oldest, limit)).fetchall()) if chosen else []
+
+        return self._writer.submit(work, "read")
+
+    def nearest(self, shelves: Sequence[Shelf], model: str, vector: bytes, limit: int) -> Awaitable[list[Hit]]:
+        def work(db: Db) -> list[Hit]:
+            keys = _keys(db, shelves)
+            scored = [pair for key in keys for pair in self._vectors.nearest(db, key, model, vector, limit)]
+            return _hits(db, keys, sorted(scored, key=lambda pair: -pair[1])[:limit])
+
+        return self._writer.submit(work, "read")
+
+    def unembedded(self, shelf: Shelf, model: str, limit: int) -> Awaitable[tuple[dict[int, str], int]]:
+        # Vectors are added in the order of their keys, so the last one shows how far a model has come.
+        lacking = (
+            "FROM memories WHERE shelf = :shelf"
+            " AND key > (SELECT coalesce(max(memory), 0) FROM vectors WHERE shelf = :shelf AND model = :model)"
+        )
+
+        def work(db: Db) -> tuple[dict[int, str], int]:
+            given = {"shelf": max(_keys(db, [shelf]), default=0), "model": model, "limit": limit}
+            texts = dict(db.execute(f"SELECT key, text {lacking} ORDER BY key LIMIT :limit", given))
+            return texts, db.execute(f"SELECT count(*) {lacking}", given).fetchone()[0]
+
+        return self._writer.submit(work, "read")
+
+    def embed(self, shelf: Shelf, model: str, vectors: Mapping[int, bytes]) -> Awaitable[None]:
+        def work(db: Db) -> None:
+            insert = "INSERT OR IGNORE INTO vectors SELECT shelf, ?, key, ? FROM memories WHERE key = ? AND shelf = ?"
+            for key in _keys(db, [shelf]):
+                db.executemany(insert, [(model, vector, memory, key) for memory, vector in vectors.items()])
+
+        return self._writer.submit(work, "write")
+
+    def files(self, shelf: Shelf) -> Awaitable[dict[str, Indexed]]:
+        def work(db: Db) -> dict[str, Indexed]:
+            query = "SELECT file, stamp, digest, problem FROM files WHERE shelf = ?"
+            return {file: Indexed(*rest) for key in _keys(db, [shelf]) for file, *rest in db.execute(query, (key,))}
+
+        return self._writer.submit(work, "read")
+
+    def index(
+        self, shelf: Shelf, file: str, state: Indexed | None, passages: Sequence[WithTerms] | None
+    ) -> Awaitable[None]:
+        def work(db: Db) -> None:
+            key = _make(db, shelf)
+            db.execute("DELETE FROM files WHERE shelf = ? AND file = ?", (key, file))
+            if state:
+                db.execute("INSERT INTO files VALUES (?, ?, ?, ?, ?)", (key, file, *vars(state).values()))
+            if passages is not None:
+                _delete(db, key, "source = ?", file)
+                _insert(db, key, passages)
+
+        return self._writer.submit(work, "write")
+
+    @cached_property
+    def _vectors(self) -> Vectors:
+        from moot.journal.vectors import Vectors
+
+        return Vectors()
+
+
+def erase_memories(db: Db, scope: str) -> int:
+    keys = [key for (key,) in db.execute("SELECT key FROM shelves WHERE scope = ? AND kind != 'knowledge'", (scope,))]
+    erased = sum(_delete(db, key, "?", True) for key in keys)
+    db.executemany("DELETE FROM shelves WHERE key = ?", [(key,) for key in keys])
+    db.execute("INSERT INTO words (words) VALUES ('rebuild')")  # the index otherwise only notes that terms are gone
+    return erased
+
+
+def _keys(db: Db, shelves: Iterable[Shelf]) -> list[int]:
+    return [key for shelf in shelves for (key,) in db.execute(f"SELECT key FROM shelves WHERE {SHELF}", shelf)]
+
+
+def _make(db: Db, shelf: Shelf) -> int:
+    db.execute("INSERT OR IGNORE INTO shelves (kind, name, crew, scope) VALUES (?, ?, ?, ?)", shelf)
+    return _keys(db, [shelf])[0]
+
+
+def _insert(db: Db, shelf: int, items: Sequence[WithTerms]) -> None:
+    for item, terms in items:
+        row = (shelf, item.id, item.kind, item.text, item.source, " ".join(item.labels), item.importance, item.created)
+        added = db.execute(f"INSERT OR IGNORE INTO memories (shelf, {COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
+        if added.rowcount:
+            indexed = " ".join(f"{shelf}x{term}" for term in terms)
+            db.execute("INSERT INTO words (rowid, terms) VALUES (?, ?)", (added.lastrowid, indexed))
+
+
+def _delete(db: Db, shelf: int, condition: str, value: Any) -> int:
+    keys = db.execute(f"SELECT key FROM memories WHERE shelf = ? AND {condition}", (shelf, value)).fetchall()
+    for table, column in (("words", "rowid"), ("vectors", "memory"), ("memories", "key")):
+        db.executemany(f"DELETE FROM {table} WHERE {column} = ?", keys)
+    db.execute("UPDATE shelves SET removed = removed + ? WHERE key = ?", (len(keys), shelf))
+    return len(keys)
+
+
+def _hits(db: Db, shelves: Collection[int], scored: Iterable[tuple[int, float]]) -> list[Hit]:
+    query = f"SELECT shelf, {COLUMNS} FROM memories WHERE key = ?"
+    rows = ((row, score) for key, score in scored for row in db.execute(query, (key,)))
+    return [(_item(*row[1:]), score) for row, score in rows if row[0] in shelves]
+
+
+def _item(id: str, kind: Any, text: str, source: str, labels: str, importance: float, created: float) -> Item:
+    return Item(
+        id=id, kind=kind, text=text, source=source, labels=tuple(labels.split()), importance=importance, created=created
+    )

@@ -1,0 +1,57 @@
+"""Exact cosine search over a shelf's vectors, kept in memory between searches. Many Pythons cannot load sqlite-vec."""
+
+from __future__ import annotations
+
+import sqlite3
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from moot.errors import StoreError
+
+BLOCK = 8192  # rows; a new vector copies at most one block
+MOST_SHELVES = 256
+
+
+@dataclass
+class Loaded:
+    removed: int  # the shelf's count of removals when it was loaded
+    keys: list[int] = field(default_factory=list)
+    blocks: list[NDArray[np.float32]] = field(default_factory=list)
+
+
+class Vectors:
+    def __init__(self) -> None:
+        self._loaded: dict[tuple[int, str], Loaded] = {}
+
+    def nearest(
+        self, db: sqlite3.Connection, shelf: int, model: str, vector: bytes, limit: int
+    ) -> list[tuple[int, float]]:
+        query = np.frombuffer(vector, np.float32)
+        try:
+            loaded = self._current(db, shelf, model)
+            # Not `@`, whose BLAS threads are slower than one when the cores are busy.
+            scores = np.concatenate([[], *(np.einsum("ij,j->i", block, query) for block in loaded.blocks)])
+        except ValueError:
+            raise StoreError(f"{model} has given vectors of different sizes; name the new model differently") from None
+        best = np.argpartition(-scores, limit)[:limit] if len(scores) > limit else range(len(scores))
+        return [(loaded.keys[place], float(scores[place])) for place in best]
+
+    def _current(self, db: sqlite3.Connection, shelf: int, model: str) -> Loaded:
+        (removed,) = db.execute("SELECT removed FROM shelves WHERE key = ?", (shelf,)).fetchone()
+        loaded = self._loaded.pop((shelf, model), None)
+        if not loaded or loaded.removed != removed:
+            loaded = Loaded(removed)
+        query = "SELECT memory, vector FROM vectors WHERE shelf = ? AND model = ? AND memory > ? ORDER BY memory"
+        cursor = db.execute(query, (shelf, model, loaded.keys[-1] if loaded.keys else 0))
+        while rows := cursor.fetchmany(BLOCK):
+            block = np.stack([np.frombuffer(vector, np.float32) for _, vector in rows])
+            if loaded.blocks and len(loaded.blocks[-1]) < BLOCK:
+                block = np.concatenate([loaded.blocks.pop(), block])
+            loaded.blocks.append(block)
+            loaded.keys += [key for key, _ in rows]
+        self._loaded[shelf, model] = loaded
+        if len(self._loaded) > MOST_SHELVES:
+            del self._loaded[next(iter(self._loaded))]
+        return loaded

@@ -1,0 +1,1 @@
+"""What agents keep across runs, and how it is found again."""

@@ -1,0 +1,86 @@
+"""Turns text into vectors: on this machine with fastembed, or with a provider's embedding model."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from moot.concurrency import call_off_loop
+from moot.errors import CrewError, ModelError, describe
+from moot.memory.settings import DEFAULT_EMBEDDINGS
+from moot.models.model import Model
+from moot.models.pool import Pool
+from moot.plugins import require
+
+LONGEST_TEXT = 4000  # characters; within every provider's limit, and more than small models read
+FIRST_BACKOFF, LONGEST_WAIT = 0.5, 60
+_registering = threading.Lock()
+
+
+class Embedder:
+    def __init__(self, model: Model, pool: Pool) -> None:
+        self._model, self._pool = model, pool
+        self.name = f"{model.name} at {model.base_url}" if model.base_url else model.name
+
+    async def open(self) -> None:
+        """Raises CrewError for a missing extra, key or model."""
+        await call_off_loop(require, "numpy", "embeddings")
+        await (self._local() if self._model.provider == "local" else self._pool.get(self._model))
+
+    async def embed(self, texts: Sequence[str]) -> list[bytes]:
+        """A float32 vector of unit length for each."""
+        import numpy as np
+
+        clipped = [text[:LONGEST_TEXT] for text in texts]
+        if self._model.provider == "local":
+            engine = await self._local()
+            rows = await call_off_loop(lambda: list(engine.embed(clipped, batch_size=16)))
+        else:
+            rows = await self._hosted(clipped)
+        vectors = np.asarray(rows, np.float32)
+        vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+        return [vector.tobytes() for vector in vectors]
+
+    async def _local(self) -> Any:
+        key, shared = (Embedder, self.name), self._pool.shared
+        if key not in shared:
+            async with self._pool.alone(key):
+                shared[key] = shared.get(key) or await call_off_loop(_load, self._model.id)
+        return shared[key]
+
+    async def _hosted(self, texts: list[str]) -> list[list[float]]:
+        model, retries = self._model, 0
+        provider, limiter = await self._pool.get(model)
+        while True:
+            await limiter.enter(model.concurrency, model.rpm)
+            try:
+                async with asyncio.timeout(model.timeout):
+                    return await provider.embed(texts)
+            except (ModelError, TimeoutError) as error:
+                wait = getattr(error, "retry_after", None) or FIRST_BACKOFF * 2**retries
+                if retries == model.retries or not getattr(error, "retry", True) or wait > LONGEST_WAIT:
+                    raise ModelError(f"no embeddings from {model.name}: {str(error) or 'it timed out'}") from None
+            finally:
+                limiter.leave()
+            retries += 1
+            await asyncio.sleep(wait)
+
+
+def _load(name: str) -> Any:
+    require("onnxruntime", "embeddings").disable_telemetry_events()
+    engine = require("fastembed", "embeddings").TextEmbedding
+    described = require("fastembed.common.model_description", "embeddings")
+    with _registering:
+        known = [each["model"] for each in engine.list_supported_models()]
+        if name not in known and f"local:{name}" == DEFAULT_EMBEDDINGS:
+            sources, pooling = described.ModelSource(hf=name), described.PoolingType.MEAN
+            engine.add_custom_model(name, pooling, True, sources, dim=384, model_file="onnx/model.onnx")
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "moot", "embeddings")
+    try:
+        return engine(name, cache_dir=str(cache))
+    except Exception as error:  # from the hub, or from a name that fastembed does not list
+        raise CrewError(f"cannot load the embedding model {name}: {describe(error)}") from None

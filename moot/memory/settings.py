@@ -1,0 +1,105 @@
+"""An agent's `memory`, as a crew file sets it."""
+
+from __future__ import annotations
+
+import inspect
+from typing import Annotated, Any, ClassVar, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from moot.errors import Fault
+from moot.labels import PRIVATE, Label
+from moot.models.model import Model
+from moot.references import Function, LocalPath
+from moot.settings import OneOrMany, Settings, Text, refuse
+from moot.shapes import Schema
+
+DEFAULT_EMBEDDINGS = "local:Xenova/all-MiniLM-L6-v2"
+REFLECT_EVERY = 5
+DEFAULT_SUBAGENTS = 10
+SWITCH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+def _switch(on: Any, off: Any, written: Any) -> BeforeValidator:
+    """Lets `true` and `false` stand for a usual value and for none."""
+
+    def convert(value: Any) -> Any:
+        switched = SWITCH.get(str(value).lower()) if isinstance(value, str | bool) else None
+        return value if switched is None else on if switched else off
+
+    return BeforeValidator(convert, json_schema_input_type=bool | written)
+
+
+Subagents = Annotated[int, Field(ge=0), _switch(DEFAULT_SUBAGENTS, 0, int)]
+
+
+class Source(Settings):
+    """Knowledge: a file or a folder, or a retriever of your own under `use`."""
+
+    shorthand: ClassVar[Schema] = {"type": "string"}
+
+    path: Annotated[tuple[LocalPath, ...], OneOrMany] = ()
+    use: Function | None = None
+    labels: Annotated[tuple[Label, ...], OneOrMany] = (PRIVATE,)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_one(cls, data: Any) -> Any:
+        if isinstance(data, dict | Source):
+            return data
+        return {"use" if callable(data) or ".py:" in str(data) else "path": data}
+
+    @model_validator(mode="after")
+    def _is_there(self) -> Self:
+        if bool(self.path) == bool(self.use):
+            raise ValueError("knowledge has a `path`, or a retriever under `use`")
+        if self.use and "query" not in inspect.signature(self.use).parameters:
+            refuse([Fault(("use",), "a retriever takes `query`, and may take `limit` and a Context")])
+        return self
+
+
+class Summary(Settings):
+    model: Model | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_model(cls, data: Any) -> Any:
+        names_one = isinstance(data, str | Model) or (isinstance(data, dict) and "name" in data)
+        return {"model": data} if names_one else data
+
+
+class Memory(Settings):
+    shorthand: ClassVar[Schema] = {"type": "boolean"}
+
+    window: int | None = Field(default=None, ge=1)
+    summary: Annotated[Summary | None, _switch({}, None, Summary | Model)] = None
+    notes: bool | None = None
+    subagents: Subagents = 0
+    episodic: bool = False
+    reflect: Annotated[int, Field(ge=0), _switch(REFLECT_EVERY, 0, int)] = 0
+    shared: Annotated[tuple[Text, ...], OneOrMany] = ()
+    knowledge: Annotated[tuple[Source, ...], OneOrMany] = ()
+    embeddings: Annotated[Model | None, _switch(DEFAULT_EMBEDDINGS, None, Model)] = None
+    top_k: int = Field(default=5, ge=0, le=100)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_switch(cls, data: Any) -> Any:
+        return {"episodic": data} if isinstance(data, bool) else {} if data is None else data
+
+    @model_validator(mode="after")
+    def _makes_sense(self) -> Self:
+        if self.reflect and not self.episodic:
+            refuse([Fault(("reflect",), "it distils episodes, so it needs `episodic: true`")])
+        if self.embeddings and self.embeddings.provider == "anthropic":
+            refuse([Fault(("embeddings",), "Anthropic has no embedding model; use `true`, or another provider's")])
+        return self
+
+    def tools(self, *, has_others: bool) -> list[str]:
+        """The tools that these settings bring with them."""
+        notes = (has_others and bool(self.window or self.summary)) if self.notes is None else self.notes
+        return [
+            *["notes"] * notes,
+            *["search_knowledge"] * bool(self.knowledge),
+            *["remember", "recall", "forget"] * bool(self.shared),
+        ]
