@@ -14,11 +14,12 @@ from moot.journal.owners import Owners
 from moot.journal.schema import connect
 from moot.journal.sqlite_memories import SqliteMemories, erase_memories
 from moot.journal.store import Lease, NewRun, StoredRun
-from moot.journal.writer import Writer, explain
+from moot.journal.writer import Mode, Writer, explain
 from moot.messages import Decision, Message, Usage, dump_message, load_message, well_formed
 
 Row = tuple[int, str]
 
+SMALL_CHARACTERS = 100_000
 CONDITIONS = {"start": "substr(id, 1, length(:start)) = :start"}
 
 
@@ -50,7 +51,7 @@ class SqliteStore:
             lease = self._leases[key] = Lease(key, epoch=1)
             return lease
 
-        return self._writer.submit(work, "write", undo=self.abandon)
+        return self._writer.submit(work, _by_size(rows), undo=self.abandon)
 
     def claim(self, key: int, statuses: Collection[str], definition: str | None = None) -> Awaitable[Lease | None]:
         def work(db: sqlite3.Connection) -> Lease | None:
@@ -97,7 +98,7 @@ class SqliteStore:
             elif state[0]:
                 self._tell_cancelled(lease)
 
-        return self._writer.submit(work, "durable" if durable else "write")
+        return self._writer.submit(work, "durable" if durable else _by_size(rows))
 
     def abandon(self, lease: Lease | None) -> None:
         if lease:
@@ -216,6 +217,10 @@ class SqliteStore:
 
 def _rows(messages: Sequence[Message[Any]]) -> list[Row]:
     return [(message.seq, dump_message(message)) for message in messages]
+
+
+def _by_size(rows: list[Row]) -> Mode:
+    return "small" if sum(len(data) for _, data in rows) < SMALL_CHARACTERS else "write"
 
 
 def _insert(db: sqlite3.Connection, key: int, rows: list[Row]) -> None:

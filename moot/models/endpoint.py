@@ -10,6 +10,10 @@ from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 CONNECT_SECONDS = 10
+# The SDKs' reports on this machine, which no server needs and each of which costs time on every call.
+PLATFORM_HEADERS = [
+    f"X-Stainless-{name}" for name in ("Lang", "Package-Version", "OS", "Arch", "Runtime", "Runtime-Version", "Async")
+]
 THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 
 
@@ -36,6 +40,7 @@ class Endpoint:
         ambient = "" if self.own_sdk else os.environ.get(f"{sdk.__name__.upper()}_CUSTOM_HEADERS", "")
         names = [line.partition(":")[0].strip() for line in ambient.splitlines()]
         headers = {name: f"Bearer {key}" if name.lower() == "authorization" else sdk.Omit() for name in names}
+        headers |= dict.fromkeys(PLATFORM_HEADERS, sdk.Omit())
         if url.username:
             login = b64encode(unquote(f"{url.username}:{url.password or ''}").encode()).decode()
             headers["Authorization"] = f"Basic {login}"
