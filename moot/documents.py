@@ -8,8 +8,10 @@ import re
 import time
 import zipfile
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import urldefrag, urljoin
 
 MAX_BYTES = 20_000_000
 MAX_UNPACKED_BYTES = 50_000_000
@@ -36,8 +38,11 @@ def read_text(path: str | Path) -> str:
         return text_of(file.read(MAX_BYTES + 1), path.suffix)
 
 
-def text_of(data: bytes, kind: str = "", charset: str | None = None) -> str:
-    """`kind` is a media type, or a suffix such as `.pdf`. Any other is plain text, in `charset` or else UTF-8."""
+def text_of(data: bytes, kind: str = "", charset: str | None = None, url: str | None = None) -> str:
+    """`kind` is a media type, or a suffix such as `.pdf`. Any other is plain text, in `charset` or else UTF-8.
+
+    Given its `url`, a page keeps its links.
+    """
     if len(data) > MAX_BYTES:
         raise _Unreadable(f"the file is over the limit of {MAX_BYTES // 10**6} MB; split it")
     match kind.partition(";")[0].strip().lower():
@@ -46,7 +51,7 @@ def text_of(data: bytes, kind: str = "", charset: str | None = None) -> str:
         case word if word in (".docx", WORD_TYPE):
             return _parsed("Word", _word, data)
         case ".html" | ".htm" | ".xhtml" | "text/html" | "application/xhtml+xml":
-            return _parsed("HTML", _html, _plain(data, charset))
+            return _parsed("HTML", partial(_html, url=url), _plain(data, charset))
     return _plain(data, charset)
 
 
@@ -131,7 +136,7 @@ def _word_lines(parent: Any) -> Iterator[str]:
             yield from _word_lines(element)
 
 
-def _html(markup: str) -> str:
+def _html(markup: str, url: str | None) -> str:
     from inscriptis.css_profiles import CSS_PROFILES
     from inscriptis.html_engine import Inscriptis
     from inscriptis.model.config import ParserConfig
@@ -144,9 +149,19 @@ def _html(markup: str) -> str:
     for element in list(tree.iter("*")):
         if HIDDEN.search(element.attrib.pop("style", "")) or "hidden" in element.attrib or element.tag == "template":
             element.clear(keep_tail=True)
+        if element.tag == "a" and url and (target := _link(url, element.get("href", ""))):
+            element.tail = f" <{target}>{element.tail or ''}"
         if element.tag in ("td", "th"):
             element.tag, element.tail = "span", "" if element.getnext() is None else " | "
         elif element.tag in ("table", "tr"):
             element.tag = "div"
     text = Inscriptis(tree, ParserConfig(css=CSS_PROFILES["strict"])).get_text()
     return "\n".join(line.rstrip() for line in text.splitlines()).strip()
+
+
+def _link(page: str, href: str) -> str | None:
+    try:
+        target = urldefrag(urljoin(page, href.strip())).url
+    except ValueError:
+        return None
+    return target if target.startswith(("http://", "https://")) and target != page and len(target) < 500 else None

@@ -52,6 +52,7 @@ def parse(source: str) -> ast.expr:
     return tree
 
 
+@lru_cache(maxsize=1024)
 def paths(source: str) -> list[str]:
     """The names that an expression reads, as `name.field`."""
 

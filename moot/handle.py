@@ -123,6 +123,8 @@ class Handle:
     async def _decide(self, id: str | None, decision: Decision) -> None:
         self._execution = None
         result = await self.result(wait=False)
+        if result.pending and id in await self._store.decisions((await self._stored()).key):
+            raise RunError(f"{id} has already been decided", result)
         request = _choose(result, id)
         if problem := request.refuses(decision):
             raise RunError(problem, result)
@@ -177,7 +179,7 @@ class Handle:
 
     async def _open_providers(self, cast: Cast) -> dict[int, Any]:
         """Find every missing key, and load SDKs and local models, before anything is spent or timed."""
-        cast.refuse_unfit_tools()
+        cast.refuse_unfit_tools(self.scope)
         for model in cast.models:
             for fallback in model.fallback:
                 for each in fallback.chain():

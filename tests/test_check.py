@@ -2,11 +2,15 @@ import pytest
 from desk import files, mail, plain, refund, web
 from support import load, obliging, solo, write
 
-from moot import Crew, Protocol
+from moot import Crew, Protocol, tool
 from moot.errors import ModelError
 from moot.testing import ScriptedModel
 
 NEVER = {"approval": "never"}
+
+
+@tool(effect="act")
+def transfer(account: int, amount: float): ...
 
 
 def relay(*grants, researcher=(web,)):
@@ -39,11 +43,14 @@ def test_a_leak_names_both_sources():
         (mail, NEVER | {"bind": {"to": "{task}", "cc": None}}, "unsafe"),
         *(
             (mail, NEVER | {"allow": {"to": ["a@x.org", wide], "cc": []}}, "unsafe")
-            for wide in ("*", "**", "*@*", "*.*", "*@*.com", "a@*", "https://*", "example.com*")
+            for wide in ("*", "**", "*@*", "*.*", "*@*.com", "*@*.co.uk", "a@*", "https://*", "example.com*")
         ),
         (mail, NEVER | {"accept_risk": "A test inbox."}, "runs"),
         (refund, NEVER | {"allow": {"amount": {"max": 5}}}, "unsafe"),
         (refund, NEVER | {"bind": {"customer": "{scope}"}}, "runs"),
+        (transfer, NEVER | {"allow": {"amount": {"max": 5}}}, "unsafe"),
+        (transfer, NEVER | {"allow": {"account": [7], "amount": {"min": 0}}}, "unsafe"),
+        (transfer, NEVER | {"allow": {"account": [7], "amount": {"max": 5}}}, "runs"),
         (plain, {}, "waits"),
         (plain, NEVER, "unsafe"),
         (web, NEVER, "runs"),
@@ -117,3 +124,10 @@ def test_without_an_outline_only_budgets_bound_a_run():
     report = Crew(model=model, agents={"a": {}}, protocol=Free()).check()
     assert (report.expected_calls, report.bound.calls) == (None, 500)
     assert Crew(model=model, agents={"a": {"budget": {"calls": 7}}}, protocol=Free()).check().bound.calls == 7
+
+
+def test_what_a_tool_lacks_on_this_machine_is_a_warning():
+    crew = load(
+        "tools: {r: {use: read_file, root: ./gone}}\nagents: {a: {tools: r}}\nprotocol: {type: vote, voters: [a]}"
+    )
+    assert "gone" in crew.check().warnings[0]

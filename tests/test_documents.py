@@ -138,3 +138,11 @@ def test_damage_gives_text_or_a_value_error(document, where, noise):
     at = int(where * len(data))
     with suppress(ValueError):
         assert isinstance(text_of(data[:at] + noise + data[at + len(noise) :], kind), str)
+
+
+def test_a_page_with_an_address_keeps_its_links():
+    page = b'<p><a href="/report#top">The report</a> and <a href="javascript:go()">more</a></p>'
+    assert (
+        text_of(page, ".html", url="https://example.com/a").strip()
+        == "The report <https://example.com/report> and more"
+    )

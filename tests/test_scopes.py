@@ -110,6 +110,38 @@ def test_an_empty_value_does_not_slip_past_a_rule():
     assert [each.error for each in bodies(result, "tool_result")] == ["not_allowed", None]
 
 
+def test_a_missing_scope_or_an_empty_input_never_widens_a_rule():
+    with pytest.raises(CrewError, match="this run has none"):
+        attempt([{mail: {"allow": {"to": "{scope}*"}}}])
+    model, done = ScriptedModel(calling(a=[call("mail", to="x")])), []
+    agents = {"a": {"tools": {mail: {"allow": {"to": "{who}*"}, "approval": "never"}}}}
+    Crew(model=model, inputs={"who": {"default": ""}}, agents=agents, protocol={"type": "vote", "voters": ["a"]}).run(
+        "go", deps=done
+    )
+    assert done == []
+
+
+def test_an_entrys_tools_can_be_given_one_by_one_and_a_condition_spares_those_without_its_argument():
+    crew = """
+        tools:
+          api:
+            use: http
+            base_url: https://shop.invalid
+            endpoints:
+              order: {method: GET, path: /order, description: Look up.}
+              refund: {method: POST, path: /refund, description: Refund., parameters: {amount: float}}
+        agents:
+          one: {tools: [api_order]}
+          both: {tools: {api: {approval: {when: amount > 50}, accept_risk: small}}}
+        protocol: {type: vote, voters: [one, both]}
+        """
+    model = ScriptedModel(calling())
+    loaded = load(crew, model)
+    loaded.run("go")
+    assert [each.name for each in model.requests[0].tools] == ["api_order", "read_more"]
+    assert [(wait.agent, wait.tool) for wait in loaded.check().waits] == [("both", "api_refund")]
+
+
 def test_a_refusal_goes_to_the_model_and_the_journal_and_nothing_runs():
     scope = {"allow": {"to": "*@example.com"}, "approval": "never"}
     result, done, model = attempt([{mail: scope}], call("mail", to="x@evil.test"))
@@ -158,6 +190,10 @@ def test_an_agent_is_shown_and_can_call_only_its_own_tools():
         ("{mail: {approval: yes}}", "expected always, never or"),
         ("{mail: {approval: {when: 'amont > 5'}}}", "unknown name 'amont'"),
         ("{mail: {accept_risk: ' '}}", "accept_risk"),
+        ("{mail: {allow: {to: {max: 5}}}}", "go with a number"),
+        ("{'desk:refund': {allow: {amount: '<500'}}}", "this argument is a number"),
+        ("{'desk:refund': {bind: {amount: abc}}}", "this argument is a number"),
+        ("{'desk:refund': {allow: {amount: {min: 9, max: 5}}}}", "`min` is above `max`"),
         ("mail, mail", "already has a tool called 'mail'"),
         ("read_file", "read_file needs `root`; set it up under the crew's `tools`"),
     ],

@@ -181,3 +181,10 @@ async def test_no_tool_runs_before_a_plan_is_approved_and_a_reason_gets_a_new_pl
 def test_a_plan_denied_with_no_reason_fails_the_step():
     crew = solo(ScriptedModel([steps("Buy")]), strategy={"type": "plan", "approval": "always"})
     assert crew.run("go", approver=lambda request: False).reason == "a person did not approve the plan of solo"
+
+
+def test_rewoo_chains_the_calculator():
+    sums = ["2-5", "#E1^2", "1/3", "round(#E3*3)"]
+    model = ScriptedModel([plan(*(call("calculator", expression=each) for each in sums)), "done"])
+    result = solo(model, strategy="rewoo", tools="calculator").run("go")
+    assert {each.call_id: each.text for each in bodies(result, "tool_result")}.items() >= {("E2", "9"), ("E4", "1")}

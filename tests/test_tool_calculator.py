@@ -19,7 +19,7 @@ def test_it_gives_the_answer_that_a_person_expects():
     expected = {
         "0.1 + 0.2": "0.3",
         "1/3*3": "1",
-        "2/3": "0.6666666666666666666666666666667 (rounded)",
+        "2/3": "0.6666666666666666666666666666667",
         "2^100 + 1": str(2**100 + 1),
         "1 + 2^3*2": "17",
         "-2^2": "-4",
@@ -76,7 +76,7 @@ def test_decimals_are_exact(a, b, c):
 @given(st.lists(st.sampled_from([*"0129.e+-*/^%(), ", "sqrt(", "round(", "comb(", "pi", "999"]), max_size=12))
 def test_any_text_gives_a_number_or_a_typed_error(pieces):
     try:
-        assert Decimal(calculator("".join(pieces)).removesuffix(" (rounded)")).is_finite()
+        assert Decimal(calculator("".join(pieces))).is_finite()
     except ToolError as error:
         assert error.kind in ("bad_arguments", "too_large")
 

@@ -150,3 +150,7 @@ async def test_a_checks_verdict_is_replayed():
 def test_a_check_with_other_parameters_is_a_load_error():
     with pytest.raises(CrewError, match="takes `reply`, `input` or both"):
         solo(None, checks=lambda text: None)
+
+
+def test_a_check_that_returns_something_else_passes_nothing():
+    assert "returned Match" in solo(ScriptedModel(["ok"]), checks=lambda reply: re.search("ok", reply)).run("go").reason

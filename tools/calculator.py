@@ -7,7 +7,7 @@ import math
 import operator
 import re
 from collections.abc import Callable
-from decimal import Context, Decimal, Inexact
+from decimal import Context, Decimal
 from fractions import Fraction
 from typing import Annotated, Any
 
@@ -167,8 +167,7 @@ def _bounded(x: Number | int) -> Number:
 
 def _written(x: Number) -> str:
     if isinstance(x, float):
-        return f"{x + 0.0:.15g}" + (" (rounded)" if abs(x) >= 1e15 else "")
+        return f"{x + 0.0:.15g}"
     arithmetic = Context(prec=len(str(int(x))) + 30)
     quotient = arithmetic.divide(x.numerator, x.denominator)
-    text = f"{quotient:f}" if quotient.adjusted() > -30 else f"{quotient:e}"
-    return text + (" (rounded)" if arithmetic.flags[Inexact] else "")
+    return f"{quotient:f}" if quotient.adjusted() > -30 else f"{quotient:e}"

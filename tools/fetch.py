@@ -78,7 +78,8 @@ def _page(url: URL, response: Response) -> str:
     if not response.ok:
         raise ToolError(f"{url} answered {response.summary}.", "http_error")
     try:
-        text = text_of(response.body, response.media_type, response.charset)
+        kind = url.suffix if response.media_type.endswith("/octet-stream") else response.media_type
+        text = text_of(response.body, kind, response.charset, str(url))
     except ValueError as error:  # its remedy is for someone who has the file
         raise ToolError(f"{url} cannot be read: {str(error).partition(';')[0]}.", "unreadable") from None
     found = TITLE.search(response.body) if "html" in response.media_type else None

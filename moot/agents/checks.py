@@ -63,9 +63,13 @@ async def _objection(job: Job, check: Check, reply: Any) -> str | None:
         outcome = str(objection) or False
     except Exception as error:
         raise StepError(f"the check '{_name(check)}' failed: {describe(error)}") from error
+    if not isinstance(outcome, str | bool | None):
+        raise StepError(
+            f"the check '{_name(check)}' returned {type(outcome).__name__}; return a reason, a bool or None"
+        )
     if outcome is False:
         return "it gave no reason"
-    return str(outcome) if outcome and outcome is not True else None
+    return outcome if outcome and outcome is not True else None
 
 
 def _name(check: Check) -> str:

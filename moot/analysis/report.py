@@ -24,6 +24,7 @@ class Report(Record):
     unsafe: list[Unsafe]
     waits: list[Noted]
     accepted: list[Noted]
+    warnings: list[str]  # what a run on this machine would lack
     _flows: Flows = PrivateAttr()
 
     def mermaid(self) -> str:
@@ -37,7 +38,12 @@ def report_on(crew: Definition) -> Report:
     expected, bound = costs_of(crew)
     safety = Safety(flows)
     report = Report(
-        expected_calls=expected, bound=bound, unsafe=safety.unsafe, waits=safety.waits, accepted=safety.accepted
+        expected_calls=expected,
+        bound=bound,
+        unsafe=safety.unsafe,
+        waits=safety.waits,
+        accepted=safety.accepted,
+        warnings=list(cast_of(crew).lacks()),
     )
     report._flows = flows
     return report

@@ -60,7 +60,7 @@ class Safety:
             yield "waits", Noted(agent=seat.name, tool=None, reason="its plan needs approval")
         for grant in seat.grants:
             for tool in grant.tools.values():
-                scope = grant.scope
+                scope = grant.scope.on(tool)
                 if scope.skips_approval and (danger := scope.danger(tool, labels, seat.steerable)):
                     yield "unsafe", self._unsafe(seat, tool, scope, danger)
                 elif why := self._why_it_waits(seat, tool, scope, labels):

@@ -31,7 +31,7 @@ def admit(
     if call.name not in tools:
         raise ToolError(f"There is no tool '{call.name[:80]}'. Yours are: {', '.join(tools)}.", "unknown_tool")
     tool, grant = tools[call.name]
-    scope = grant.scope
+    scope = grant.scope.on(tool)
     try:
         if isinstance(call.arguments, str):
             raise ValueError("the arguments are not a JSON object")

@@ -13,9 +13,10 @@ from pydantic import PlainValidator
 
 from moot.errors import unknown
 from moot.messages import as_text
-from moot.templates import fill
+from moot.templates import fill, placeholders
 
 WILD = "\0"  # stands for a pattern's own `*`, so that one in a template's value stays a plain character
+NUMBERS = {"integer", "number"}
 MAILBOX = r"[A-Za-z0-9._+'=-]{1,64}@[A-Za-z0-9.-]{1,255}"
 ADDRESS = re.compile(rf'(?:(?:"[^"<>@\\]*" ?|[^"<>@\\():\[\]]*)<({MAILBOX})>|({MAILBOX}))')
 URL = re.compile(
@@ -23,6 +24,7 @@ URL = re.compile(
     r"(?P<rest>[/?#][^\s\\]*)?",
     re.IGNORECASE | re.ASCII,
 )
+PUBLIC_SUFFIX = re.compile(r"\.(ac|co|com|edu|go|gov|ne|net|or|org)\.\w\w", re.IGNORECASE)
 PORTS = {"http": "80", "https": "443"}
 
 
@@ -35,6 +37,8 @@ def _rule(rule: Any) -> Any:
                 float(bound)
             except (TypeError, ValueError):
                 raise ValueError(f"`{key}` must be a number") from None
+        if float(rule.get("min", "-inf")) > float(rule.get("max", "inf")):
+            raise ValueError("`min` is above `max`")
         if rule:
             return {key: float(bound) for key, bound in rule.items()}
     listed = list(rule) if isinstance(rule, list | tuple) else [rule]
@@ -57,7 +61,7 @@ def permits(rule: Any, value: Any, values: Mapping[str, Any]) -> bool:
         return True
     if not isinstance(value, str):
         return any(as_text(each) == as_text(value) or (each == value and value is not True) for each in rule)
-    patterns = [WILD.join(fill(part, values).replace(WILD, "") for part in as_text(each).split("*")) for each in rule]
+    patterns = [pattern for each in rule if (pattern := _filled(as_text(each), values)) is not None]
     if not value.isprintable():
         return value in patterns and WILD not in value
     addressed = [pattern for pattern in patterns if _is_address(pattern)]
@@ -68,7 +72,33 @@ def permits(rule: Any, value: Any, values: Mapping[str, Any]) -> bool:
 
 def is_narrow(rule: Any) -> bool:
     """Whether a rule really limits where data goes. `*`, `*@*`, `https://*` and `*.com` do not."""
-    return isinstance(rule, dict) or all(_is_narrow(as_text(each).replace("*", WILD)) for each in rule)
+    if isinstance(rule, dict):
+        return "max" in rule
+    return all(_is_narrow(as_text(each).replace("*", WILD)) for each in rule)
+
+
+def misfit(rule: Any, schema: Mapping[str, Any]) -> str | None:
+    """Why no value of an argument's type could ever fit the rule."""
+    kinds, choices = _kinds(schema), schema.get("enum")
+    if isinstance(rule, dict):
+        return "`min` and `max` go with a number; give patterns" if kinds and not kinds & NUMBERS else None
+    for each in rule:
+        if isinstance(each, str) and (each == "*" or "{" in each):
+            continue
+        if choices and not any(permits([each], choice, {}) for choice in choices):
+            return unknown("choice", as_text(each), map(as_text, choices))
+        if kinds and kinds <= NUMBERS and isinstance(each, str):
+            return "this argument is a number; give numbers, or a range such as {max: 500}"
+    return None
+
+
+def _kinds(schema: Mapping[str, Any]) -> set[str]:
+    """The JSON types of a value, or of a list's items. Empty if it may have any."""
+    parts = schema.get("anyOf") or ([schema["items"]] if isinstance(schema.get("items"), dict) else [])
+    if parts:
+        each = [_kinds(part) for part in parts if part != {"type": "null"}]
+        return set().union(*each) if all(each) else set()
+    return {schema["type"]} if isinstance(schema.get("type"), str) and schema["type"] != "array" else set()
 
 
 def describe_rule(rule: Any, values: Mapping[str, Any]) -> str:
@@ -76,6 +106,15 @@ def describe_rule(rule: Any, values: Mapping[str, Any]) -> str:
         words = {"min": "at least", "max": "at most"}
         return " and ".join(f"{words[key]} {bound:.15g}" for key, bound in rule.items())
     return " or ".join(fill(as_text(each), values) for each in rule) or "empty"
+
+
+def _filled(pattern: str, values: Mapping[str, Any]) -> str | None:
+    """None if a value is empty, which would widen `{user}*` to everything."""
+    if "{" not in pattern:
+        return pattern.replace("*", WILD)
+    if not all(fill(f"{{{path}}}", values) for path in placeholders(pattern)):
+        return None
+    return WILD.join(fill(part, values).replace(WILD, "") for part in pattern.split("*"))
 
 
 def _is_narrow(pattern: str) -> bool:
@@ -88,7 +127,9 @@ def _is_narrow(pattern: str) -> bool:
     else:  # a name or a path is decided by how it starts, but `example.com*` could go on as any host
         start = pattern.partition(WILD)[0]
         return bool(re.search(r"\w", start)) and not re.fullmatch(r"[\w-]+\.[\w.-]*|https?:?/?", start)
-    return WILD not in host or bool(re.fullmatch(rf"{WILD}(\.[^.{WILD}]+){{2,}}", host))
+    return WILD not in host or (
+        not PUBLIC_SUFFIX.fullmatch(host[1:]) and bool(re.fullmatch(rf"{WILD}(\.[^.{WILD}]+){{2,}}", host))
+    )
 
 
 def _is_address(pattern: str) -> bool:

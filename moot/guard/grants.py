@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,12 +10,14 @@ from typing import Any
 
 from moot.errors import Fault, unknown
 from moot.expressions import problems
-from moot.guard.allowlist import describe_rule
+from moot.guard.allowlist import describe_rule, misfit
 from moot.guard.scope import Scope, When
 from moot.guard.tool import Tool
 from moot.guard.toolkit import Toolkit
 from moot.models.provider import ToolSchema
+from moot.shapes import Schema
 
+NUMBER = re.compile(r"[-+]?[\d.]+(e[-+]?\d+)?")
 SAY_WHY = "A person may be asked to approve this call, so say why you make it in the same message."
 
 
@@ -23,10 +26,14 @@ class Grant:
     name: str
     kit: Toolkit
     scope: Scope
+    entry: str | None = None  # if it is one tool of an entry that gives several
 
     @cached_property
     def tools(self) -> dict[str, Tool]:
-        return self.kit.offered(self.name)
+        return self.share(self.kit.offered(self.entry or self.name))
+
+    def share(self, offered: dict[str, Tool]) -> dict[str, Tool]:
+        return {self.name: offered[self.name]} if self.entry else offered
 
     def faults(self, tools: Collection[Tool]) -> Iterator[Fault]:
         """A rule on an argument that none of the tools takes would guard nothing."""
@@ -37,12 +44,23 @@ class Grant:
             for name in getattr(self.scope, key):
                 if name not in arguments:
                     yield Fault((key, name), unknown("argument", name, arguments))
+                elif problem := self._misfit(
+                    key, name, [tool.arguments[name] for tool in tools if name in tool.arguments]
+                ):
+                    yield Fault((key, name), problem)
         if isinstance(approval := self.scope.approval, When):
             yield from (Fault(("approval", "when"), problem) for problem in problems(approval.when, arguments))
 
+    def _misfit(self, key: str, name: str, schemas: list[Schema]) -> str | None:
+        value = getattr(self.scope, key)[name]
+        if key == "bind" and (not isinstance(value, str) or NUMBER.fullmatch(value)):  # the tool converts those
+            return None
+        found = [misfit(value if key == "allow" else [value], schema) for schema in schemas]
+        return found[0] if all(found) else None
+
     def shown(self, tool: Tool, values: Mapping[str, Any]) -> ToolSchema:
         """The tool as the model is told of it: without bound arguments, and with the rules that it must keep."""
-        scope, parameters = self.scope, tool.parameters
+        scope, parameters = self.scope.on(tool), tool.parameters
         if scope.bind:
             parameters = parameters | {
                 "properties": {name: schema for name, schema in tool.arguments.items() if name not in scope.bind},

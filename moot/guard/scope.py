@@ -9,7 +9,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import Field, PlainValidator, StringConstraints, model_validator
 
 from moot.errors import StepError
-from moot.expressions import evaluate
+from moot.expressions import evaluate, paths
 from moot.guard.allowlist import Rule, describe_rule, is_narrow, permits
 from moot.guard.tool import Arguments, Tool
 from moot.labels import PRIVATE, UNTRUSTED
@@ -53,6 +53,12 @@ class Scope(Settings):
     def templates(self) -> dict[tuple[str, str], str]:
         found = {("allow", name): " ".join(map(str, rule)) for name, rule in self.allow.items()}
         return found | {("bind", name): value for name, value in self.bind.items() if isinstance(value, str)}
+
+    def on(self, tool: Tool) -> Scope:
+        """A condition on arguments that this tool lacks is meant for another tool of its entry."""
+        if isinstance(self.approval, When) and (read := {path.partition(".")[0] for path in paths(self.approval.when)}):
+            return self if any(_takes(tool, name) for name in read) else self.model_copy(update={"approval": None})
+        return self
 
     @property
     def skips_approval(self) -> bool:

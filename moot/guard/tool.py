@@ -141,6 +141,8 @@ class Tool:
         if self.destination is not None:
             return self.destination
         free = [name for name, schema in self.arguments.items() if not is_closed(schema, any_number=True)]
+        if not free and self.effect != "send":  # then a number, such as an account's, says where it goes
+            free = [name for name, schema in self.arguments.items() if not is_closed(schema)]
         return [*free, UNNAMED] if self.open_ended else free
 
     @property

@@ -54,7 +54,9 @@ class Workshop:
             self._connections[key] = asyncio.get_running_loop().create_future()
             self._holders.append(asyncio.create_task(self._hold(connection, self._connections[key])))
         try:
-            tools = grant.kit.offer(grant.name, await asyncio.shield(self._connections[key]))
+            tools = grant.share(
+                grant.kit.offer(grant.entry or grant.name, await asyncio.shield(self._connections[key]))
+            )
             if faults := list(grant.faults(tools.values())):
                 raise CrewError(faults)
         except Exception as error:  # an outage, like a provider's: no protocol should plan around it

@@ -23,7 +23,7 @@ from moot.run import Stage, Troupe
 from moot.spec.definition import Agent, Definition
 from moot.spec.inputs import accept_inputs
 from moot.spec.protocol import name_of, outline_of
-from moot.templates import fill_value
+from moot.templates import fill_value, names_in
 
 D = TypeVar("D", bound=Definition)
 
@@ -97,15 +97,27 @@ class Cast:
         found = (agent.memory for _, agent in _all_agents(self.crew))
         return [memory for memory in found if memory.knowledge or memory.embeddings]
 
-    def refuse_unfit_tools(self) -> None:
+    def refuse_unfit_tools(self, scope: str) -> None:
         """Raises CrewError for an unsafe flow, or for what a tool lacks."""
-        if self._unsafe:
-            raise CrewError(self._unsafe)
+        if faults := self._unsafe or [Fault((), lack) for lack in self.lacks()]:
+            raise CrewError(faults)
+        if not scope and self._scoped:
+            raise CrewError(
+                f"the tool '{self._scoped}' is limited by {{scope}}, and this run has none; give it a scope"
+            )
+
+    def lacks(self) -> Iterator[str]:
+        """What its tools would miss on this machine."""
         for grant in {id(grant.kit): grant for grant in self._grants}.values():
             try:
                 grant.kit.ready()
             except CrewError as error:
-                raise CrewError(f"the tool '{grant.name}': {error}") from None
+                yield f"the tool '{grant.name}': {error}"
+
+    @cached_property
+    def _scoped(self) -> str | None:
+        using = (g.name for g in self._grants for text in g.scope.templates.values() if "scope" in names_in(text))
+        return next(using, None)
 
     def stage(self, task: Message[Task]) -> Stage:
         crew = self.crew

@@ -111,7 +111,15 @@ def grant_of(name: str | Code, scope: Scope, configured: Mapping[str, Toolkit]) 
     if isinstance(name, Code):
         return Grant(name.kit.declared[""].name, name.kit, scope)
     if name not in configured and name not in installed("tool"):
-        raise CrewError(unknown("tool", name, {**configured, **installed("tool")}))
+        entries = {
+            tool: entry
+            for entry, kit in configured.items()
+            if PORTABLE_NAME.fullmatch(entry)
+            for tool in kit.offered(entry)
+        }
+        if name not in entries:
+            raise CrewError(unknown("tool", name, {**configured, **entries, **installed("tool")}))
+        return Grant(name, configured[entries[name]], scope, entries[name])
     return Grant(name, configured.get(name) or _as_it_comes(name), scope)
 
 

@@ -92,7 +92,12 @@ def _fill(value: Any, results: Mapping[int, Message[ToolResult]], schema: Any = 
             return as_text(dig(from_json(text), match[2].split(".")[1:])) if match[2] else text
         return text + match[2]
 
-    filled = REFERENCE.sub(text_of, value)
+    def in_place(match: re.Match[str]) -> str:
+        text = text_of(match)
+        raised = re.match(r"\s*(\^|\*\*)", value[match.end() :])
+        return f"({text})" if raised and text.startswith("-") else text  # -3^2 is not the square of -3
+
+    filled = REFERENCE.sub(in_place, value)
     if REFERENCE.fullmatch(value) and schema and '"string"' not in as_text(schema.get("anyOf", [schema.get("type")])):
         with suppress(ValueError):
             return from_json(filled, allow_inf_nan=False)
