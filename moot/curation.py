@@ -13,6 +13,7 @@ from moot.messages import Record
 from moot.models.pool import Pool
 
 STOP_SECONDS, POLL_SECONDS = 5, 0.05
+EVERY = 10**9
 
 
 class StoredMemory(Item):
@@ -32,19 +33,18 @@ class Erased(Record):
 async def find_memories(
     store: Store, pool: Pool, query: str | None, limit: int | None, **wanted: str | None
 ) -> list[StoredMemory]:
+    most = EVERY if limit is None else limit
     found: list[tuple[StoredMemory, float]] = []
     for shelf in await _shelves(store, **wanted):
         if query is None:
             hits = [(item, item.created) for item in await store.memories.newest(shelf, limit)]
         else:
-            hits = [
-                hit for hits in await Library(store, pool).rankings([shelf], [query], limit or 1000) for hit in hits
-            ]
+            hits = [hit for hits in await Library(store, pool).rankings([shelf], [query], most) for hit in hits]
         owner = {"agent": None, "shared": None, shelf.kind: shelf.name, "crew": shelf.crew, "scope": shelf.scope}
         found += [(StoredMemory.model_validate(vars(item) | owner), score) for item, score in hits]
     found.sort(key=lambda hit: -hit[1])
     by_id = {memory.id: memory for memory, _ in found}
-    return list(by_id.values())[:limit] if query is None else [by_id[each.id] for each in fuse([found], limit or 1000)]
+    return list(by_id.values())[:limit] if query is None else [by_id[each.id] for each in fuse([found], most)]
 
 
 async def forget(store: Store, ids: Collection[str], **wanted: str | None) -> int:

@@ -2,26 +2,23 @@
 
 from __future__ import annotations
 
-import inspect
 import time
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from typing import Any
 
 from moot.agents.member import Job
 from moot.bus import digest
-from moot.concurrency import call_off_loop
-from moot.errors import ModelError, describe
 from moot.guard.tool import context_parameter
-from moot.journal.memories import Hit, Item, Shelf
-from moot.memory.knowledge import shelf_of
-from moot.memory.library import Library, fuse
-from moot.memory.settings import Memory, Source
+from moot.journal.memories import Item, Shelf
+from moot.memory.catalogue import Catalogue
+from moot.memory.library import Library, distinct, fuse
+from moot.memory.retriever import retrieve
+from moot.memory.settings import Memory
 from moot.memory.words import terms
 from moot.messages import Earlier, Message, Quote, Recalled, as_text, well_formed
 
 LATEST = 2  # are candidates whatever the task, for questions such as "what did I last ask?"
 EPISODE_PART = 1500  # characters
-LONGEST_PASSAGE = 4000
 
 
 class Remembering:
@@ -29,6 +26,7 @@ class Remembering:
         self.job, self.settings, self._bus = job, settings, job.stretch.bus
         self.library = Library(self._bus.store, job.stretch.pool, settings.embeddings)
         crew, scope = self._bus.task.to or "", job.stretch.scope
+        self.catalogue = Catalogue(settings.knowledge)
         self.own = Shelf("agent", job.agent, crew, scope)
         self.shared = {name: Shelf("shared", name, crew, scope) for name in settings.shared}
 
@@ -74,19 +72,14 @@ class Remembering:
         return fuse(past, limit, list(filter(is_past, recent))[:latest])
 
     async def look_up(self, queries: Sequence[str], limit: int) -> list[Item]:
-        sources = self.settings.knowledge
-        labels: dict[str, set[str]] = {}  # by the start of a passage's source
-        for source in sources:
-            for path in source.path:
-                labels.setdefault(well_formed(path.name), set()).update(source.labels)
-        shelves = list({shelf_of(path): None for source in sources for path in source.path})
-        rankings = [
-            [(_labelled(item, labels.get(item.source.partition("/")[0]) or labels.get("", ())), n) for item, n in hits]
-            for hits in await self.library.rankings(shelves, queries, limit)
-        ]
-        for source in sources:
+        stored = await self.library.rankings(self.catalogue.shelves, queries, limit)
+        rankings = [[(self.catalogue.cited(item), score) for item, score in hits] for hits in stored]
+        for source in self.settings.knowledge:
             if source.use:
-                rankings += [await self._retrieve(source, next(filter(None, queries), ""), limit)] * len(queries)
+                parameter = context_parameter(source.use)
+                context = {parameter: self.job.stretch.workshop.context(self.job.task.step)} if parameter else {}
+                found = [await retrieve(source, query, limit, context) for query in distinct(queries)]
+                rankings += found * (2 if self.library.embedder else 1)  # a file is then in two rankings
         return fuse(rankings, limit)
 
     async def keep(
@@ -117,28 +110,6 @@ class Remembering:
     def _asked(self) -> list[str]:
         return [*(message.text for message in self._seen() if message.kind == "task"), self.job.task.text]
 
-    async def _retrieve(self, source: Source, query: str, limit: int) -> list[Hit]:
-        assert source.use
-        name = getattr(source.use, "__name__", "retriever")
-        arguments: dict[str, Any] = {"query": query, "limit": limit}
-        if context := context_parameter(source.use):
-            arguments[context] = self.job.stretch.workshop.context(self.job.task.step)
-        takes = inspect.signature(source.use).parameters
-        try:
-            found = await call_off_loop(source.use, **{key: value for key, value in arguments.items() if key in takes})
-            pairs = [
-                (each, name) if isinstance(each, str) else (each["text"], each.get("source", name))
-                for each in ([found] if isinstance(found, str) else found or ())
-            ]
-        except Exception as error:  # an outage, like a provider's
-            expected = "it returns a list of texts, or of mappings with `text` and `source`"
-            raise ModelError(f"the retriever '{name}' failed ({expected}): {describe(error)}") from error
-        passages = [(well_formed(str(text))[:LONGEST_PASSAGE], well_formed(str(at))) for text, at in pairs[:limit]]
-        return [
-            (Item(id=digest(text, at), kind="passage", text=text, source=at, labels=source.labels), -place)
-            for place, (text, at) in enumerate(passages)
-        ]
-
 
 def listed(items: Sequence[Item]) -> str:
     def heading(item: Item) -> str:
@@ -146,7 +117,3 @@ def listed(items: Sequence[Item]) -> str:
         return f"[source: {item.source}]" if item.kind == "passage" else f"[{item.kind} {item.id}, {day}]"
 
     return "\n\n".join(f"{heading(item)}\n{item.text}" for item in items)
-
-
-def _labelled(item: Item, labels: Collection[str]) -> Item:
-    return item.model_copy(update={"labels": tuple(labels)})

@@ -6,19 +6,19 @@ import re
 import unicodedata
 from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
-from pathlib import Path
 
 from moot.agents.agent import ModelAgent
 from moot.agents.member import Job
 from moot.agents.remembering import Remembering
 from moot.concurrency import call_off_loop
 from moot.documents import read_text
-from moot.messages import as_text
+from moot.memory.library import fuse
+from moot.messages import Recalled, as_text
 
 LOOK_ALIKES = str.maketrans("‘’“”‐‑–—−", "''\"\"-----", "*_`\u00ad")
 ELLIPSIS = re.compile(r"\[?\.\.\.\]?")
 LONGEST_GAP = 300  # characters that an ellipsis may stand for
-CANDIDATES = 10
+CANDIDATES, FILES = 10, 3
 
 
 def has_sources(agent: ModelAgent) -> bool:
@@ -53,22 +53,27 @@ def _in_the_run(agent: ModelAgent | None, job: Job) -> Iterator[tuple[str, str, 
             if any(f"{message.sender}_".startswith(f"{name}_") for name in grants):
                 yield message.sender, message.text, as_text(bus.by_id[message.caused_by or ""].body.arguments)
         elif message.kind == "recall" and message.to == job.agent and message.step.endswith("#knowledge"):
-            for source, passage in zip(message.body.sources, message.text.split("[source: ")[1:], strict=False):
-                yield source, passage, ""
+            yield from ((source, passage, "") for source, passage in _passages(message.body))
+
+
+def _passages(recalled: Recalled) -> Iterator[tuple[str, str]]:
+    rest = recalled.text
+    for source in reversed(recalled.sources):
+        rest, _, passage = rest.rpartition(f"[source: {source}]\n")
+        yield source, passage
 
 
 async def _in_knowledge(quotation: str, agent: ModelAgent | None, job: Job) -> AsyncIterator[tuple[str, str]]:
     if not agent or not agent.memory.knowledge:
         return
-    passages = await Remembering(job, agent.memory).look_up([quotation], CANDIDATES)
-    for passage in passages:
+    memory = Remembering(job, agent.memory)
+    for passage in await memory.look_up([quotation], CANDIDATES):
         yield passage.source, passage.text
     # It may run from one passage into the next.
-    for name in dict.fromkeys(passage.source for passage in passages[:3]):
-        for path in (path for source in agent.memory.knowledge for path in source.path):
-            if Path(name).parts[:1] == (path.name,) and ".." not in Path(name).parts:
-                with suppress(OSError, ValueError):
-                    yield name, await call_off_loop(read_text, path.parent / name)
+    stored = fuse(await memory.library.rankings(memory.catalogue.shelves, [quotation], FILES), FILES)
+    for file, passage in {passage.source: passage for passage in stored}.items():
+        with suppress(OSError, ValueError):
+            yield memory.catalogue.cited(passage).source, await call_off_loop(read_text, file)
 
 
 def _folded(text: str) -> str:

@@ -67,11 +67,9 @@ class Memories(Protocol):
         """The oldest texts that lack this model's vector, by key, and how many do."""
 
     def embed(self, shelf: Shelf, model: str, vectors: Mapping[int, bytes]) -> Awaitable[None]:
-        """Give vectors to all of what `unembedded` returned."""
+        """Give vectors to all of what `unembedded` returned. Refused if they differ in size from the model's others."""
 
     def files(self, shelf: Shelf) -> Awaitable[dict[str, Indexed]]: ...
 
-    def index(
-        self, shelf: Shelf, file: str, state: Indexed | None, passages: Sequence[WithTerms] | None
-    ) -> Awaitable[None]:
-        """Record a file's state, or that it is gone, and replace its passages if any are given."""
+    def index(self, shelf: Shelf, file: str, state: Indexed | None, passages: Sequence[WithTerms]) -> Awaitable[None]:
+        """Record a file's state, or that it is gone. Its passages and their vectors stay if its digest is the same."""

@@ -74,6 +74,8 @@ class SqliteMemories:
     def nearest(self, shelves: Sequence[Shelf], model: str, vector: bytes, limit: int) -> Awaitable[list[Hit]]:
         def work(db: Db) -> list[Hit]:
             keys = _keys(db, shelves)
+            for key in keys:
+                _refuse_other_sizes(db, key, model, [vector])
             scored = [pair for key in keys for pair in self._vectors.nearest(db, key, model, vector, limit)]
             return _hits(db, keys, sorted(scored, key=lambda pair: -pair[1])[:limit])
 
@@ -97,6 +99,7 @@ class SqliteMemories:
         def work(db: Db) -> None:
             insert = "INSERT OR IGNORE INTO vectors SELECT shelf, ?, key, ? FROM memories WHERE key = ? AND shelf = ?"
             for key in _keys(db, [shelf]):
+                _refuse_other_sizes(db, key, model, vectors.values())
                 db.executemany(insert, [(model, vector, memory, key) for memory, vector in vectors.items()])
 
         return self._writer.submit(work, "write")
@@ -108,15 +111,14 @@ class SqliteMemories:
 
         return self._writer.submit(work, "read")
 
-    def index(
-        self, shelf: Shelf, file: str, state: Indexed | None, passages: Sequence[WithTerms] | None
-    ) -> Awaitable[None]:
+    def index(self, shelf: Shelf, file: str, state: Indexed | None, passages: Sequence[WithTerms]) -> Awaitable[None]:
         def work(db: Db) -> None:
             key = _make(db, shelf)
+            before = db.execute("SELECT digest FROM files WHERE shelf = ? AND file = ?", (key, file)).fetchone()
             db.execute("DELETE FROM files WHERE shelf = ? AND file = ?", (key, file))
             if state:
                 db.execute("INSERT INTO files VALUES (?, ?, ?, ?, ?)", (key, file, *vars(state).values()))
-            if passages is not None:
+            if not state or before != (state.digest,):
                 _delete(db, key, "source = ?", file)
                 _insert(db, key, passages)
 
@@ -161,6 +163,12 @@ def _delete(db: Db, shelf: int, condition: str, value: Any) -> int:
         db.executemany(f"DELETE FROM {table} WHERE {column} = ?", keys)
     db.execute("UPDATE shelves SET removed = removed + ? WHERE key = ?", (len(keys), shelf))
     return len(keys)
+
+
+def _refuse_other_sizes(db: Db, shelf: int, model: str, vectors: Iterable[bytes]) -> None:
+    stored = db.execute("SELECT vector FROM vectors WHERE shelf = ? AND model = ? LIMIT 1", (shelf, model))
+    if len({len(vector) for vector in (*vectors, *(stored.fetchone() or ()))}) > 1:
+        raise StoreError(f"{model} now gives vectors of another size, so it is another model; give it its own name")
 
 
 def _hits(db: Db, shelves: Collection[int], scored: Iterable[tuple[int, float]]) -> list[Hit]:

@@ -8,8 +8,6 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from moot.errors import StoreError
-
 BLOCK = 8192  # rows; a new vector copies at most one block
 MOST_SHELVES = 256
 
@@ -28,13 +26,9 @@ class Vectors:
     def nearest(
         self, db: sqlite3.Connection, shelf: int, model: str, vector: bytes, limit: int
     ) -> list[tuple[int, float]]:
-        query = np.frombuffer(vector, np.float32)
-        try:
-            loaded = self._current(db, shelf, model)
-            # Not `@`, whose BLAS threads are slower than one when the cores are busy.
-            scores = np.concatenate([[], *(np.einsum("ij,j->i", block, query) for block in loaded.blocks)])
-        except ValueError:
-            raise StoreError(f"{model} has given vectors of different sizes; name the new model differently") from None
+        query, loaded = np.frombuffer(vector, np.float32), self._current(db, shelf, model)
+        # Not `@`, whose BLAS threads are slower than one when the cores are busy.
+        scores = np.concatenate([[], *(np.einsum("ij,j->i", block, query) for block in loaded.blocks)])
         best = np.argpartition(-scores, limit)[:limit] if len(scores) > limit else range(len(scores))
         return [(loaded.keys[place], float(scores[place])) for place in best]
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from moot.journal import Store
 from moot.journal.memories import Hit, Item, Shelf
@@ -27,8 +28,7 @@ class Library:
         self.embedder = Embedder(embeddings, pool) if embeddings else None
 
     async def rankings(self, shelves: Sequence[Shelf], queries: Iterable[str], limit: int) -> list[list[Hit]]:
-        asked = list(dict.fromkeys(query[:LONGEST_QUERY] for query in queries if query.strip()))
-        deep = max(4 * limit, 20)
+        asked, deep = distinct(queries), max(4 * limit, 20)
         found = [await self.memories.matching(shelves, _terms(query), deep) for query in asked]
         if self.embedder and asked and shelves:
             for shelf in shelves:
@@ -43,12 +43,16 @@ class Library:
             return
         async with self.pool.alone((id(self.memories), shelf, embedder.name)):
             texts, total = await self.memories.unembedded(shelf, embedder.name, BATCH)
-            with progress(f"Embedding {shelf.name}", total if total > BATCH else 0) as advance:
+            with progress(f"Embedding {Path(shelf.name).name}", total if total > BATCH else 0) as advance:
                 while texts:
                     vectors = await embedder.embed(list(texts.values()))
                     await self.memories.embed(shelf, embedder.name, dict(zip(texts, vectors, strict=True)))
                     advance(len(texts))
                     texts, _ = await self.memories.unembedded(shelf, embedder.name, BATCH)
+
+
+def distinct(queries: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(filter(None, (query.strip()[:LONGEST_QUERY] for query in queries))))
 
 
 def fuse(rankings: Iterable[Sequence[Hit]], limit: int, also: Iterable[Item] = ()) -> list[Item]:
@@ -57,7 +61,7 @@ def fuse(rankings: Iterable[Sequence[Hit]], limit: int, also: Iterable[Item] = (
     relevance: defaultdict[str, float] = defaultdict(float)
     for hits in rankings:
         places: dict[float, int] = {}  # equal scores share a place
-        for item, score in hits:
+        for item, score in {item.id: (item, score) for item, score in hits}.values():  # two shelves may hold one file
             items[item.id] = item
             relevance[item.id] += 1 / (FUSION + places.setdefault(round(score, 12), len(places)))
     best, now = max(relevance.values(), default=1), time.time()

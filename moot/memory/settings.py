@@ -41,6 +41,7 @@ class Source(Settings):
     path: Annotated[tuple[LocalPath, ...], OneOrMany] = ()
     use: Function | None = None
     labels: Annotated[tuple[Label, ...], OneOrMany] = (PRIVATE,)
+    timeout: float = Field(default=60, gt=0)  # seconds, for a retriever
 
     @model_validator(mode="before")
     @classmethod
