@@ -76,6 +76,18 @@ def test_a_bound_is_given_or_else_what_would_make_it_known(settings, tokens, dol
     assert re.search(lines, check(SOLO + settings).stdout)
 
 
+def test_what_this_machine_lacks_is_a_warning():
+    text = "tools: {repo: {mcp: {command: [server], env: {TOKEN: '${REPO_TOKEN}'}}}}\n"
+    text += SOLO.replace("{}", "{tools: [repo]}")
+    report = json.loads(check(text, "--json").stdout)
+    [warning] = report["warnings"]
+    assert report["valid"] and "'repo'" in warning and "REPO_TOKEN" in warning
+    for flags in ([], ["--graph"]):
+        assert check(text, *flags).stderr == f"warning: {warning}\n"
+    assert warning in check(text, "task", "--model", "openai:x", code=2, command="run").stderr
+    assert json.loads(check(SOLO, "--json").stdout)["warnings"] == [] and not check(SOLO).stderr
+
+
 def test_no_server_is_started_and_no_model_is_called():
     with FakeServer() as server:
         local = {"command": [sys.executable, "-c", f"open({str(Path('started').resolve())!r}, 'w')"]}

@@ -67,6 +67,21 @@ agents:
     checks: [no_secrets]
 protocol: {type: vote, voters: [reader, notifier]}
 """
+REMEMBERING = """
+agents:
+  a: {memory: true, subagents: true}
+  b: {memory: false, subagents: 3}
+  c: {memory: }
+  k: {memory: {embeddings: false}}
+  d: {memory: {episodic: true, reflect: true, knowledge: ., summary: true, shared: team, embeddings: true}}
+  e: {memory: {window: 8, summary: "openai:x", notes: false, subagents: true, top_k: 0, embeddings: "openai:e"}}
+  f: {memory: {episodic: true, reflect: 3, summary: {model: "openai:x"}, shared: [team, 2024], subagents: 2}}
+  g: {memory: {summary: {name: "openai:x", max_tokens: 99}, embeddings: {name: "ollama:e", base_url: "http://x/v1"}}}
+  h: {memory: {knowledge: [., 2024, "./mine.py:find", {path: [., mine.py], labels: []}], summary: false}}
+  i: {memory: {knowledge: {use: "./mine.py:find", labels: untrusted}, summary: {model: {name: "openai:x"}}}}
+  j: {memory: {episodic: true, reflect: "yes", subagents: "off", summary: "on", embeddings: "no", knowledge: }}
+protocol: {type: vote, voters: [a, b, c, d, e, f, g, h, i, j, k]}
+"""
 CODE = """
 from moot import Protocol, Toolkit
 
@@ -78,6 +93,8 @@ class Kit(Toolkit):
 
 def send(): ...
 
+def find(query): ...
+
 class Mine(Protocol):
     turns: int = 1
 
@@ -87,6 +104,7 @@ VALID = {
     "debate file": DEBATE,
     "pipeline file": PIPELINE,
     "file with tools": TOOLED,
+    "file with memories": REMEMBERING,
     "starter": (files("moot.cli") / "starter.yaml").read_text("utf-8"),
     **{name: path.read_text("utf-8") for name, path in shipped("crew").items()},
 }
@@ -101,6 +119,7 @@ def validator():
 
 def load(text):
     write("mine.py", CODE)
+    write("2024/notes.md", "Notes")
     return Crew.load(write("crew.yaml", text))
 
 
@@ -145,11 +164,24 @@ def test_what_loads_is_accepted(validator, name):
         ("strategy: react", "strategy: raect"),
         ("max_steps:", "steps:"),
         ("checks:", "check:"),
+        ("memory: true", "memroy: true"),
+        ("memory: true", "memory: lots"),
+        ("episodic:", "episodc:"),
+        ("window: 8", "window: 0"),
+        ("reflect: 3", "reflect: often"),
+        ("subagents: 2", "subagents: -2"),
+        ("top_k:", "topk:"),
+        ("summary: {model:", "summary: {modle:"),
+        ("max_tokens: 99", "max_token: 99"),
+        ("base_url:", "baseurl:"),
+        ("path:", "paths:"),
+        ("{path: [., mine.py], labels: []}", "{labels: []}"),
+        ("labels: untrusted}", "labels: untrustd}"),
         (DEBATE, "debate"),
     ],
 )
 def test_what_is_misspelt_is_rejected(validator, right, wrong):
-    text = next(each for each in (DEBATE, PIPELINE, TOOLED) if right in each).replace(right, wrong)
+    text = next(each for each in (DEBATE, PIPELINE, TOOLED, REMEMBERING) if right in each).replace(right, wrong)
     with pytest.raises(CrewError):
         load(text)
     assert not validator.is_valid(yaml.safe_load(text))

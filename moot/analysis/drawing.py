@@ -10,6 +10,7 @@ from typing import Any
 
 from moot.analysis.flows import Flows, Node
 from moot.labels import PRIVATE, UNTRUSTED
+from moot.memory.settings import Source
 
 Arrow = tuple[Node, Node]
 
@@ -20,7 +21,7 @@ CLASSES = {
     "key": "fill:none,stroke:none",
 }
 STROKES = {UNTRUSTED: "#c0392b", PRIVATE: "#7d3c98"}
-CROWDED = 16  # lines, not counting those to tools
+CROWDED = 16  # lines, not counting those to tools and memories
 
 
 def mermaid(flows: Flows, unsafe: Collection[tuple[str, str]]) -> str:
@@ -41,6 +42,15 @@ class _Drawing:
             for seat in flows.seats
             for node in flows.graph.succ[seat.node]
             if self.nodes[node].get("kind") == "tool"
+        }
+        self.twins |= _same_knowledge(flows)
+        abilities = {seat.node: seat.agent.abilities for seat in flows.seats}
+        # A cylinder stands for the tools that come with it, and a protocol's own bookkeeping tells a reader nothing.
+        self.minor = {tool for tool, seat in self.holders.items() if self.nodes[tool]["name"] in abilities[seat]}
+        self.minor |= {
+            node
+            for node, data in self.nodes.items()
+            if data.get("kind") == "code" and "#" in data["name"] and not _onward(flows, node)
         }
         self.arrows: dict[Arrow, bool] = {
             (self.twins.get(start, start), self.twins.get(end, end)): closed
@@ -71,13 +81,14 @@ class _Drawing:
                         self.paths[arrow] = label
 
     def lines(self) -> Iterator[str]:
-        implied = _implied(
-            {arrow: closed for arrow, closed in self.arrows.items() if self.holders.keys().isdisjoint(arrow)}
-        )
+        arrows = {a: closed for a, closed in self.arrows.items() if a in self.paths or self.minor.isdisjoint(a)}
+        owned = {node for node, data in self.nodes.items() if data.get("kind") in ("tool", "memory")}
+        implied = _implied({arrow: closed for arrow, closed in arrows.items() if owned.isdisjoint(arrow)})
         implied -= self.paths.keys()
-        arrows = {arrow: closed for arrow, closed in self.arrows.items() if arrow not in implied}
+        arrows = {arrow: closed for arrow, closed in arrows.items() if arrow not in implied}
         linked = {node for arrow in arrows for node in arrow}
-        shown = [node for node, data in self.nodes.items() if node in linked or data.get("kind") in ("agent", "code")]
+        actors = {node for node, data in self.nodes.items() if data.get("kind") in ("agent", "code")} - self.minor
+        shown = [node for node in self.nodes if node in linked or node in actors]
         endangered = {node for arrow, label in self.paths.items() if label == UNTRUSTED for node in arrow}
         classes = {node: "untrusted" for node in shown if node in self.reached[UNTRUSTED]}
         classes |= dict.fromkeys(endangered, "unsafe")
@@ -105,10 +116,12 @@ class _Drawing:
         margin = "  " * (depth + 1)
         for node in shown:
             data = self.nodes[node]
-            if crews := self.nodes[self.holders.get(node, node)]["name"].split("/")[depth:-1]:
+            whole = self.nodes[self.holders.get(node, node)]["name"]
+            is_common = data["kind"] == "memory" and whole.startswith("shared ")  # to all crews, whatever its name
+            if not is_common and (crews := whole.split("/")[depth:-1]):
                 nested.setdefault(crews[0], []).append(node)
                 continue
-            name = data["name"].rpartition("/")[2]
+            name = whole if is_common else data["name"].rpartition("/")[2]
             notes = [data.get("effect"), *data.get("yields", ())]
             if data["kind"] == "agent":
                 notes = [data["key"]] * (data["key"] != name)
@@ -141,6 +154,18 @@ class _Drawing:
         """A tool is set before its agent if it brings something in, and after it if it changes something."""
         tool = start if start in self.holders else end
         return self._is_call(start, end) and (tool == start) != (self.nodes[tool]["effect"] in ("read", "send"))
+
+
+def _same_knowledge(flows: Flows) -> dict[Node, Node]:
+    """A source has a node at each place where it is read. All are drawn as the first."""
+    first: dict[Source, Node] = {}
+    twins = {}
+    for seat in flows.seats:
+        around = ((node, flows.graph.nodes[node]) for node in flows.graph.pred[seat.node])
+        nodes = [node for node, data in around if data.get("kind") == "memory" and "yields" in data]
+        for source, node in zip(seat.agent.memory.knowledge, nodes, strict=True):
+            twins[node] = first.setdefault(source, node)
+    return twins
 
 
 def _implied(arrows: Mapping[Arrow, bool]) -> set[Arrow]:

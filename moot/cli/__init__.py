@@ -27,6 +27,7 @@ COMMANDS = {
     "approve": ("steering", "Allow what a run waits for, and continue it."),
     "deny": ("steering", "Refuse what a run waits for, and continue it."),
     "answer": ("steering", "Answer a run's question, and continue it."),
+    "memory": ("curating", "List, search, forget or export memories, or erase a scope."),
 }
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from moot.cli import findings, options
+from moot.cli import findings, options, outcome
 from moot.cli.screen import Screen, screen_for
 from moot.cli.text import command, count
 from moot.crew import Crew
@@ -70,6 +70,7 @@ def check(crew: str, model: tuple[str, ...], json: bool, graph: bool) -> None:
         findings.unsafe(screen_for(sys.stderr), report)
     else:
         _describe(screen_for(sys.stdout), loaded, report)
+    outcome.warnings(screen_for(sys.stderr), report.warnings)
     sys.exit(2 if report.unsafe else 0)
 
 

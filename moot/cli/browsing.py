@@ -23,7 +23,7 @@ from moot.runtime import Runtime
 @click.option("--crew", metavar="NAME", type=options.utf8, help="Only this crew's runs.")
 @click.option("--status", type=click.Choice(list(outcome.EXIT_CODES)), help="Only runs with this status.")
 @click.option("--scope", metavar="NAME", type=options.utf8, help="Only this scope's runs.")
-@click.option("-n", "--limit", type=click.IntRange(0, 10**9), default=50, help="The most to list (50); 0 lists all.")
+@options.limit(50)
 @options.store
 @options.json
 def runs(limit: int, store: str | None, json: bool, **filters: Any) -> None:
@@ -92,7 +92,7 @@ def show(run: str, calls: bool, scope: str | None, store: str | None, json: bool
             out.entry(entry)
     if result.status == "done":
         out.conclusion(result.output)
-    outcome.warnings(out, result)
+    outcome.warnings(out, result.warnings)
     outcome.headline(out, result)
     if result.status != "done":
         outcome.unfinished(out, result, store, its_scope)

@@ -15,16 +15,18 @@ from moot.cli import outcome
 from moot.cli.asking import Asker, can_ask
 from moot.cli.screen import Screen, screen_for
 from moot.cli.transcript import Speech, Transcript
-from moot.errors import RunError
+from moot.errors import RunError, StoreError
 from moot.handle import Handle
 from moot.messages import Message, plain
-from moot.result import Result
+from moot.result import Result, total_usage
 from moot.runtime import Runtime
 
 T = TypeVar("T")
 
 TINY = "local:tiny shows the machinery and cannot judge. For real use, a model of about 4B is the least."
+ERASED = "its scope was erased, so nothing of it is kept and it cannot be continued"
 HOLD_SECONDS = 0.1
+ERASING_SECONDS = 1  # an erasure begins as a cancellation, and a run that is about to go should not offer a resume
 PATIENCE_SECONDS = 1  # a wrapper such as make may pass on a signal that the terminal has already sent
 
 
@@ -71,15 +73,15 @@ def follow(
 
     async def watch(runtime: Runtime) -> tuple[Result, str | None]:
         viewer = Viewer(err, quiet=quiet, answer_in_view=out.streams)
-        asker, handle = Asker(err), await begin(runtime)
+        handle = await begin(runtime)
         try:
-            if handle._execution:  # else it had ended, or runs elsewhere
-                await viewer.watch(handle)
-            while not (json or no_input) and can_ask() and await asker.settle_one(handle):
-                await viewer.watch(handle)
-        except (asyncio.CancelledError, EOFError):
-            await handle._interrupt()
-        return await standing(runtime, handle)
+            await _attend(handle, viewer, None if json or no_input else Asker(err))
+            return await standing(runtime, handle)
+        except (RunError, StoreError):
+            if await handle._store.runs(id=handle.id, scope=handle.scope):
+                raise
+        usage = total_usage(viewer.transcript.messages)
+        return Result(run=handle.id, status="cancelled", reason=ERASED, usage=usage), None
 
     result, scope = perform(watch, store)
     done = result.status == "done"
@@ -87,12 +89,26 @@ def follow(
         out.json(plain(result))
     elif done:
         out.answer(result.output)
-    outcome.warnings(err, result)
+    outcome.warnings(err, result.warnings)
     if not (done and quiet):
         outcome.headline(err, result)
-    if not done:
+    if result.reason == ERASED:
+        err.line(f"Reason: {ERASED}")
+    elif not done:
         outcome.unfinished(err, result, store, scope)
     sys.exit(outcome.EXIT_CODES[result.status])
+
+
+async def _attend(handle: Handle, viewer: Viewer, asker: Asker | None) -> None:
+    try:
+        if handle._execution:  # else it had ended, or runs elsewhere
+            await viewer.watch(handle)
+        while asker and can_ask() and await asker.settle_one(handle):
+            await viewer.watch(handle)
+        if handle._execution and handle._execution.bus.lease.cancelled:
+            await asyncio.sleep(ERASING_SECONDS)
+    except (asyncio.CancelledError, EOFError):
+        await handle._interrupt()
 
 
 async def standing(runtime: Runtime, handle: Handle) -> tuple[Result, str | None]:

@@ -44,6 +44,11 @@ no_input = click.option("--no-input", is_flag=True, help="Never ask. A run that 
 following = together(scope, store, json, quiet, no_input)
 
 
+def limit(most: int) -> Callable[[F], F]:
+    about = f"The most to list ({most}); 0 lists all."
+    return click.option("-n", "--limit", metavar="N", type=click.IntRange(0, 10**9), default=most, help=about)
+
+
 class Flags:
     """Reads flags inside a `with` block, at whose end all of their faults are raised together."""
 

@@ -33,8 +33,8 @@ def headline(screen: Screen, result: Result) -> None:
     screen.line(f"Run {result.run}: {result.status} · {spending(result.usage)}", result.status)
 
 
-def warnings(screen: Screen, result: Result) -> None:
-    for warning in result.warnings:
+def warnings(screen: Screen, texts: list[str]) -> None:
+    for warning in texts:
         screen.line(f"warning: {warning}", "warning")
 
 

@@ -69,8 +69,8 @@ class Screen:
         else:
             self.json(value, indent=2)
 
-    def table(self, rows: Sequence[Sequence[str]]) -> None:
-        """The first row is the header. A narrow terminal leaves out columns from the right."""
+    def table(self, rows: Sequence[Sequence[str]], *, wrap_last: bool = False) -> None:
+        """The first row is the header. A narrow terminal leaves out columns from the right, unless it is to wrap."""
         cells = [[clean(" ".join(cell.split())) for cell in row] for row in rows]
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
         for row in cells:

@@ -20,6 +20,7 @@ run_options = options.together(
     options.model,
     options.budget,
     click.option("--run-id", metavar="ID", help="Your own id. Repeating it never starts a second run."),
+    click.option("--thread", metavar="NAME", type=options.utf8, help="A conversation with this crew to continue."),
     options.following,
 )
 
@@ -36,6 +37,7 @@ def run(
     model: tuple[str, ...],
     budget: tuple[str, ...],
     run_id: str | None,
+    thread: str | None,
     scope: str | None,
     **how: Any,
 ) -> None:
@@ -46,7 +48,12 @@ def run(
     """
     with options.Flags() as flags, redirect_stdout(sys.stderr):
         given = RunOptions(
-            inputs=flags.inputs(inputs), attachments=attach, budget=flags.budget(budget), run_id=run_id, scope=scope
+            inputs=flags.inputs(inputs),
+            attachments=attach,
+            budget=flags.budget(budget),
+            run_id=run_id,
+            thread=thread,
+            scope=scope,
         )
         loaded = Crew.load(crew, model=flags.models(model))
     text = options.text_or_stdin(task)

@@ -75,9 +75,12 @@ class Terminal(Screen):
     def conclusion(self, value: Any) -> None:
         self._block(Rule(Text("── Answer", "bold green"), align="left", style="green"), "", body(value, self._width))
 
-    def table(self, rows: Sequence[Sequence[str]]) -> None:
+    def table(self, rows: Sequence[Sequence[str]], *, wrap_last: bool = False) -> None:
         cells = [[clean(" ".join(cell.split())) for cell in row] for row in rows]
         widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+        if wrap_last:
+            self._wrapped_table(cells, widths[:-1])
+            return
         kept = max(2, sum(sum(widths[:n]) + 2 * n + min(w, 12) <= self.console.width for n, w in enumerate(widths)))
         for number, row in enumerate(cells):
             line = Text(style="" if number else "bold")
@@ -85,6 +88,21 @@ class Terminal(Screen):
                 line.append(cell + " " * (width + 2 - cell_len(cell)), TONES.get(cell) if title == "STATUS" else None)
             line.rstrip()
             self.console.print(line, no_wrap=kept > 2, overflow="ellipsis" if kept > 2 else "fold")
+
+    def _wrapped_table(self, cells: list[list[str]], widths: list[int]) -> None:
+        """The last column stands beside the others where there is room, and under them where there is not."""
+        margin = sum(widths) + 2 * len(widths)
+        for number, (*facts, text) in enumerate(cells):
+            padded = (cell + " " * (width - cell_len(cell)) for cell, width in zip(facts, widths, strict=True))
+            line = Text("  ".join(padded).rstrip(), "dim" if number else "bold", overflow="fold")
+            if self.console.width - margin >= NARROWEST_COLUMN:
+                row = Table.grid(Column(width=margin), Column(overflow="fold"))
+                row.add_row(line, Text(text, "" if number else "bold"))
+                self.console.print(row)
+            else:
+                self.console.print(line)
+                if number:
+                    self.fields(text)
 
     @contextmanager
     def watching(self, transcript: Transcript) -> Iterator[None]:
@@ -151,7 +169,7 @@ class Floor:
         room = max(console.height - 3, 1)
         each = min(room // max(len(drafts), 1) - 2, 12)
         for draft in drafts[:room]:
-            about = f"using {draft.tool}" if draft.tool else draft.step
+            about = draft.doing or draft.step
             title = heading(SPINNER[int(seconds * 12) % len(SPINNER)], draft.speaker, about, draft.voice)
             title.truncate(options.max_width, overflow="ellipsis")
             yield title

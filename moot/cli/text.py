@@ -75,8 +75,8 @@ def _scalar(value: Any) -> str:
     return clean(value) if isinstance(value, str) else "none" if value in (None, [], {}) else as_json(value)
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def count(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 def cost(usd: float | None) -> str:

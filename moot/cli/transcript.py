@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 from moot.cli import requests
-from moot.cli.text import Rows, clean, one_line, spending
-from moot.messages import Message, Quote, TaskList, plain
+from moot.cli.text import Rows, clean, count, one_line, spending
+from moot.messages import Message, Quote, Recalled, TaskList, plain
+
+QUOTATIONS = re.compile(r"(?:^|/)#quotations/(.+)")  # also in a nested debate
+SUMMING_UP = re.compile(r"#[^#/]*summary-\w+-\d+$")
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,7 @@ class Draft:
     voice: int
     typed: bool
     text: str = ""
-    tool: str | None = None
+    doing: str | None = None
 
 
 class Transcript:
@@ -65,9 +69,12 @@ class Transcript:
             if message.body.reply:
                 self._typed.add(step)
         elif kind in ("model_call", "tool_call"):
-            voice, tool = self._voices.get(message.sender, 0), message.to if kind == "tool_call" else None
-            self.drafts[task] = Draft(message.sender, task, voice, task in self._typed, tool=tool)
-        elif kind == "reply" or (kind == "model_reply" and message.body.error):
+            doing = f"using {message.to}" if kind == "tool_call" else _chore(step)
+            voice = self._voices.get(message.sender, 0)
+            self.drafts[task] = Draft(*_who(message.sender, task), voice, task in self._typed, doing=doing)
+        elif kind == "tool_result":
+            self.drafts.pop(f"{step}/subagent", None)  # one that failed has left no reply
+        elif kind == "reply" or (kind == "model_reply" and (message.body.error or _chore(step))):
             self.drafts.pop(step if kind == "reply" else task, None)
         elif kind == "status":
             self.drafts.clear()
@@ -108,7 +115,15 @@ class Transcript:
     def _said(self, message: Message[Any]) -> Speech | Aside | None:
         body = message.body
         if message.kind == "reply":
-            return Speech(message.sender, message.step, plain(body), self._voices.get(message.sender))
+            return Speech(*_who(message.sender, message.step), plain(body), self._voices.get(message.sender))
+        if message.kind == "history":
+            return Aside(f"earlier in this thread: {one_line(body.task, 80)}")
+        if message.kind == "recall" and body.ids:
+            return Aside(f"{message.to} {_recalled(message)}")
+        if message.kind == "model_call" and self._follows_compaction(message):
+            return Aside(f"{message.sender} compacted its context")
+        if message.kind == "post" and (speech := QUOTATIONS.search(message.step)):
+            return Speech("quotations", speech[1], plain(body))
         if message.kind == "post" and message.to:
             return Speech(message.sender, f"to {message.to}", plain(body))
         if message.kind == "post" and "#" not in message.step:
@@ -124,6 +139,13 @@ class Transcript:
             return Aside(f"{message.sender} {verdict} {message.caused_by}" + (words and f": {words}"), "warning")
         return None
 
+    def _follows_compaction(self, call: Message[Any]) -> bool:
+        """A retry repeats the prompt of the attempt before it, and is no new compaction."""
+        if not call.body.fresh:
+            return False
+        earlier = (m for m in reversed(self.messages) if m.seq < call.seq and m.kind == "model_call")
+        return all(m.body.prompt != call.body.prompt for m in earlier if m.step == call.step)
+
     def _plan(self, agent: str, tasks: TaskList) -> Speech | Aside:
         """The whole list when it is made and when it is done, and between those each step as it is ticked."""
         rows = Rows((f"[{'x' if n <= tasks.done else ' '}] {n}.", clean(step)) for n, step in enumerate(tasks.steps, 1))
@@ -136,7 +158,8 @@ class Transcript:
         match message.kind:
             case "model_call":
                 prompt = [f"[{entry.role}]\n" + "\n".join(self._parts(entry.parts)) for entry in body.prompt]
-                return Speech(f"{sender} → {body.model}", message.step, "\n".join(prompt))
+                about = ", ".join(filter(None, [message.step, _chore(message.step), "compacted" * body.fresh]))
+                return Speech(f"{sender} → {body.model}", about, "\n".join(prompt))
             case "model_reply":
                 about = f"{body.seconds:.1f} s" + (f" · {spending(body.usage)}" if body.usage else "")
                 said = body.error or body.text or f"calls {', '.join(call.name for call in body.tool_calls)}"
@@ -145,7 +168,11 @@ class Transcript:
                 return Speech(f"{sender} → {body.name}", message.step, body.arguments)
             case "tool_result":
                 return Speech(f"{message.to} ← {body.name}", body.error or f"{body.seconds:.1f} s", body.text)
-            case "post":
+            case "recall" if body.ids:
+                return Speech(f"{message.to} ← memory", message.step, body.text)
+            case "history":
+                return Speech(sender, "earlier in this thread", body.text)
+            case "post" if not QUOTATIONS.search(message.step):
                 return Speech(sender, message.step, plain(body))
         return None
 
@@ -155,5 +182,31 @@ class Transcript:
             if isinstance(part, str):
                 yield part
             else:
-                quoted = self._by_id[part.id]
-                yield f"<{part.heading}: {one_line(quoted.text, 60)}>" if part.heading else quoted.text
+                text = self._by_id[part.id].text
+                yield f"<{part.heading}: {one_line(text, 60)}>" if part.heading else text[: part.limit]
+                if part.limit is not None and part.limit < len(text):
+                    yield f"<cut to {part.limit:,} of {len(text):,} characters>"
+
+
+def _who(agent: str, step: str) -> tuple[str, str]:
+    """A speaker, and the step that it is at."""
+    delegated = re.fullmatch(r"(.+)#[^/]+/subagent", step)
+    return (f"{agent}'s subagent", delegated[1]) if delegated else (agent, step)
+
+
+def _chore(step: str) -> str | None:
+    """What a model call is for, if not for its task's answer."""
+    return "summing up" if SUMMING_UP.search(step) else "reflecting" if re.search(r"#reflect-\d+$", step) else None
+
+
+def _recalled(message: Message[Recalled]) -> str:
+    found, search = len(message.body.ids), message.step.rpartition("#")[2]
+    sources = list(dict.fromkeys(message.body.sources))
+    if search == "knowledge":
+        return f"found {count(found, 'passage')} in {one_line(', '.join(sources), 120)}"
+    what = (
+        f"reflects on {count(found, 'episode')}"
+        if search == "episodes"
+        else f"recalled {count(found, 'memory', 'memories')}"
+    )
+    return f"{what} from {'runs' if sources[1:] else 'run'} {one_line(', '.join(sources), 120)}"

@@ -8,6 +8,7 @@ from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 from pydantic_core import core_schema
 
 from moot.agents.strategies import ANY_STRATEGY, STRATEGIES
+from moot.memory.settings import SWITCH
 from moot.plugins import installed, plugin
 from moot.shapes import Schema
 from moot.spec.definition import Definition
@@ -37,6 +38,15 @@ class _AsWritten(GenerateJsonSchema):
     def str_schema(self, schema: core_schema.StringSchema) -> Schema:
         """An editor reads `2024` or `no` as a number or a boolean, where Moot reads text."""
         return super().str_schema(schema) | {"type": ["string", "number", "boolean"]}
+
+    def bool_schema(self, schema: core_schema.BoolSchema) -> Schema:
+        """Some editors read `yes` and `off` as text, where Moot reads a switch."""
+        return {"type": ["boolean", "string"], "pattern": f"^({'|'.join(SWITCH)})$"}
+
+    def function_before_schema(self, schema: core_schema.BeforeValidatorFunctionSchema) -> Schema:
+        """A count that may be written as a switch keeps its lower limit."""
+        least = schema["schema"].get("ge")
+        return super().function_before_schema(schema) | ({} if least is None else {"minimum": least})
 
     def int_schema(self, schema: core_schema.IntSchema) -> Schema:
         return super().int_schema(schema) | {"type": ["integer", "string"], "pattern": NUMERAL}
@@ -73,6 +83,8 @@ def crew_schema() -> Schema:
     definitions["AnyToolkit"]["else"]["allOf"].append({"if": function, "then": references[OneTool, "validation"]})
     rule = {"propertyNames": {"enum": ["min", "max"]}}
     definitions["Scope"]["properties"]["allow"]["additionalProperties"] = rule
+    definitions["Source"]["type"].append("number")  # a folder such as 2024
+    definitions["Source"]["anyOf"] = [{"required": ["path"]}, {"required": ["use"]}]
     return {
         "$schema": _AsWritten.schema_dialect,
         "title": "Moot crew",
