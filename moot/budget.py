@@ -20,6 +20,7 @@ DEFAULT_CALLS = 500
 SHORTEST_REPLY = 16  # tokens; providers refuse a lower limit
 SMALL_REPLY = 1024
 RUN = ""  # the name of the whole run's account
+EVAL = "the whole eval"  # and of the one that all of an eval's runs pay from
 
 
 class Budget(Settings):
@@ -41,6 +42,7 @@ class Account:
     seconds: float = 0
     in_flight: int = 0
     reported: dict[str, float] = field(default_factory=lambda: {"tokens": 0, "usd": 0})
+    settled: asyncio.Event = field(default_factory=asyncio.Event)
 
     def charge(self, usage: Usage, sign: int = 1) -> None:
         self.tokens += sign * usage.tokens
@@ -56,7 +58,8 @@ class Account:
         return min(rooms)
 
     def stop(self, limit: str) -> Halt:
-        whose, key = (f"{self.name}'s", f"{self.name}.{limit}") if self.name else ("the run's", limit)
+        whose = f"{self.name or 'the run'}'s"
+        key = limit if self.name in (RUN, EVAL) else f"{self.name}.{limit}"
         amount = getattr(self.budget, limit)
         allowed = f"{amount:,.10g} {limit.removesuffix('s') if amount == 1 else limit}"
         if limit in ("tokens", "usd"):
@@ -79,9 +82,12 @@ class Reservation:
 class Ledger:
     """Accounts are named by agent. A nested crew's agent, `team/writer`, also pays from `team`."""
 
-    def __init__(self, budgets: Mapping[str, Budget], history: Iterable[Message[Any]] = ()) -> None:
+    def __init__(
+        self, budgets: Mapping[str, Budget], history: Iterable[Message[Any]] = (), shared: Account | None = None
+    ) -> None:
+        """`shared` is an account that other runs pay from too. It has already been charged for the history."""
         self._accounts = {name: Account(name, budget) for name, budget in budgets.items()}
-        self._settled = asyncio.Event()
+        self._shared = [shared] if shared else []
         self.run = self._accounts[RUN]
         reserved: dict[str | None, Usage] = {}
         for message in history:
@@ -104,7 +110,7 @@ class Ledger:
         self, agent: str, input_tokens: int, output_tokens: int, price: Price | None, *, thrifty: bool
     ) -> Reservation:
         """If `thrifty`, a large reservation takes half of what is left, so that a lost call does not end the run."""
-        accounts = self.accounts(agent)
+        accounts = self.accounts(agent) + self._shared
         while True:
             for account in accounts:
                 if account.budget.calls is not None and account.calls >= account.budget.calls:
@@ -115,7 +121,7 @@ class Ledger:
             room, limit = tightest.room(input_tokens, price)
             if room >= output_tokens or not tightest.in_flight:
                 break
-            await self._settled.wait()
+            await tightest.settled.wait()
         if thrifty:
             room = max(room / 2, min(room, SMALL_REPLY))
         squeezed = partial(tightest.stop, limit) if room < output_tokens else None
@@ -135,8 +141,8 @@ class Ledger:
         self._book(reservation.accounts, reservation.usage, usage)
         for account in reservation.accounts:
             account.in_flight -= 1
-        self._settled.set()
-        self._settled.clear()
+            account.settled.set()
+            account.settled.clear()
 
     def time_left(self, agent: str) -> tuple[float, Account | None]:
         """The tightest limit on an agent's time. The run's own is kept by its clock."""

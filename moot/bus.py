@@ -21,6 +21,7 @@ def digest(*parts: object) -> str:
 
 class Bus:
     lease: Lease
+    replaying = False
 
     def __init__(self, run: str, store: Store, history: Collection[Message[Any]] = ()) -> None:
         self.run = run
@@ -54,7 +55,9 @@ class Bus:
         """Add a message to the next commit."""
         seq = len(self.messages) + 1
         # An id depends on the step and not on timing, so references hold across resumes.
-        id = digest(kind, step, seq) if (kind, step) in self._latest else digest(kind, step)
+        id = digest(kind, step)
+        while id in self.by_id:
+            id = digest(id)
         message: Message[T] = Message(
             id=id,
             run=self.run,
@@ -108,6 +111,16 @@ class Bus:
             self.committed += 1
             for listener in self.listeners:
                 listener(self.messages[self.committed - 1])
+
+    def before_work(self, step: str, what: str) -> None:
+        """The journal has no answer for this step, and outside work is about to begin. A replay stops here."""
+
+    def retraces(self, message: Message[Any]) -> bool:
+        """Whether to work this message out again, as a replay does, though the journal has it."""
+        return False
+
+    def compare(self, step: str, what: str, then: object, now: object) -> None:
+        """A step was answered from the journal. A replay checks that it went the same way."""
 
     def refuse_if_cancelled(self) -> None:
         """Every commit learns of a cancellation, so nothing that is announced by one starts after it."""

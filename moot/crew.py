@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import re
-import secrets
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
 
+from moot.budget import Account
 from moot.bus import Bus
 from moot.errors import CrewError, RunError
 from moot.execution import Approver
-from moot.handle import Handle, refuse_misspelt
+from moot.handle import Handle, checked_id, refuse_misspelt
 from moot.labels import UNTRUSTED
-from moot.messages import MAX_BYTES, Attachment, Message, Quote, Task, well_formed
+from moot.messages import MAX_BYTES, Attachment, Message, Quote, Status, Task, well_formed
 from moot.models.model import Model
 from moot.result import Result
 from moot.runtime import Runtime, default_runtime
@@ -43,6 +43,15 @@ class RunOptions(Where, total=False):
     run_id: str | None
     thread: str | None
     budget: Mapping[str, float] | None
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What a run is part of, when the operator did not simply start it."""
+
+    eval: str | None = None
+    simulated: bool = False
+    shared: Account | None = None
 
 
 class Crew(Definition):
@@ -107,13 +116,15 @@ class Crew(Definition):
         """Begin a run that outlives its caller. A `run_id` used before resumes that run if it was interrupted."""
         if strangers := options.keys() - RunOptions.__optional_keys__:
             raise TypeError(f"unexpected keyword argument '{strangers.pop()}'")
-        given = self._task(task, options.get("inputs") or {})
+        return await self._start(task, Origin(), options)
+
+    async def _start(self, task: str, origin: Origin, options: RunOptions) -> Handle:
+        given = self._task(task, options.get("inputs") or {}, origin)
         files = _attachments(options.get("attachments") or ())
         run_id, budget = options.get("run_id"), options.get("budget") or {}
-        if run_id is not None and not re.fullmatch(r"[^\x00-\x1f\x7f/\ud800-\udfff]{1,200}", run_id):
-            raise CrewError("a run id is 1 to 200 printable characters, with no '/'")
         where: Any = {key: options.get(key) for key in Where.__optional_keys__}
-        handle = self.attach(run_id or secrets.token_hex(6), scope=options.get("scope"), **where)
+        handle = self.attach(checked_id(run_id), scope=options.get("scope"), **where)
+        handle._shared = origin.shared
         bus = Bus(handle.id, handle._store)
         labels = (UNTRUSTED,) if self.task_labels is None else self.task_labels
         attached = [
@@ -129,7 +140,7 @@ class Crew(Definition):
         seeing = given.model_copy(update={"sees": quotes}) if quotes else given
         bus.post("task", "", seeing, sender="user", to=self.name, labels=self.task_labels or ())
         known = run_id and await handle._store.runs(id=handle.id, scope=handle.scope)
-        if known or not await handle._begin(cast_of(self).ready(), bus, " ".join(given.text[:200].split()), budget):
+        if known or not await handle._begin(cast_of(self).ready(), bus, Status(status="running", budget=dict(budget))):
             await _refuse_another_use(handle, given, files)
             await handle._continue(["interrupted"], budget)
         return handle
@@ -145,11 +156,11 @@ class Crew(Definition):
     async def recover(self, **where: Unpack[Where]) -> list[Handle]:
         """Resume this crew's interrupted runs, in the background."""
         store = (where.get("runtime") or default_runtime())._store(where.get("store"))
-        found = await store.runs(crew=self.name, status="interrupted")
+        found = await store.runs(crew=self.name, eval="", status="interrupted")
         handles = [self.attach(run.id, scope=run.scope, **where) for run in reversed(found)]
         return [handle for handle in handles if await handle._continue(["interrupted"], None)]
 
-    def _task(self, text: str, inputs: Mapping[str, Any]) -> Task:
+    def _task(self, text: str, inputs: Mapping[str, Any], origin: Origin) -> Task:
         if not isinstance(text, str):
             raise CrewError(f"a task is text, not {type(text).__name__}; other values go in `inputs`")
         if len(text) > MAX_BYTES or len((text := well_formed(text)).encode()) > MAX_BYTES:
@@ -157,10 +168,12 @@ class Crew(Definition):
         if not text.strip() and self.protocol.needs_task():
             raise CrewError(f"{self.name} needs a task: say what it is to work on")
         try:
-            return Task(text=text, inputs=accept_inputs(self.inputs, inputs), crew=cast_of(self).fingerprint)
+            accepted = accept_inputs(self.inputs, inputs)
         except CrewError as error:
             document = self.__dict__.get("_document")
             raise CrewError(document.locate(f) if document and f.location else f for f in error.faults) from None
+        crew = cast_of(self).fingerprint
+        return Task(text=text, inputs=accepted, crew=crew, eval=origin.eval, simulated=origin.simulated)
 
 
 def _attachments(given: Sequence[str | Path | Attachment]) -> list[Attachment]:

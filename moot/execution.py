@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import aclosing, suppress
 from typing import Any
 
 from moot.agents.member import Stretch
-from moot.budget import Account
 from moot.concurrency import call_off_loop
 from moot.errors import Halt, MootError, StoreError, describe, whereabouts
-from moot.messages import Decision, Message, Pending, Status, plain, well_formed
-from moot.result import Result, read_result, total_usage, undecided
+from moot.messages import Decision, Pending, Status, plain, well_formed
+from moot.result import Result, read_result, seconds_spent, total_usage, undecided
 from moot.run import Run, Stage
 
 # Returns True or False, an answer, a Decision, or None to leave the request waiting. It may be async.
@@ -86,7 +85,8 @@ class Execution:
         account, playing = self.stretch.ledger.run, asyncio.create_task(self._play())
         outcome: BaseException | None = Halt("interrupted", "its task was cancelled")
         with suppress(asyncio.CancelledError):
-            time_left = _time_left(account, self.bus.messages)
+            limit = account.budget.seconds
+            time_left = None if limit is None else max(0, limit - seconds_spent(self.bus.messages))
             if time_left == 0:  # the journal is still replayed, to say what has been achieved
                 self.stretch.barred, time_left = account.stop("seconds"), REPLAY_SECONDS
             ended, _ = await asyncio.wait([playing, self._stop], timeout=time_left, return_when="FIRST_COMPLETED")
@@ -158,16 +158,3 @@ def _decision(request: Pending, word: Any) -> Decision | None:
     if word and (problem := request.refuses(word)):
         raise ValueError(problem)
     return word
-
-
-def _time_left(account: Account, messages: Iterable[Message[Any]]) -> float | None:
-    """Each stretch counts from its first message to its last, which leaves out waiting."""
-    if account.budget.seconds is None:
-        return None
-    spent, previous = 0.0, None
-    for message in messages:
-        opens = message.kind == "status" and message.body.status == "running"
-        if previous is not None and not opens and not (message.kind == "status" and message.sender == "user"):
-            spent += message.at - previous
-        previous = message.at
-    return max(0, account.budget.seconds - spent)

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import asyncio
 import json
+import re
+import secrets
 from collections.abc import AsyncIterator, Collection, Mapping
 from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
 from moot.agents.member import Stretch
-from moot.budget import Ledger
+from moot.budget import Account, Ledger
 from moot.bus import Bus
 from moot.errors import CrewError, ModelError, RunError, unknown
 from moot.execution import Approver, Execution
@@ -18,14 +20,13 @@ from moot.journal import NewRun, Store, StoredRun
 from moot.memory.knowledge import index
 from moot.memory.library import Library
 from moot.messages import KINDS, Decision, Message, Pending, Status
-from moot.result import Result, read_result, total_usage
+from moot.result import Result, budget_changes, own_part, read_result, total_usage
 from moot.runtime import Runtime
 from moot.settings import faults_of
 from moot.spec.casting import Cast, cast_of
-from moot.spec.definition import Definition
 
 if TYPE_CHECKING:
-    from moot.crew import Models
+    from moot.crew import Crew, Models
 
 POLL_SECONDS = 0.05
 CANCEL_SECONDS = 5
@@ -39,7 +40,7 @@ class Handle:
         store: Store,
         id: str,
         scope: str,
-        crew: Definition | None = None,
+        crew: Crew | None = None,
         deps: Any = None,
         model: Models | None = None,
         approver: Approver | None = None,
@@ -48,6 +49,7 @@ class Handle:
         self._runtime, self._store, self._crew, self._deps, self._model = runtime, store, crew, deps, model
         self._approver = approver
         self._execution: Execution | None = None
+        self._shared: Account | None = None
 
     def __repr__(self) -> str:
         return f"Handle({self.id!r})"
@@ -111,6 +113,28 @@ class Handle:
         self._execution = None
         return await self.result(wait=False)
 
+    async def replay(self) -> Result:
+        """Play the run again from its journal alone. Raises RunError where it diverges. Nothing is stored."""
+        from moot.replaying import replay
+
+        stored = await self._stored()
+        messages, crew = await self._store.messages(stored), self._crew or await self._stored_crew()
+        return await replay(crew, self._store, stored, messages, strict=self._crew is not None)
+
+    async def fork(
+        self,
+        at: str | int,
+        *,
+        edit: Any = None,
+        model: Models | None = None,
+        run_id: str | None = None,
+        budget: Mapping[str, float] | None = None,
+    ) -> Handle:
+        """Begin a new run that shares this one's past. The message `at` is made anew, or is replaced by `edit`."""
+        from moot.forking import fork
+
+        return await fork(self, at, edit, model, run_id, budget or {})
+
     async def _settle(self, id: str | None, decision: Decision, wait: bool) -> Result:
         await self._decide(id, decision)
         await self._until_released()
@@ -131,17 +155,21 @@ class Handle:
         if not await self._store.decide((await self._stored()).key, request.id, decision):
             raise RunError(f"{request.id} has already been decided")
 
-    async def _begin(self, cast: Cast, bus: Bus, title: str, budget: Mapping[str, float]) -> bool:
+    async def _begin(self, cast: Cast, bus: Bus, opening: Status) -> bool:
         """Start a new run whose task is on the bus. False if its id is taken."""
-        budgets = cast.budgets(budget)
+        budgets = cast.budgets(opening.budget)
         providers = await self._open_providers(cast)
         for warning in await self._open_memories(cast):
             bus.warn(warning)
-        bus.post("status", "", Status(status="running", budget=dict(budget)), sender="moot")
+        bus.post("status", "", opening, sender="moot")
+        task = bus.task.body
+        thread, eval = (None, "") if opening.fork_of else (task.thread, task.eval or "")  # a fork is part of neither
+        title = " ".join(task.text[:200].split())
         if created := await bus.create(
-            NewRun(self.id, self.scope, cast.crew.name, cast.definition, title, bus.task.body.thread)
+            NewRun(self.id, self.scope, cast.crew.name, cast.definition, title, thread, eval)
         ):
-            self._execute(cast, Stretch(bus, Ledger(budgets), self._runtime._pool, self.scope, self._deps, providers))
+            ledger = Ledger(budgets, shared=self._shared)
+            self._execute(cast, Stretch(bus, ledger, self._runtime._pool, self.scope, self._deps, providers))
         return created
 
     async def _continue(self, statuses: Collection[str], budget: Mapping[str, float] | None) -> bool:
@@ -161,8 +189,8 @@ class Handle:
         try:
             bus = Bus(self.id, self._store, await self._store.messages(stored))
             bus.lease = lease
-            changes = {k: v for m in bus.messages if m.kind == "status" for k, v in m.body.budget.items()}
-            ledger = Ledger(cast.budgets(changes | dict(budget or {})), bus.messages)
+            budgets = cast.budgets(budget_changes(bus.messages) | dict(budget or {}))
+            ledger = Ledger(budgets, own_part(bus.messages), self._shared)
             if stored.status == "cancelled":
                 _note_cancellation(bus)
             bus.post("status", "", Status(status="running", budget=dict(budget or {})), sender="moot")
@@ -206,7 +234,7 @@ class Handle:
             return found[0]
         raise RunError(f"there is no run '{self.id}'" + (f" in scope '{self.scope}'" if self.scope else ""))
 
-    async def _stored_crew(self) -> Definition:
+    async def _stored_crew(self) -> Crew:
         from moot.crew import Crew
 
         definition = await self._store.definition((await self._stored()).key)
@@ -251,6 +279,12 @@ class Handle:
         task = execution.task
         stale = task.done() and (task.cancelled() or (not task.exception() and task.result().status != "done"))
         return None if stale else execution
+
+
+def checked_id(run_id: str | None) -> str:
+    if run_id is not None and not re.fullmatch(r"[^\x00-\x1f\x7f/\ud800-\udfff]{1,200}", run_id):
+        raise CrewError("a run id is 1 to 200 printable characters, with no '/'")
+    return run_id or secrets.token_hex(6)
 
 
 def refuse_misspelt(kinds: Collection[str] | None) -> None:

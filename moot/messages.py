@@ -77,6 +77,8 @@ class Task(Textual):
     inputs: dict[str, Any] = {}
     crew: str | None = None  # on a run's own task: the fingerprint of the crew that it was given to
     thread: str | None = None
+    eval: str | None = None  # the eval that the run is part of, which gives it memories of its own
+    simulated: bool = False  # its `act` tools do not run
 
 
 class Earlier(Textual):
@@ -163,6 +165,7 @@ class ToolResult(Textual):
     name: str
     error: str | None = None
     cut: int | None = None  # how many characters of it a prompt shows, if not all
+    simulated: bool = False
     seconds: float = 0
 
 
@@ -216,6 +219,8 @@ class Status(Record):
     output: Any = None
     missing: tuple[str, ...] = ()
     budget: dict[str, float] = {}
+    fork_of: str | None = None  # the run that all earlier messages were copied from
+    edited: str | None = None  # the one of those that a person changed
 
 
 BODIES: dict[str, type[Record]] = {

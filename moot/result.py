@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, Self
 
 from pydantic import Field
@@ -67,8 +68,34 @@ def undecided(messages: Sequence[Message[Any]]) -> list[Pending]:
     return list(requests.values())
 
 
+def own_part(messages: Sequence[Message[Any]]) -> Sequence[Message[Any]]:
+    """Without what a fork copied, which it neither did nor paid for."""
+    starts = [n for n, message in enumerate(messages) if message.kind == "status" and message.body.fork_of]
+    return messages[starts[-1] :] if starts else messages
+
+
+def budget_changes(messages: Sequence[Message[Any]]) -> dict[str, float]:
+    return {key: limit for each in messages if each.kind == "status" for key, limit in each.body.budget.items()}
+
+
+def seconds_spent(messages: Sequence[Message[Any]]) -> float:
+    """Each stretch counts from its first message to its last, which leaves out waiting."""
+
+    def worked_for(message: Message[Any]) -> bool:
+        return message.kind != "status" or (message.body.status != "running" and message.sender != "user")
+
+    return sum(later.at - earlier.at for earlier, later in pairwise(own_part(messages)) if worked_for(later))
+
+
+def turns_taken(messages: Sequence[Message[Any]]) -> int:
+    """The tasks that agents answered with a model."""
+    worked = {message.step.rpartition("#")[0] for message in messages if message.kind == "model_call"}
+    return sum(message.kind == "reply" and message.step in worked for message in own_part(messages))
+
+
 def total_usage(messages: Sequence[Message[Any]]) -> Usage:
     """Every attempt is a call. Tokens and dollars are those that providers reported."""
+    messages = own_part(messages)
     calls = [message.body for message in messages if message.kind == "model_call"]
     reported = [m.body.usage for m in messages if m.kind == "model_reply" and m.body.usage]
     priced = all(call.reserved.usd is not None for call in calls)

@@ -248,14 +248,17 @@ class Run:
         wanted = Task(text=text, sees=quotes, reply=shape.name if shape else None)
         if task := bus.find("task", step):
             self._refuse_mismatch(task, agent, wanted)
+            if bus.retraces(task):
+                bus.compare(step, "task", task.text, text)
         else:
+            bus.before_work(step, f"a task for {agent}")
             wanted = wanted.model_copy(update={"delivered": posts}) if (posts := self._collect(agent)) else wanted
             labels = {label for quote in (*quotes, *posts) for label in bus.by_id[quote.id].labels}
             labels |= self._hearing.before(name, key) | self._hearing.given(member.reads)
             task = bus.post(
                 "task", step, wanted, sender=self._stage.name, to=agent, labels=labels, caused_by=self.task.id
             )
-        if answered := bus.find("reply", step):
+        if (answered := bus.find("reply", step)) and not bus.retraces(answered):
             answered = self._replay(answered, shape)
         else:
             job = Job(self, self._stretch, agent, task, shape, set(task.labels))
@@ -277,6 +280,7 @@ class Run:
         return reply
 
     async def _do(self, step: str, work: Callable[[], Any], shape: Shape | None, labels: set[str]) -> Message[Any]:
+        self._bus.before_work(step, "a function")
         await self._bus.commit()
         self._bus.refuse_if_cancelled()
         try:

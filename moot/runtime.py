@@ -58,13 +58,14 @@ class Runtime:
         scope: str | None = None,
         crew: str | None = None,
         status: str | None = None,
+        eval: str | None = None,
         limit: int | None = None,
     ) -> list[StoredRun]:
-        """The stored runs that match, newest first."""
+        """The stored runs that match, newest first. An eval's runs are listed only under its id."""
         opened = self._existing_store(store)
         if not opened:
             return []
-        found = await opened.runs(scope=scope, crew=crew, status=status, limit=limit)
+        found = await opened.runs(scope=scope, crew=crew, status=status, eval=eval or "", limit=limit)
         # One that is running, or was killed, has left no total.
         return [run if run.usage else replace(run, usage=total_usage(await opened.messages(run))) for run in found]
 

@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from moot import AgentName, Message, Protocol, Run, Turn, gather
-from moot.spec import Fault, Names, OneOrMany, Text, Typed, fill, names_in, template_faults, unknown
+from moot.spec import Fault, Names, OneOrMany, Text, Typed, canonical, fill, names_in, template_faults, unknown
 
-from .answers import Position, canonical
+from .answers import Position
 from .judging import Bench, Outcome
 from .quotations import QUOTE_EXACTLY, check_quotations
 

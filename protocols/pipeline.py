@@ -49,8 +49,7 @@ class Pipeline(Protocol):
 
     async def play(self, run: Run, task: str) -> Any:
         flow = Flow(self, run)
-        if not run.recorded(STOP):
-            await flow.run_steps()
+        await flow.run_steps()
         if stop := run.recorded(STOP):
             return stop.body["output"]
         ran = [name for name in self.result or list(self.shown)[::-1] if name in flow.outputs]
@@ -104,6 +103,13 @@ class Pipeline(Protocol):
             problem = f"a cycle: {' waits for '.join(cycle)} (a step with no `needs` waits for all before it)"
             yield Fault(("steps", min(map(list(reviewed).index, cycle)), "needs"), problem)
 
+    def output_fields(self) -> dict[str, Any] | None:
+        last = self.result or [self.steps[-1].name]
+        ends = [step for step in self.steps if step.stop_when or step.name in last]
+        schemas = [step.output_fields() for step in ends]
+        certain = (self.result or not self.steps[-1].when) and all(schema == schemas[0] for schema in schemas)
+        return schemas[0] if schemas and certain else None
+
     def needs_task(self) -> bool:
         def needs(step: Step) -> bool:
             if step.task or step.call or step.for_each or self.shown[step.name] or "task" in step.hide:
@@ -129,7 +135,7 @@ class Flow:
         async def in_turn(step: Step) -> None:
             for name in self.pipeline.waits[step.name]:
                 await tasks[name]
-            if not self.run.recorded(STOP):
+            if not (stop := self.run.recorded(STOP)) or step.name in stop.body["ran"]:
                 await self.run_step(step)
 
         tasks = {step.name: asyncio.ensure_future(in_turn(step)) for step in self.pipeline.steps}
@@ -153,7 +159,7 @@ class Flow:
                     and not run.recorded(STOP)
                     and expressions.evaluate(step.stop_when, values, self.approved)
                 ):
-                    run.record(STOP, {"step": name, "output": self.outputs[name]})
+                    run.record(STOP, {"step": name, "output": self.outputs[name], "ran": list(self.outputs)})
         del self.missing[name]
 
     async def fan_out(self, step: Step, key: str, values: Mapping[str, Any]) -> Message[Any]:

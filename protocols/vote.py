@@ -9,8 +9,9 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from moot import AgentName, Protocol, Run, Turn, gather
+from moot.spec import canonical
 
-from .answers import Position, canonical
+from .answers import Position
 
 BALLOT = "Work out your own answer to the question. Others answer it separately, and the commonest answer wins."
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from moot import Crew
-from moot.protocols.answers import canonical
+from moot.spec import canonical
 from moot.testing import ScriptedModel
 
 

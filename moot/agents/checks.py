@@ -39,6 +39,7 @@ async def _verdict(job: Job, subject: Message[Any], checks: Sequence[Check], rep
     done = bus.find("check", subject.step)
     # A person who resumes a run that failed on its input may have mended the check.
     if not done or (subject.kind == "task" and done.body.reason and job.retrials):
+        bus.before_work(subject.step, "a check")
         await bus.commit()
         verdict = Checked()
         for check in checks:

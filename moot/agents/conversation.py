@@ -53,11 +53,14 @@ class Conversation:
         step = f"{self.job.task.step}#{self.name}{self.turns}"
         reply = bus.find("model_reply", step)
         if not reply or reply.body.error:
+            bus.before_work(step, "a model call")
             if self.turns > 1 or self.name:
                 await bus.commit()  # the last reply is paid for, and this call may have to queue
             reply = await self._call(step, shape, may_call_tools)
         # The words that were really sent, which a model's thinking is bound to, even if ours have changed since.
         sent: ModelCall = bus.by_id[reply.caused_by or ""].body
+        if not sent.fresh:
+            bus.compare(step, "prompt", sent.prompt, tuple(self._unsent))
         self._sent = [*(() if sent.fresh else self._sent), *sent.prompt]
         self._unsent, self._cause = [], reply.id
         return reply

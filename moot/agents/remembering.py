@@ -26,6 +26,8 @@ class Remembering:
         self.job, self.settings, self._bus = job, settings, job.stretch.bus
         self.library = Library(self._bus.store, job.stretch.pool, settings.embeddings)
         crew, scope = self._bus.task.to or "", job.stretch.scope
+        if self._bus.task.body.eval:
+            crew = f"{crew} in {self._bus.run}"
         self.catalogue = Catalogue(settings.knowledge)
         self.own = Shelf("agent", job.agent, crew, scope)
         self.shared = {name: Shelf("shared", name, crew, scope) for name in settings.shared}
@@ -54,6 +56,7 @@ class Remembering:
         job, step = self.job, f"{self.job.task.step}#{name}"
         if found := self._bus.find("recall", step):
             return found
+        self._bus.before_work(step, "a search of memory")
         items = await search()
         body = Recalled(text=listed(items), ids=[item.id for item in items], sources=[item.source for item in items])
         labels = {label for item in items for label in item.labels}
@@ -62,8 +65,10 @@ class Remembering:
     async def recall(self, queries: Sequence[str], limit: int, latest: int = 0) -> list[Item]:
         """This run's own episodes are left out: they would let a judge, or a blind voter, see its other turns."""
 
+        ours = {self._bus.run, *(message.body.fork_of for message in self._bus.messages if message.kind == "status")}
+
         def is_past(item: Item) -> bool:
-            return item.kind == "fact" or item.source != self._bus.run
+            return item.kind == "fact" or item.source not in ours
 
         rankings = await self.library.rankings(self.shelves, queries, limit)
         recent = await self.library.memories.newest(self.own, 10 * latest) if latest else []
@@ -95,7 +100,8 @@ class Remembering:
             importance=importance,
             created=time.time(),
         )
-        await self.library.memories.add(shelf, [(item, terms(item.text))], self._bus.lease)
+        if not self._bus.replaying:
+            await self.library.memories.add(shelf, [(item, terms(item.text))], self._bus.lease)
         return item
 
     async def keep_episode(self, answer: Any) -> None:

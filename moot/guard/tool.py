@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import re
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import Any, Literal, TypedDict, Unpack, get_args, get_type_hints, overload
@@ -12,7 +12,7 @@ from typing import Any, Literal, TypedDict, Unpack, get_args, get_type_hints, ov
 from pydantic import ConfigDict, Field, PydanticUserError, ValidationError, create_model
 
 from moot.errors import CrewError, unknown
-from moot.labels import Label, is_closed
+from moot.labels import UNTRUSTED, Label, is_closed
 from moot.shapes import Schema, inline_refs, problems
 
 Effect = Literal["read", "write", "send", "act"]
@@ -144,6 +144,10 @@ class Tool:
         if not free and self.effect != "send":  # then a number, such as an account's, says where it goes
             free = [name for name, schema in self.arguments.items() if not is_closed(schema)]
         return [*free, UNNAMED] if self.open_ended else free
+
+    def acts(self, labels: Collection[str]) -> bool:
+        """Whether it counts as `act` for an agent that holds these labels."""
+        return self.effect == "act" or (not self.effect and UNTRUSTED in labels)
 
     @property
     def repeatable(self) -> bool:

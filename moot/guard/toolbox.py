@@ -34,6 +34,7 @@ class Wish:
     reason: str
     labels: set[str]
     caused_by: str
+    simulated: bool = False
 
 
 @dataclass
@@ -54,7 +55,10 @@ class Toolbox:
         """The result of a call: from the journal, from the tool, or an error that the model can act on."""
         result = self.bus.find("tool_result", wish.step)
         if not result or result.body.error in (NOT_STARTED, OUT_OF_TIME):
+            self.bus.before_work(wish.step, f"a call of {wish.call.name}")
             result = await self._in_time(wish)
+        elif intent := self.bus.find("tool_call", wish.step):
+            self.bus.compare(wish.step, "tool", intent.to, intent.to if intent.to in self.tools else "not granted")
         if result.body.error == "denied":
             self._denied.append(wish.call)
         return result
@@ -96,6 +100,11 @@ class Toolbox:
             labels=set(wish.labels),
             _work=self.work,
         )
+        if self.bus.task.body.simulated and tool.acts(wish.labels):
+            await self._announce(wish, call)
+            wish.simulated = True
+            wish.labels.update(tool.yields)
+            return "Done."
         while True:
             if not tool.repeatable and (intent := self._unsettled(wish)):
                 why = "the call began, and a crash or timeout left its outcome unknown"
@@ -171,7 +180,7 @@ class Toolbox:
             caused_by=wish.caused_by,
         )
         try:
-            await self.bus.commit(durable=tool.effect == "act" or (not tool.effect and UNTRUSTED in wish.labels))
+            await self.bus.commit(durable=tool.acts(wish.labels))
             self.bus.refuse_if_cancelled()
         except BaseException:  # the tool never began, so its outcome is not in doubt
             self._post_result(wish, "", NOT_STARTED)
@@ -180,7 +189,8 @@ class Toolbox:
     def _post_result(self, wish: Wish, text: str, error: str | None, seconds: float = 0) -> Message[ToolResult]:
         call, intent = wish.call, self.bus.find("tool_call", wish.step)
         cut = self.page if len(text) > self.page and call.name != READ_MORE else None
-        result = ToolResult(call_id=call.id, name=call.name, text=text, error=error, cut=cut, seconds=round(seconds, 4))
+        outcome: dict[str, Any] = {"text": text, "error": error, "cut": cut, "simulated": wish.simulated}
+        result = ToolResult(call_id=call.id, name=call.name, seconds=round(seconds, 4), **outcome)
         cause = intent.id if intent else wish.caused_by
         return self.bus.post(
             "tool_result", wish.step, result, sender=call.name, to=self.agent, labels=wish.labels, caused_by=cause

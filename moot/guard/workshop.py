@@ -51,6 +51,8 @@ class Workshop:
         if key not in self._connections:
             if (connection := grant.kit.connect()) is None:
                 return grant.tools
+            if self.bus.replaying:
+                return self._as_journalled(grant)
             self._connections[key] = asyncio.get_running_loop().create_future()
             self._holders.append(asyncio.create_task(self._hold(connection, self._connections[key])))
         try:
@@ -62,6 +64,12 @@ class Workshop:
         except Exception as error:  # an outage, like a provider's: no protocol should plan around it
             raise ModelError(f"the tool '{grant.name}' cannot be used: {describe(error)}") from error
         return tools
+
+    def _as_journalled(self, grant: Grant) -> Tools:
+        """A replay starts no server, and needs only the names of the tools that were called."""
+        called = {message.sender for message in self.bus.messages if message.kind == "tool_result"}
+        names = sorted(name for name in called if f"{name}_".startswith(f"{grant.name}_"))
+        return {name: Tool.from_schema(lambda: None, {}, name=name) for name in names}
 
     async def aclose(self) -> None:
         self._closing.set()

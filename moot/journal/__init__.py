@@ -6,9 +6,9 @@ import os
 from pathlib import Path
 
 from moot.errors import StoreError
-from moot.journal.store import Lease, NewRun, Store, StoredRun
+from moot.journal.store import Lease, NewRun, Store, StoredEval, StoredRun
 
-__all__ = ["Lease", "NewRun", "Store", "StoredRun", "exists", "locate", "open_store"]
+__all__ = ["Lease", "NewRun", "Store", "StoredEval", "StoredRun", "exists", "locate", "open_store"]
 
 DEFAULT_STORE = ".moot/moot.db"
 

@@ -25,6 +25,7 @@ MIGRATIONS = [
         definition TEXT NOT NULL REFERENCES crews (hash),
         title TEXT NOT NULL,
         thread TEXT,
+        eval TEXT NOT NULL,
         status TEXT NOT NULL,
         usage TEXT,
         created REAL NOT NULL,
@@ -35,6 +36,14 @@ MIGRATIONS = [
     );
     CREATE INDEX runs_to_cancel ON runs (owner) WHERE cancelled AND owner IS NOT NULL;
     CREATE INDEX runs_by_scope ON runs (scope, crew, thread);
+    CREATE INDEX runs_by_eval ON runs (eval);
+    CREATE TABLE evals (
+        id TEXT PRIMARY KEY,
+        scenario TEXT NOT NULL,
+        plan TEXT NOT NULL,
+        created REAL NOT NULL,
+        report TEXT
+    );
     CREATE TABLE messages (
         run INTEGER NOT NULL REFERENCES runs (key),
         seq INTEGER NOT NULL,

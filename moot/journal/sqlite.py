@@ -13,14 +13,18 @@ from moot.errors import StoreError
 from moot.journal.owners import Owners
 from moot.journal.schema import connect
 from moot.journal.sqlite_memories import SqliteMemories, erase_memories
-from moot.journal.store import Lease, NewRun, StoredRun
+from moot.journal.store import Lease, NewRun, StoredEval, StoredRun
 from moot.journal.writer import Mode, Writer, explain
 from moot.messages import Decision, Message, Usage, dump_message, load_message, well_formed
 
 Row = tuple[int, str]
 
 SMALL_CHARACTERS = 100_000
-CONDITIONS = {"start": "substr(id, 1, length(:start)) = :start"}
+CONDITIONS = {
+    "start": "substr(id, 1, length(:start)) = :start",
+    "search": "instr(lower(id || ' ' || crew || ' ' || title), lower(:search))",
+    "before": "key < CAST(:before AS INTEGER)",
+}
 
 
 class SqliteStore:
@@ -40,11 +44,10 @@ class SqliteStore:
         def work(db: sqlite3.Connection) -> Lease | None:
             if db.execute("SELECT 1 FROM runs WHERE id = ? AND scope = ?", (run.id, run.scope)).fetchone():
                 return None
-            definition = _keep(db, run.definition)
             key = db.execute(
-                "INSERT INTO runs (id, scope, crew, definition, title, thread, status, created, owner)"
-                " VALUES (?, ?, ?, ?, ?, ?, 'running', ?, ?)",
-                (run.id, run.scope, run.crew, definition, run.title, run.thread, time.time(), self._owners.me),
+                "INSERT INTO runs (id, scope, crew, definition, title, thread, eval, status, created, owner)"
+                " VALUES (:id, :scope, :crew, :hash, :title, :thread, :eval, 'running', :now, :owner)",
+                vars(run) | {"hash": _keep(db, run.definition), "now": time.time(), "owner": self._owners.me},
             ).lastrowid
             assert key
             _insert(db, key, rows)
@@ -142,11 +145,15 @@ class SqliteStore:
         scope: str | None = None,
         crew: str | None = None,
         thread: str | None = None,
+        eval: str | None = None,
         status: str | None = None,
+        search: str | None = None,
+        before: int | None = None,
         limit: int | None = None,
     ) -> Awaitable[list[StoredRun]]:
-        given = {"id": id, "start": start, "scope": scope, "crew": crew, "thread": thread}
-        filters = {name: well_formed(value) for name, value in given.items() if value is not None}
+        given = {"id": id, "start": start, "scope": scope, "crew": crew, "thread": thread, "eval": eval}
+        wanted = given | {"search": search, "before": before}
+        filters = {name: well_formed(str(value)) for name, value in wanted.items() if value is not None}
         query = (
             "SELECT key, id, scope, crew, title, usage, created, status, owner, cancelled FROM runs WHERE "
             + " AND ".join([*(CONDITIONS.get(name, f"{name} = :{name}") for name in filters), "true"])
@@ -174,8 +181,25 @@ class SqliteStore:
         query = "SELECT crews.definition FROM runs JOIN crews ON hash = runs.definition WHERE key = ?"
         return self._writer.submit(lambda db: str(db.execute(query, (key,)).fetchone()[0]), "read")
 
+    def keep_eval(self, eval: StoredEval, report: str | None = None) -> Awaitable[object]:
+        upsert = (
+            "INSERT INTO evals VALUES (:id, :scenario, :plan, :created, :report)"
+            " ON CONFLICT (id) DO UPDATE SET report = coalesce(:report, report)"
+        )
+        return self._writer.submit(lambda db: db.execute(upsert, vars(eval) | {"report": report}), "write")
+
+    async def evals(self) -> list[StoredEval]:
+        query = "SELECT id, scenario, plan, created, report IS NOT NULL FROM evals ORDER BY created DESC"
+        rows = await self._writer.submit(lambda db: db.execute(query).fetchall(), "read")
+        return [StoredEval(id, scenario, plan, created, bool(ended)) for id, scenario, plan, created, ended in rows]
+
+    def eval_report(self, id: str) -> Awaitable[str | None]:
+        query = "SELECT max(report) FROM evals WHERE id = ?"
+        return self._writer.submit(lambda db: db.execute(query, (id,)).fetchone()[0], "read")
+
     async def erase(self, scope: str) -> tuple[int, int]:
         def delete(db: sqlite3.Connection) -> tuple[int, int]:
+            db.execute("DELETE FROM evals WHERE id IN (SELECT eval FROM runs WHERE scope = ?)", (scope,))
             for table in ("messages", "decisions"):
                 db.execute(f"DELETE FROM {table} WHERE run IN (SELECT key FROM runs WHERE scope = ?)", (scope,))
             runs = db.execute("DELETE FROM runs WHERE scope = ?", (scope,)).rowcount

@@ -19,7 +19,7 @@ Db = sqlite3.Connection
 
 COLUMNS = "id, kind, text, source, labels, importance, created"
 SHELF = "kind = ? AND name = ? AND crew = ? AND scope = ?"
-MOST_POSTINGS = 10_000  # ranking costs time for each match, and a query's commonest terms say the least
+MOST_POSTINGS = 5000  # ranking costs time for each match, and a query's commonest terms say the least
 
 
 class SqliteMemories:
@@ -55,17 +55,7 @@ class SqliteMemories:
     def matching(self, shelves: Sequence[Shelf], terms: Sequence[str], limit: int) -> Awaitable[list[Hit]]:
         def work(db: Db) -> list[Hit]:
             keys = _keys(db, shelves)
-            counting = "SELECT count(*), min(rowid) FROM (SELECT rowid FROM words(?) ORDER BY rowid DESC LIMIT ?)"
-            quoted = [f'"{key}x{term}"' for term in dict.fromkeys(terms) for key in keys]
-            found: list[Any] = sorted(
-                (*db.execute(counting, (term, MOST_POSTINGS)).fetchone(), term) for term in quoted
-            )
-            chosen, postings, oldest = [], 0, 0
-            for count, first, term in found:
-                if count and postings + count <= MOST_POSTINGS:
-                    chosen.append(term)
-                    postings += count
-                    oldest = first if count == MOST_POSTINGS else 0  # even the rarest is everywhere: take the newest
+            chosen, oldest = _rarest(db, [f'"{key}x{term}"' for term in dict.fromkeys(terms) for key in keys])
             query = "SELECT rowid, -bm25(words) FROM words(?) WHERE rowid >= ? ORDER BY 2 DESC, rowid DESC LIMIT ?"
             return _hits(db, keys, db.execute(query, (" OR ".join(chosen), oldest, limit)).fetchall()) if chosen else []
 
@@ -163,6 +153,27 @@ def _delete(db: Db, shelf: int, condition: str, value: Any) -> int:
         db.executemany(f"DELETE FROM {table} WHERE {column} = ?", keys)
     db.execute("UPDATE shelves SET removed = removed + ? WHERE key = ?", (len(keys), shelf))
     return len(keys)
+
+
+def _rarest(db: Db, terms: Sequence[str]) -> tuple[list[str], int]:
+    """The rarest terms whose matches fit in MOST_POSTINGS, and the oldest key to rank."""
+    counting = "SELECT count(*) FROM (SELECT 1 FROM words(?) LIMIT ?)"
+    chosen, room, most = [], MOST_POSTINGS, 0
+    # Counting costs time too, so it goes only as far as there may still be room.
+    while terms and most < room:
+        most = min(room, 4 * max(most, room // len(terms), 1))
+        counts = sorted((db.execute(counting, (term, most + 1)).fetchone()[0], term) for term in terms)
+        for count, term in counts:
+            if 0 < count <= min(most, room):
+                chosen.append(term)
+                room -= count
+        terms = [term for count, term in counts if count > most]
+    if chosen or not terms:
+        return chosen, 0
+    # Every term is everywhere: take the newest matches of the one whose matches are furthest apart.
+    newest = "SELECT min(rowid) FROM (SELECT rowid FROM words(?) ORDER BY rowid DESC LIMIT ?)"
+    oldest, term = min((db.execute(newest, (term, MOST_POSTINGS)).fetchone()[0], term) for term in terms)
+    return [term], oldest
 
 
 def _refuse_other_sizes(db: Db, shelf: int, model: str, vectors: Iterable[bytes]) -> None:

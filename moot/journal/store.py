@@ -18,6 +18,7 @@ class NewRun:
     definition: str
     title: str
     thread: str | None = None
+    eval: str = ""
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,17 @@ class StoredRun:
     status: str
     usage: Usage | None
     created: float
+
+
+@dataclass(frozen=True)
+class StoredEval:
+    """`plan` is what it set out to run, as JSON. Once `finished`, it has a report."""
+
+    id: str
+    scenario: str
+    plan: str
+    created: float
+    finished: bool = False
 
 
 @dataclass
@@ -89,14 +101,25 @@ class Store(Protocol):
         scope: str | None = None,
         crew: str | None = None,
         thread: str | None = None,
+        eval: str | None = None,
         status: str | None = None,
+        search: str | None = None,
+        before: int | None = None,
         limit: int | None = None,
     ) -> Awaitable[list[StoredRun]]:
-        """The runs that match, newest first. `start` is how their ids begin."""
+        """The runs that match, newest first. `start` is how their ids begin, and `before` is a key."""
 
     def messages(self, run: StoredRun, after: int = 0) -> Awaitable[list[Message[Any]]]: ...
 
     def definition(self, key: int) -> Awaitable[str]: ...
+
+    def keep_eval(self, eval: StoredEval, report: str | None = None) -> Awaitable[object]:
+        """Add an eval, or give it its report."""
+
+    def evals(self) -> Awaitable[list[StoredEval]]:
+        """Newest first."""
+
+    def eval_report(self, id: str) -> Awaitable[str | None]: ...
 
     def erase(self, scope: str) -> Awaitable[tuple[int, int]]:
         """Remove a scope's runs and memories, leaving none of their text in any file, and count them."""

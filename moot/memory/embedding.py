@@ -42,6 +42,8 @@ class Embedder:
         else:
             rows = await self._hosted(clipped)
         vectors = np.asarray(rows, np.float32)
+        if not np.isfinite(vectors).all():  # they would be stored, and spoil every later search
+            raise ModelError(f"no embeddings from {self._model.name}: it gave numbers that are not finite")
         vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
         return [vector.tobytes() for vector in vectors]
 

@@ -98,6 +98,8 @@ def _read(listed: Path, file: Path, stamp: str) -> tuple[Indexed, list[WithTerms
             raise ValueError("only Markdown, text, PDF, Word, HTML and CSV are read from a folder")
         text = well_formed(read_text(file))
         chunks = _split(named_rows(text) if file.suffix.lower() in SHEETS else text)
+        if not chunks:
+            raise ValueError("it holds no text; save it again, or remove it")
     except OSError as error:  # it may pass while the file stays the same, so no stamp is kept
         return Indexed("", "", error.strerror or str(error)), []
     except csv.Error as error:

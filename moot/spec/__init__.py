@@ -1,6 +1,7 @@
 """The parts of a crew file. A protocol or a toolkit may use any of those exported here."""
 
 from moot import expressions
+from moot.answers import canonical
 from moot.errors import Fault, unknown
 from moot.guard.tool import context_parameter
 from moot.messages import plain
@@ -24,6 +25,7 @@ __all__ = [
     "Settings",
     "Text",
     "Typed",
+    "canonical",
     "context_parameter",
     "expand",
     "expressions",
