@@ -1,0 +1,1 @@
+"""Crews with cases and data. Every company, product, person and figure in them is invented."""
