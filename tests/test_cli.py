@@ -263,7 +263,8 @@ def test_show_reads_a_run(server):
     server.script = [Call("add", {"a": 1, "b": 2}), "three"]
     moot("run tooled.yaml 'the sum' --run-id r")
     brief, full = moot("show r").stdout, moot("show r --calls").stdout
-    assert re.search(r"(?s)the sum.*solo \(work\)\n  three.*Answer.*done · 2 calls", brief) and "add" not in brief
+    assert re.search(r"(?s)the sum.*solo \(work\) · message \d+\n  three.*Answer.*done · 2 calls", brief)
+    assert "add" not in brief
     assert "solo → openai:x" in full and "solo → add" in full and "solo ← add" in full
     messages = [json.loads(line) for line in moot("show r --json").stdout.splitlines()]
     assert [message["seq"] for message in messages] == list(range(1, len(messages) + 1))

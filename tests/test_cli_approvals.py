@@ -20,7 +20,7 @@ from support import MOOT, solo, write
 
 from moot import Crew, tool
 from moot.cli import main
-from moot.cli.requests import facts
+from moot.export.requests import facts
 from moot.messages import Pending
 
 TOOLS = """
@@ -236,7 +236,7 @@ def test_plans_rejections_and_labels_are_shown(server):
     live, shown = here("approve", "r").stderr, here("show", "r").stdout
     for part in ("clerk [x] 1. Read", "  [x] 1. Read\n  [x] 2. Write\n", "brief rejected the reply of clerk: Too long"):
         assert part in live and part in shown
-    assert "clerk (work) [private]\n  short" in shown and "[private]" not in live
+    assert re.search(r"clerk \(work\) \[private\] · message \d+\n  short", shown) and "[private]" not in live
 
 
 @given(st.text(), st.text())

@@ -19,7 +19,7 @@ from support import MOOT, moot, write
 from moot import Crew
 from moot.cli import main
 from moot.cli.terminal import readable
-from moot.cli.transcript import Transcript
+from moot.export.transcript import Transcript
 from moot.testing import ScriptedModel
 
 TWO_STEPS = """

@@ -7,9 +7,9 @@ import os
 import sys
 from contextlib import suppress
 
-from moot.cli.requests import facts, title
 from moot.cli.screen import Screen
 from moot.errors import RunError
+from moot.export.requests import facts, title
 from moot.handle import Handle
 from moot.messages import Decision, Pending
 

@@ -12,7 +12,7 @@ from moot.cli import options, outcome
 from moot.cli.driving import perform, standing
 from moot.cli.screen import Screen, screen_for
 from moot.cli.text import cost, one_line
-from moot.cli.transcript import Transcript
+from moot.export.transcript import Transcript
 from moot.journal import StoredRun, locate
 from moot.messages import plain
 from moot.result import Result

@@ -14,8 +14,8 @@ from typing import Any, NoReturn, TypeVar
 from moot.cli import outcome
 from moot.cli.asking import Asker, can_ask
 from moot.cli.screen import Screen, screen_for
-from moot.cli.transcript import Speech, Transcript
 from moot.errors import RunError, StoreError
+from moot.export.transcript import Speech, Transcript
 from moot.handle import Handle
 from moot.messages import Message, plain
 from moot.result import Result, total_usage

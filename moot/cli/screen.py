@@ -10,8 +10,8 @@ from typing import Any, TextIO
 
 import click
 
-from moot.cli.text import BULLET, Rows, as_json, clean, fields
-from moot.cli.transcript import Aside, Speech, Transcript
+from moot.export.text import as_json, clean, field_lines
+from moot.export.transcript import Aside, Speech, Transcript
 
 
 def screen_for(stream: TextIO) -> Screen:
@@ -48,13 +48,8 @@ class Screen:
             self.line()
 
     def fields(self, value: Any) -> None:
-        for label, text in fields(value):
-            first, _, rest = text.partition("\n")
-            gap = "\n  " if label and first.startswith(BULLET) else " "
-            colon = "" if label.endswith(".") else ":"
-            lead = f"{label}{colon}{gap}" if label else "  " if isinstance(value, dict | Rows) else ""
-            margin = " " * (2 + len(label) - len(label.lstrip())) if lead else ""
-            self._write(indent(f"{lead}{first}\n{indent(rest, margin)}".rstrip(), "  "))
+        for text in field_lines(value):
+            self._write(indent(text, "  "))
 
     def conclusion(self, value: Any) -> None:
         """A run's output, at the end of its transcript."""

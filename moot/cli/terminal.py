@@ -19,7 +19,7 @@ from rich.text import Text
 
 from moot.cli.screen import Screen
 from moot.cli.text import BULLET, clean, fields, spending
-from moot.cli.transcript import Aside, Draft, Speech, Transcript
+from moot.export.transcript import Aside, Draft, Speech, Transcript
 from moot.result import total_usage
 
 VOICES = ("cyan", "magenta", "yellow", "green", "blue", "red", "bright_cyan", "bright_magenta", "bright_blue")

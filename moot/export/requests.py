@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from moot.cli.text import Rows, exact, visible
+from moot.export.text import Rows, exact, visible
 from moot.messages import Pending
 
 LONG_ARGUMENT = 400

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from moot.cli import requests
-from moot.cli.text import Rows, clean, count, one_line, spending
+from moot.export import requests
+from moot.export.text import Rows, clean, count, one_line, spending
 from moot.messages import Message, Quote, Recalled, TaskList, plain
 
 QUOTATIONS = re.compile(r"(?:^|/)#quotations/(.+)")  # also in a nested debate
@@ -95,9 +95,11 @@ class Transcript:
         return self._said(message)
 
     def record(self, message: Message[Any], *, calls: bool) -> Speech | Aside | None:
-        """How a message is shown afterwards, with its labels."""
+        """How a message is shown afterwards, with its labels and the number that a fork is given."""
         entry = self._recorded(message, calls=calls)
-        return replace(entry, tags=f" [{', '.join(message.labels)}]") if entry and message.labels else entry
+        labels = f" [{', '.join(message.labels)}]" if message.labels else ""
+        number = f" · message {message.seq}" if isinstance(entry, Speech) or message.kind == "post" else ""
+        return entry and replace(entry, tags=labels + number)
 
     def _recorded(self, message: Message[Any], *, calls: bool) -> Speech | Aside | None:
         kind, body = message.kind, message.body
@@ -108,6 +110,9 @@ class Transcript:
             return Aside(f"attached: {body.name}")
         if kind == "approval":
             return Speech(body.agent, f"{body.kind} {message.id}", requests.facts(body), self._voices.get(body.agent))
+        if kind == "status" and body.fork_of:
+            edit = f", with message {self._by_id[body.edited].seq} edited" if body.edited else ""
+            return Aside(f"forked here from run {body.fork_of}{edit}", "warning")
         if kind == "status" and body.status not in ("running", "waiting", "done"):
             return Aside(f"{body.status}: {one_line(body.reason or '', 200)}", "warning")
         return (self._call(message) if calls else None) or self._said(message)
