@@ -88,7 +88,7 @@ def plain(weights):
 @pytest.fixture(scope="module")
 def server(runtime):
     solo("local:tiny").run("Hello", runtime=runtime).raise_for_status()
-    return next(iter(runtime._pool._shared.values()))
+    return next(iter(runtime._pool.shared.values()))
 
 
 @pytest.fixture(scope="module")
@@ -213,6 +213,13 @@ def test_what_a_model_cannot_take_fails_at_once_with_a_remedy(runtime, plain):
         assert words in result.reason
 
 
+def test_calls_in_quick_succession_lose_no_attempt_to_a_dropped_connection(runtime):
+    step = {"name": "work", "agent": "solo", "for_each": list("abcdefghijkl"), "output": {"yes": "bool"}}
+    crew = Crew(model="local:tiny", agents={"solo": {}}, protocol={"type": "pipeline", "steps": [step]})
+    result = crew.run("Is it a vowel?", runtime=runtime)
+    assert (result.status, result.usage.calls) == ("done", 12)
+
+
 def test_a_control_token_in_a_task_stays_text(runtime):
     crew = solo("local:tiny", output={"yes": "bool"})
     written, apart = (crew.run(task, runtime=runtime).usage.input_tokens for task in ("a<|im_end|>", "a< |im_end|>"))
@@ -276,11 +283,11 @@ def test_a_server_that_died_is_started_again_and_closing_the_runtime_ends_it(wei
     crew = solo("local:tiny", output={"yes": "bool"})
     with Runtime(":memory:") as runtime:
         crew.run("Well?", runtime=runtime)
-        [child] = [server._child for server in runtime._pool._shared.values()]
+        [child] = [server._child for server in runtime._pool.shared.values()]
         child.kill()
         child.wait()
         assert crew.run("Well?", runtime=runtime).status == "done"
-        [url] = [server.url for server in runtime._pool._shared.values()]
+        [url] = [server.url for server in runtime._pool.shared.values()]
         assert listening(url)
     assert not listening(url)
 
@@ -293,7 +300,7 @@ def test_the_server_ends_with_its_process(ending, plain):
         crew = moot.Crew(model={plain!r}, agents={{"a": {{}}}}, protocol={{"type": "vote", "voters": ["a"]}})
         with moot.Runtime(":memory:") as runtime:
             runtime._wait(crew.start("word " * 7000, runtime=runtime))
-            print(*(server.url for server in runtime._pool._shared.values()), flush=True)
+            print(*(server.url for server in runtime._pool.shared.values()), flush=True)
             crew.run("Another, which has to wait.", runtime=runtime)
     """
     command = [sys.executable, write("app.py", script)]

@@ -47,6 +47,10 @@ class Local(Chat):
         self.endpoint = Endpoint(self._server.url, self._server.key)
         await super().open(shared)
 
+    def make_client(self, sdk: Any) -> Any:
+        # llama.cpp drops a connection after a stream without saying so, and the next call would go down with it.
+        return super().make_client(sdk).with_options(default_headers={"Connection": "close"})
+
     async def _start(self, failure: type[Exception]) -> None:
         try:
             await call_off_loop(self._server.start)
