@@ -7,6 +7,7 @@ import subprocess
 import sys
 import sysconfig
 from pathlib import Path
+from zipfile import ZipFile
 
 import pytest
 from fake_server import FakeServer
@@ -40,6 +41,13 @@ def git_url(source):
     for command in (["init", "-q"], ["add", "-A"], [*identity, "commit", "-qm", "Test"]):
         sh("git", *command, cwd=source)
     return f"git+{source.as_uri()}"
+
+
+def test_a_wheel_holds_every_file_of_the_scenarios(source):
+    files = {f"moot/{file.relative_to(source).as_posix()}" for file in source.glob("scenarios/**/*") if file.is_file()}
+    sh(sys.executable, "-m", "compileall", source / "scenarios")
+    with ZipFile(wheel(source)) as archive:
+        assert {name for name in archive.namelist() if name.startswith("moot/scenarios/")} == files
 
 
 @pytest.mark.parametrize("package", [wheel, git_url])
