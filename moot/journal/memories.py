@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
+from moot.errors import StoreError
 from moot.messages import Record
 
 if TYPE_CHECKING:
@@ -44,6 +45,10 @@ class Indexed:
 
 Hit = tuple[Item, float]
 WithTerms = tuple[Item, Sequence[str]]
+
+
+class OtherSize(StoreError):
+    """A vector is not the size of those that are stored under its model's name."""
 
 
 class Memories(Protocol):

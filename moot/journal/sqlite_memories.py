@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from moot.errors import StoreError
-from moot.journal.memories import Hit, Indexed, Item, Shelf, WithTerms
+from moot.journal.memories import Hit, Indexed, Item, OtherSize, Shelf, WithTerms
 from moot.journal.store import Lease
 from moot.journal.writer import Writer
 
@@ -179,7 +179,7 @@ def _rarest(db: Db, terms: Sequence[str]) -> tuple[list[str], int]:
 def _refuse_other_sizes(db: Db, shelf: int, model: str, vectors: Iterable[bytes]) -> None:
     stored = db.execute("SELECT vector FROM vectors WHERE shelf = ? AND model = ? LIMIT 1", (shelf, model))
     if len({len(vector) for vector in (*vectors, *(stored.fetchone() or ()))}) > 1:
-        raise StoreError(f"{model} now gives vectors of another size, so it is another model; give it its own name")
+        raise OtherSize(f"{model} now gives vectors of another size, so it is another model; give it its own name")
 
 
 def _hits(db: Db, shelves: Collection[int], scored: Iterable[tuple[int, float]]) -> list[Hit]:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
+from moot.errors import ModelError
 from moot.journal import Store
-from moot.journal.memories import Hit, Item, Shelf
+from moot.journal.memories import Hit, Item, OtherSize, Shelf
 from moot.memory.embedding import Embedder
 from moot.memory.progress import progress
 from moot.memory.words import terms
@@ -34,7 +36,8 @@ class Library:
             for shelf in shelves:
                 await self.embed_new(shelf)
             vectors = await self.embedder.embed(asked)
-            found += [await self.memories.nearest(shelves, self.embedder.name, vector, deep) for vector in vectors]
+            with _blaming_the_model():
+                found += [await self.memories.nearest(shelves, self.embedder.name, each, deep) for each in vectors]
         return found
 
     async def embed_new(self, shelf: Shelf) -> None:
@@ -46,7 +49,8 @@ class Library:
             with progress(f"Embedding {Path(shelf.name).name}", total if total > BATCH else 0) as advance:
                 while texts:
                     vectors = await embedder.embed(list(texts.values()))
-                    await self.memories.embed(shelf, embedder.name, dict(zip(texts, vectors, strict=True)))
+                    with _blaming_the_model():
+                        await self.memories.embed(shelf, embedder.name, dict(zip(texts, vectors, strict=True)))
                     advance(len(texts))
                     texts, _ = await self.memories.unembedded(shelf, embedder.name, BATCH)
 
@@ -71,6 +75,15 @@ def fuse(rankings: Iterable[Sequence[Hit]], limit: int, also: Iterable[Item] = (
         return float(relevance[item.id] / best + WEIGHT * (recency + item.importance))
 
     return sorted(items.values(), key=merit, reverse=True)[:limit]
+
+
+@contextmanager
+def _blaming_the_model() -> Iterator[None]:
+    """The store is sound, so the run can end with a reason."""
+    try:
+        yield
+    except OtherSize as error:
+        raise ModelError(str(error)) from None
 
 
 def _terms(query: str) -> list[str]:

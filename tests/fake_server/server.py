@@ -8,7 +8,7 @@ import time
 from aiohttp import web
 from support import example
 
-from . import chat, messages, responses
+from . import chat, embeddings, messages, responses
 from .script import Call, Fault, Invalid, Received, Reply, Status, need, only
 
 FORMATS = {"chat": chat, "responses": responses, "messages": messages}
@@ -30,6 +30,7 @@ class FakeServer:
         self.context_window = context_window  # in tokens of four characters
         self.schemas = schemas  # or "ignored": the default reply sets its JSON in prose; or "refused": 400
         self.requests = []
+        self.embedding = embeddings.Embeddings()
         self.most_at_once = 0
         self._at_once = 0
         self._signed = {}  # thinking that must come back unchanged
@@ -54,6 +55,7 @@ class FakeServer:
 
     async def _start(self):
         app = web.Application(client_max_size=100_000_000)
+        app.router.add_post("/v1/embeddings", self.embedding.handle)
         app.router.add_post("/{path:.*}", self._handle)
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.05)
         await self._runner.setup()
