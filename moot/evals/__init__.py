@@ -1,5 +1,7 @@
 """Scenarios, and the evals that score them."""
 
+from moot.evals.cases import Case
 from moot.evals.report import Evaluation, Score, Trial
+from moot.evals.scenario import Scenario
 
-__all__ = ["Evaluation", "Score", "Trial"]
+__all__ = ["Case", "Evaluation", "Scenario", "Score", "Trial"]

@@ -184,7 +184,7 @@ class SqliteStore:
     def keep_eval(self, eval: StoredEval, report: str | None = None) -> Awaitable[object]:
         upsert = (
             "INSERT INTO evals VALUES (:id, :scenario, :plan, :created, :report)"
-            " ON CONFLICT (id) DO UPDATE SET report = coalesce(:report, report)"
+            " ON CONFLICT (id) DO UPDATE SET plan = :plan, report = coalesce(:report, report)"
         )
         return self._writer.submit(lambda db: db.execute(upsert, vars(eval) | {"report": report}), "write")
 

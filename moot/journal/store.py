@@ -114,7 +114,7 @@ class Store(Protocol):
     def definition(self, key: int) -> Awaitable[str]: ...
 
     def keep_eval(self, eval: StoredEval, report: str | None = None) -> Awaitable[object]:
-        """Add an eval, or give it its report."""
+        """Add an eval, or give it a new plan or its report."""
 
     def evals(self) -> Awaitable[list[StoredEval]]:
         """Newest first."""

@@ -79,12 +79,12 @@ class Cast:
         }
 
     @cached_property
-    def _grants(self) -> list[Grant]:
-        return [grant for crew, agent in _all_agents(self.crew) for grant in crew.grants_of(agent)]
+    def grants(self) -> list[Grant]:
+        return [grant for crew, agent in all_agents(self.crew) for grant in crew.grants_of(agent)]
 
     @cached_property
-    def _unsafe(self) -> list[Fault]:
-        if not any(grant.scope.skips_approval for grant in self._grants):  # the defaults are safe, and need no graph
+    def unsafe(self) -> list[Fault]:
+        if not any(grant.scope.skips_approval for grant in self.grants):  # the defaults are safe, and need no graph
             return []
         from moot.analysis.flows import Flows
         from moot.analysis.safety import Safety
@@ -94,12 +94,12 @@ class Cast:
     @cached_property
     def memories(self) -> list[Memory]:
         """The settings of those agents whose memory needs getting ready."""
-        found = (agent.memory for _, agent in _all_agents(self.crew))
+        found = (agent.memory for _, agent in all_agents(self.crew))
         return [memory for memory in found if memory.knowledge or memory.embeddings]
 
     def refuse_unfit_tools(self, scope: str) -> None:
         """Raises CrewError for an unsafe flow, or for what a tool lacks."""
-        if faults := self._unsafe or [Fault((), lack) for lack in self.lacks()]:
+        if faults := self.unsafe or [Fault((), lack) for lack in self.lacks()]:
             raise CrewError(faults)
         if not scope and self._scoped:
             raise CrewError(
@@ -108,7 +108,7 @@ class Cast:
 
     def lacks(self) -> Iterator[str]:
         """What its tools would miss on this machine."""
-        for grant in {id(grant.kit): grant for grant in self._grants}.values():
+        for grant in {id(grant.kit): grant for grant in self.grants}.values():
             try:
                 grant.kit.ready()
             except CrewError as error:
@@ -116,7 +116,7 @@ class Cast:
 
     @cached_property
     def _scoped(self) -> str | None:
-        using = (g.name for g in self._grants for text in g.scope.templates.values() if "scope" in names_in(text))
+        using = (g.name for g in self.grants for text in g.scope.templates.values() if "scope" in names_in(text))
         return next(using, None)
 
     def stage(self, task: Message[Task]) -> Stage:
@@ -158,11 +158,11 @@ def _stage(crew: Definition, *rest: Any) -> Stage:
     return Stage(name_of(crew.protocol), crew.protocol.play, outline_of(crew.protocol), *rest)
 
 
-def _all_agents(crew: Definition) -> Iterator[tuple[Definition, Agent]]:
+def all_agents(crew: Definition) -> Iterator[tuple[Definition, Agent]]:
     for agent in crew.agents.values():
-        yield from _all_agents(agent.crew) if agent.crew else [(crew, agent)]
+        yield from all_agents(agent.crew) if agent.crew else [(crew, agent)]
     for _, nested in crew.crews_in_protocol():
-        yield from _all_agents(nested)
+        yield from all_agents(nested)
 
 
 def _member(crew: Definition, name: str, agent: Agent, model: Model | None) -> Member:

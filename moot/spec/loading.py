@@ -24,6 +24,7 @@ M = TypeVar("M", bound=BaseModel)
 
 MAX_PASSES = 12
 MAX_FILES_DEEP = 10
+SCENARIO_FILE = "scenario.yaml"
 NAMED_SECTIONS = ("agents", "inputs", "tools")
 
 # What came of each nested file in this load, so that one named many times is read once.
@@ -43,11 +44,28 @@ def shipped(kind: str) -> dict[str, Path]:
     return {file.stem: file for file in sorted(found) if file.suffix == ".yaml"}
 
 
-def find_file(kind: str, name: str | Path) -> Path:
+@cache
+def shipped_scenarios() -> dict[str, Path]:
+    found = (Path(str(each)) / SCENARIO_FILE for each in files("moot.scenarios").iterdir())
+    return {file.parent.name: file for file in sorted(found) if file.is_file()}
+
+
+def find_scenario(name: str | Path) -> Path | None:
+    """The file, if this names a scenario and not a crew."""
+    path = Path(name).expanduser()
+    if os.path.isfile(path):  # noqa: PTH113 (it never raises)
+        data = read_yaml(path.resolve()).data
+        return path.resolve() if isinstance(data, dict) and ("cases" in data or "crew" in data) else None
+    if os.path.isfile(path / SCENARIO_FILE):  # noqa: PTH113
+        return (path / SCENARIO_FILE).resolve()
+    return shipped_scenarios().get(str(name))
+
+
+def find_file(kind: str, name: str | Path, choices: Mapping[str, Path] | None = None) -> Path:
     """A path, or else the name of something shipped."""
     if re.search(r"[/\\]|\.\w", str(name)) or os.path.isfile(folder() / name):  # noqa: PTH113 (it never raises)
         return existing_file(folder(), name, "*.y*ml")
-    if str(name) not in (choices := shipped(kind)):
+    if str(name) not in (choices := choices or shipped(kind)):
         raise ValueError(f"{unknown(kind, str(name), choices)} (or give the path of a YAML file)")
     return choices[str(name)]
 
@@ -75,7 +93,7 @@ def load_nested(model: type[M], kind: str, name: str | Path) -> M:
 def load_file(model: type[M], path: Path, context: Mapping[str, Any] | None = None) -> tuple[M, Document]:
     document = read_yaml(path)
     if not isinstance(document.data, dict):
-        keys = " and ".join(f"`{name}`" for name, field in model.model_fields.items() if field.is_required())
+        keys = " and ".join(f"`{f.alias or name}`" for name, f in model.model_fields.items() if f.is_required())
         raise CrewError([Fault((), f"expected a mapping with {keys or 'keys'}", document.file, 1)])
     if document.data.get("name") is None:
         document.data["name"] = well_formed(path.stem)

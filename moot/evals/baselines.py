@@ -1,0 +1,140 @@
+"""What a crew has to beat: one agent with all of its tools, and a vote among copies of that agent."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any
+
+from moot.budget import DEFAULT_CALLS, Budget
+from moot.concurrency import gather
+from moot.crew import Crew
+from moot.errors import CrewError, Fault, StepError
+from moot.evals.expect import Expect
+from moot.guard.scope import Scope
+from moot.models.model import Model
+from moot.outline import Turn
+from moot.result import Result
+from moot.run import Run
+from moot.shapes import Schema
+from moot.spec.casting import all_agents, cast_of, models_of
+from moot.spec.definition import Agent
+from moot.spec.protocol import AgentName, Protocol, name_of
+from moot.spec.tools import grant_of
+from moot.spec.types import Typed
+
+ASK = "Do the task above by yourself, and give your final answer."
+THINKING = "think_first"
+THINK = {"type": "string", "description": "Think it through here, before you answer."}
+SHORT = {"anyOf": [{"type": "string"}, {"type": "number"}], "description": "The answer alone, as short as it can be."}
+
+
+class Baseline(Agent, Typed):
+    """An agent's settings. What is left out is taken from the crew."""
+
+    crew: None = None
+
+
+class Poll(Protocol, Typed):
+    """Each voter answers alone. The ballots are counted when they are scored, so as to read them as scorers do."""
+
+    voters: tuple[AgentName, ...]
+
+    async def play(self, run: Run, task: str) -> dict[str, Any]:
+        errors = []
+
+        async def vote(voter: str) -> Any:
+            try:
+                return (await run.ask(voter, ASK, sees={"Task": run.task}, reply=self.reply, key=voter)).body
+            except StepError as error:
+                errors.append(error)
+
+        ballots = await gather(map(vote, self.voters))
+        if len(errors) == len(self.voters):
+            raise errors[0]
+        return {voter: ballot for voter, ballot in zip(self.voters, ballots, strict=True) if ballot is not None}
+
+    def outline(self) -> Iterator[Turn]:
+        return (Turn(voter, reply=self.reply) for voter in self.voters)
+
+
+def counted(poll: Result, expect: Sequence[Expect]) -> Result:
+    """A poll as if only its winning ballot had been run. A tie goes to the earliest voter."""
+    if poll.status != "done" or not poll.output:
+        return poll
+    ballots = {
+        voter: {k: v for k, v in ballot.items() if k != THINKING} if isinstance(ballot, dict) else ballot
+        for voter, ballot in poll.output.items()
+    }
+    readers = [each for each in expect if each.scores_the_answer] or [Expect()]
+    camps: defaultdict[tuple[Hashable, ...], list[str]] = defaultdict(list)
+    for voter, ballot in ballots.items():
+        camps[tuple(each.reading(ballot) for each in readers)].append(voter)
+    # Ballots in which no number or choice can be found are spoilt, and do not agree with one another.
+    winner = camps[max(camps, key=lambda reading: (None not in reading, len(camps[reading])))][0]
+    own = [each for each in poll.messages if winner in (each.sender, each.to)]
+    return poll.model_copy(update={"output": ballots[winner], "messages": own})
+
+
+def commonest_model(crew: Crew) -> Model:
+    models = [model for _, model in models_of(cast_of(crew).ready().crew) if model]
+    if not models:
+        raise CrewError(f"{crew.name} has no model to judge with or to compare; name one as `judge` or in `baseline`")
+    uses = Counter(model.name for model in models)
+    return max(models, key=lambda model: uses[model.name])
+
+
+def poll_of(crew: Crew, baseline: Baseline, name: str, voters: int) -> Crew:
+    try:
+        poll = _poll(crew, baseline, name, voters, trusting=True)
+        # One agent holds what the crew kept apart, so a call that was safe unseen may now need approval.
+        return _poll(crew, baseline, name, voters, trusting=False) if cast_of(poll).unsafe else poll
+    except CrewError as error:
+        problem = error.faults[0].message
+        raise CrewError([Fault(("baseline",), f"{problem} (the scenario's `baseline` can set its tools)")]) from None
+
+
+def _poll(crew: Crew, baseline: Baseline, name: str, voters: int, *, trusting: bool) -> Crew:
+    members = list(all_agents(crew))
+    kits = {key: kit for owner, _ in reversed(members) for key, kit in owner.tools.items()}
+    tools: list[dict[Any, Scope]] = []
+    taken: set[str] = set()
+    for tool, scope in (pair for _, agent in members for entry in agent.tools for pair in entry.items()):
+        if taken.isdisjoint(offered := grant_of(tool, scope, kits).tools):
+            taken.update(offered)
+            guarded = scope.skips_approval and not trusting
+            tools.append({tool: scope.model_copy(update={"approval": None}) if guarded else scope})
+    memories = [agent.memory for _, agent in members if agent.memory.knowledge]
+    knowledge = tuple(dict.fromkeys(source for memory in memories for source in memory.knowledge))
+    agent: dict[str, Any] = {
+        "goal": crew.description and f"Do by yourself what this team does. {crew.description}",
+        "tools": tools,
+        "memory": {"knowledge": knowledge, "embeddings": memories[0].embeddings} if memories else None,
+    } | {key: getattr(baseline, key) for key in baseline.model_fields_set - Typed.model_fields.keys()}
+    names = [f"voter-{n}" for n in range(1, voters + 1)] if voters > 1 else ["agent"]
+    return Crew(
+        name=f"{crew.name}-{name}",
+        model=baseline.model or commonest_model(crew),
+        instructions=crew.instructions,
+        inputs=crew.inputs,
+        task_labels=crew.task_labels,
+        tools=kits,
+        agents=dict.fromkeys(names, Agent(**agent)),
+        protocol=Poll(voters=tuple(names), output_schema=answer_schema(crew, baseline)),
+        budget=Budget(calls=voters * DEFAULT_CALLS),
+    )
+
+
+def answer_schema(crew: Crew, baseline: Baseline) -> Schema | None:
+    """The crew's output type, with room to think first. None is text."""
+    protocol, steps = crew.protocol, getattr(crew.protocol, "steps", None)
+    known = protocol.output_fields() or (steps and steps[-1].output_fields()) or {}
+    schema = baseline.reply_schema if baseline.reply else known
+    if not (fields := schema.get("properties")):
+        return schema if schema.get("type", "string") != "string" else None
+    required = schema.get("required", list(fields))
+    if name_of(protocol) in ("debate", "vote") and not baseline.reply:  # one agent has no winner, dissent or tally
+        fields = {key: fields[key] for key in ("answer", "verdict") if key in fields}
+        fields |= {} if getattr(protocol, "sides", None) else {"answer": SHORT}
+        required = list(fields)
+    return schema | {"type": "object", "properties": {THINKING: THINK, **fields}, "required": [THINKING, *required]}

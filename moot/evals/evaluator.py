@@ -1,0 +1,215 @@
+"""Runs every entrant on every case, a few at a time, and keeps only the trials."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+import secrets
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+from moot.budget import EVAL, Account, Budget
+from moot.bus import digest
+from moot.crew import Crew, RunOptions
+from moot.errors import CrewError, unknown
+from moot.evals.baselines import poll_of
+from moot.evals.cases import Case
+from moot.evals.grading import Grader
+from moot.evals.plan import Entrant, Plan, baselines_among, entrant, rivals
+from moot.evals.report import Evaluation, Score, Trial, add_up, figures
+from moot.evals.runs import Runs, Spent
+from moot.evals.vetting import vet
+from moot.journal import StoredEval
+from moot.memory.progress import progress
+from moot.runtime import default_runtime
+
+if TYPE_CHECKING:
+    from moot.evals.scenario import EvalOptions, Scenario
+
+CONCURRENCY = 8
+PILOT_CASES = 10
+MOST_VOTERS = 100
+
+
+class Evaluator:
+    def __init__(self, scenario: Scenario, options: EvalOptions) -> None:
+        self.scenario, self.options = scenario, options
+        for name in ("limit", "repeats", "concurrency"):
+            if (value := options.get(name)) is not None and not (isinstance(value, int) and value > 0):
+                raise CrewError(f"{name}: expected a whole number above 0")
+        if (id := options.get("id")) is not None and not re.fullmatch(r"[\w.-]{1,100}", id):
+            raise CrewError("an eval's id is 1 to 100 letters, digits, '.', '_' and '-'")
+        if id and options.get("fresh"):
+            raise CrewError("an id goes on with the eval of that name; to start anew, choose another id")
+        self.rescoring = bool(options.get("rescore"))
+        self.cases = scenario._pick(options.get("cases") or (), options.get("limit"))
+        self.baselines = baselines_among(options.get("baselines") or ())
+        self.budget = Budget(**options.get("budget") or {})
+        self.runtime = options.get("runtime") or default_runtime()
+        self.warnings: list[str] = []
+        self.crews: dict[str, Crew] = {}
+        self.trials: defaultdict[str, defaultdict[int, list[Trial]]] = defaultdict(lambda: defaultdict(list))
+        self.stopped: str | None = None
+
+    async def run(self) -> Evaluation:
+        await (self._reopen() if self.rescoring else self._open())
+        plan = self.plan
+        sides = len(plan.entrants) + ("vote" in self.baselines and not self.rescoring)
+        with progress(self.scenario.name, sides * len(self.cases) * plan.repeats) as advance:
+            try:
+                async with asyncio.timeout(self.budget.seconds):
+                    await self._play(plan.entrants, self.cases, plan.repeats, advance)
+                    if "vote" in self.baselines and not self.rescoring and (vote := await self._size_vote()):
+                        await self._play([vote], self.cases, plan.repeats, advance)
+            except TimeoutError:
+                self.stopped = str(Account(EVAL, self.budget).stop("seconds")).partition(";")[0]
+        report = await self.report("stopped" if self.stopped else "done")
+        if self.rescoring and not report.cases:
+            raise CrewError(f"eval {report.eval} ran none of these cases as they now are; run them without a rescore")
+        if not self.stopped and not (self.rescoring and report.cases < plan.cases):
+            await self._keep(report.model_dump_json())
+        return report
+
+    async def report(self, status: str) -> Evaluation:
+        """Over the cases that are complete."""
+        complete = {
+            each.key: {
+                number: sorted(trials, key=lambda trial: trial.repeat)
+                for number, trials in self.trials[each.key].items()
+                if len(trials) == self.plan.repeats
+            }
+            for each in self.plan.entrants
+        }
+        main, *others = self.plan.entrants
+
+        def fields(each: Entrant) -> dict[str, Any]:
+            against = None if each is main else complete[main.key]
+            return each.model_dump(include={"name", "models", "voters"}) | figures(complete[each.key], against)
+
+        warnings = list(self.warnings)
+        if self.rescoring and (left := len(self.cases) - len(complete[main.key])):
+            warnings.append(f"{left:,} of the cases were not run in this eval as they now are, and are left out")
+        return Evaluation(
+            **fields(main),
+            eval=self.runs.eval,
+            scenario=self.scenario.name,
+            status=status,
+            reason=self.stopped,
+            warnings=warnings,
+            planned=self.plan.cases,
+            repeats=self.plan.repeats,
+            spent=await self.runs.spent(),
+            baselines={each.name: Score(**fields(each)) for each in others if each.part == "baseline"},
+            compared={each.name: Score(**fields(each)) for each in others if each.part == "compared"},
+        )
+
+    async def _open(self) -> None:
+        scenario, options = self.scenario, self.options
+        crew, act = scenario.crew, bool(options.get("act"))
+        entrants = [self._enter(entrant(crew.name, "crew", crew, act=act), crew)]
+        for name, rival in rivals(crew, options.get("compare") or (), self.baselines).items():
+            entrants.append(self._enter(entrant(name, "compared", rival, act=act), rival))
+        if self.baselines:
+            single = poll_of(crew, scenario.baseline, "single", 1)
+            self.single = self._enter(entrant("single", "baseline", single, act=False), single)
+            entrants += [self.single] * ("single" in self.baselines)
+        self.warnings += vet(scenario, self.cases, list(self.crews.values()), self.budget)
+        repeats = options.get("repeats") or scenario.repeats
+        fingerprint = digest([each.key for each in entrants], self.baselines, repeats, [c._key for c in self.cases])
+        self.plan = Plan(fingerprint=fingerprint, entrants=entrants, cases=len(self.cases), repeats=repeats)
+        unfinished = (
+            each.id
+            for each in await self._earlier()
+            if not each.finished and Plan.model_validate_json(each.plan).fingerprint == fingerprint
+        )
+        self._use(options.get("id") or (not options.get("fresh") and next(unfinished, None)) or secrets.token_hex(4))
+        await self.runs.charge_earlier()
+        await self._keep()
+
+    async def _reopen(self) -> None:
+        wanted, earlier = self.options.get("id"), await self._earlier()
+        if not (found := [each for each in earlier if (each.id == wanted if wanted else each.finished)]):
+            missing = f"{self.scenario.name} has no finished eval to rescore; run one first"
+            raise CrewError(unknown("eval", wanted, [each.id for each in earlier]) if wanted else missing)
+        self.plan = Plan.model_validate_json(found[0].plan)
+        self._use(found[0].id)
+
+    async def _earlier(self) -> list[StoredEval]:
+        store = self.runtime._existing_store(self.options.get("store"))
+        found = await store.evals() if store else []
+        for each in found:
+            if each.id == self.options.get("id") and each.scenario != self.scenario.name:
+                raise CrewError(f"the eval '{each.id}' is one of {each.scenario}; choose another id")
+        return [each for each in found if each.scenario == self.scenario.name]
+
+    def _use(self, id: str) -> None:
+        where = RunOptions(runtime=self.runtime, store=self.options.get("store"), deps=self.options.get("deps"))
+        self.runs = Runs(id, self.runtime, where, self.budget)
+        self.grader = Grader(self.scenario, self.runs, offline=self.rescoring)
+
+    def _enter(self, each: Entrant, crew: Crew) -> Entrant:
+        self.crews[each.key] = crew
+        return each
+
+    async def _keep(self, report: str | None = None) -> None:
+        stored = StoredEval(self.runs.eval, self.scenario.name, self.plan.model_dump_json(), time.time())
+        await self.runs.store.keep_eval(stored, report)
+
+    async def _play(
+        self, entrants: Sequence[Entrant], cases: Sequence[Case], repeats: int, advance: Callable[[int], None]
+    ) -> None:
+        """Case by case, so that what is complete at a stop can be compared."""
+        work: Iterator[Any] = product(enumerate(cases), entrants, range(1, repeats + 1))
+
+        async def worker() -> None:
+            for (number, case), each, repeat in work:
+                if self.stopped:
+                    return
+                try:
+                    if trial := await self._try(each, case, repeat):
+                        self.trials[each.key][number].append(trial)
+                        advance(1)
+                except Spent as stop:
+                    self.stopped = str(stop)
+
+        workers = min(self.options.get("concurrency") or CONCURRENCY, len(cases) * len(entrants) * repeats)
+        try:
+            async with asyncio.TaskGroup() as group:
+                for _ in range(workers):
+                    group.create_task(worker())
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+
+    async def _try(self, each: Entrant, case: Case, repeat: int) -> Trial | None:
+        id = self.runs.id(each.key, case._key, repeat)
+        if self.rescoring:
+            result = await self.runs.stored(id, case)
+        else:
+            result = await self.runs.finish(id, self.crews[each.key], case, simulated=each.simulated)
+        return await self.grader.trial(case, repeat, result, poll=each.part == "baseline") if result else None
+
+    async def _size_vote(self) -> Entrant | None:
+        """As many voters as the crew's spend pays for, on the cases that it and one agent have both run."""
+        if "single" not in self.baselines:
+            await self._play([self.single], self.cases[:PILOT_CASES], 1, lambda _: None)
+        if self.stopped:
+            return None
+        singles, crews = self.trials[self.single.key], self.trials[self.plan.entrants[0].key]
+        pairs = [(crews[n], singles[n]) for n in singles]
+        ours, one = (add_up(trial.usage for pair in pairs for trial in pair[side]) for side in (0, 1))
+        scale = len(singles[0]) / len(crews[0])
+        measures = [(ours.usd, one.usd), (ours.tokens, one.tokens), (ours.calls, one.calls)]
+        affordable = round(next((all / each * scale for all, each in measures if all and each), 1))
+        voters = min(max(affordable, 1), MOST_VOTERS)
+        if affordable < 3:
+            self.warnings.append("the crew's spend pays for fewer than three voters, so the vote is as one agent")
+        elif affordable > voters:
+            self.warnings.append(f"the crew's spend would pay for {affordable:,} voters, and the vote has {voters}")
+        poll = poll_of(self.scenario.crew, self.scenario.baseline, "vote", voters)
+        vote = self._enter(entrant("vote", "baseline", poll, act=False, voters=voters), poll)
+        self.plan = self.plan.model_copy(update={"entrants": [*self.plan.entrants, vote]})
+        await self._keep()
+        return vote

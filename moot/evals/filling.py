@@ -1,0 +1,144 @@
+"""Turns a scenario's rows into cases. A column reaches the crew only through a template or as a declared input."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path, PurePath
+from typing import TYPE_CHECKING, Any
+
+import yaml
+from pydantic import ValidationError
+
+from moot.errors import CrewError, Fault
+from moot.evals.casefiles import Row, column_name, read_cases, rows_of
+from moot.evals.cases import Approvals, Case, Cells, Expectations, columns_in, filled
+from moot.evals.expect import Expect
+from moot.evals.scorers import LETTERS
+from moot.evals.tables import Columns
+from moot.messages import as_text
+from moot.plugins import existing_file
+from moot.settings import Settings, faults_of
+from moot.spec.inputs import accept_inputs
+from moot.templates import fill, fill_value
+
+if TYPE_CHECKING:
+    from moot.evals.scenario import Scenario
+
+RESERVED = ("id", "expect", "approvals")
+MOST_FAULTS = 10
+
+
+class Own(Settings):
+    """What a case may say in place of its scenario."""
+
+    expect: Expectations = ()
+    approvals: Approvals | None = None
+
+
+def cases_of(scenario: Scenario, folder: Path) -> list[Case]:
+    filler = Filler(scenario, folder)
+    cases: dict[str, Case] = {}
+    faults: list[Fault] = []
+    for number, row in enumerate(filler.rows(), 1):
+        try:
+            case = filler.case(number, Cells(row.cells))
+            if cases.setdefault(case.id, case) is not case:
+                raise ValueError(f"another case has the id {case.id[:60]!r}; give each its own")
+        except (ValueError, CrewError) as error:
+            problems = faults_of(error) if isinstance(error, ValidationError) else getattr(error, "faults", [error])
+            faults += [Fault((), f"{row.place}: {problem}") for problem in problems]
+            if len(faults) >= MOST_FAULTS:
+                break
+    if faults:
+        raise CrewError(faults)
+    return _with_choices(list(cases.values()))
+
+
+class Filler:
+    def __init__(self, scenario: Scenario, folder: Path) -> None:
+        self.scenario, source = scenario, scenario.source
+        if not isinstance(source, str | Path | list | tuple) or not source:
+            raise CrewError("expected the path of a case file, or a list of cases")
+        try:
+            self.file = existing_file(folder, source, "*.*") if isinstance(source, str | Path) else None
+        except ValueError as problem:
+            raise CrewError(str(problem)) from None
+        self.folder = self.file.parent if self.file else folder
+        self.inputs = {name: f"{{{name}}}" for name in scenario.crew.inputs} | scenario.inputs
+        self.given = columns_in([scenario.task, scenario.inputs, scenario.attachments, scenario.scope])
+        self.used = self.given | columns_in([self.inputs, scenario.expect])
+
+    def rows(self) -> Sequence[Row]:
+        scenario, inputs = self.scenario, self.scenario.crew.inputs
+        numbers = [name for name, spec in inputs.items() if spec.shape and spec.shape.type in (int, float)]
+        numeric = columns_in([*(each.get("number") for each in scenario.expect), *map(self.inputs.get, numbers)])
+        needed = self.given | columns_in([self.inputs[name] for name, spec in inputs.items() if spec.required])
+        if self.file:
+            needed |= columns_in(scenario.expect)
+            known = {"task", *RESERVED, *self.used}
+            return read_cases(self.file, needed=needed, known=known, numeric=numeric, sheet=scenario.sheet)
+        rows = rows_of(scenario.source, "the list", numeric=numeric)
+        names = {column_name(str(name)) for case in scenario.source for name in case}
+        if any("expect" not in row.cells for row in rows):
+            needed |= columns_in(scenario.expect)
+        Columns(frozenset(needed), frozenset()).require(names, "the list")
+        return rows
+
+    def case(self, number: int, cells: Cells) -> Case:
+        scenario = self.scenario
+        said = {name: cells[name] for name in RESERVED if name in cells and (name == "id" or name not in self.used)}
+        id = as_text(said.pop("id", number)).strip()
+        own = self._own(said)
+        task = fill(scenario.task or "{task}", cells)
+        if (used := columns_in(scenario.task)) and used.isdisjoint(cells):
+            raise ValueError(f"{min(used)!r} is blank; fill it in, or remove the case")
+        if not task.strip() and (scenario.crew.protocol.needs_task() or not scenario.crew.inputs):
+            raise ValueError(f'there is no task; say which column holds it, as task: "{{{next(iter(cells), "")}}}"')
+        inputs = {name: v for name, template in self.inputs.items() if (v := fill_value(template, cells)) is not None}
+        for name in (name for name, spec in scenario.crew.inputs.items() if spec.required and name not in inputs):
+            raise ValueError(f"the input {name!r} is blank; fill it in, or give it a default in the crew")
+        accept_inputs(scenario.crew.inputs, inputs)
+        return Case(
+            id=id,
+            task=task,
+            inputs=inputs,
+            attachments=tuple(self._attachments(cells)),
+            scope=fill(scenario.scope or "", cells),
+            expect=tuple(filled(own.expect or scenario.expect, cells)),
+            approvals=scenario.approvals if own.approvals is None else own.approvals,
+            columns=cells,
+        )
+
+    def _own(self, said: dict[str, Any]) -> Own:
+        for name, value in said.items():
+            try:
+                said[name] = yaml.load(value, yaml.BaseLoader) if isinstance(value, str) else value
+            except (yaml.YAMLError, RecursionError):
+                raise ValueError(f"cannot read {name!r}; write it as in the scenario, such as {{key: value}}") from None
+        expected = said.get("expect")
+        listed = expected if isinstance(expected, list) else [expected]
+        if self.file and any(isinstance(each, dict) and "call" in each for each in listed):
+            raise ValueError("a case file is data, and cannot name code; put `call` in the scenario")
+        return Own.model_validate(said)
+
+    def _attachments(self, cells: Cells) -> Iterator[Path]:
+        def within(_: str, text: str) -> str:
+            if self.file and (text.startswith("~") or PurePath(text).is_absolute() or ".." in PurePath(text).parts):
+                raise ValueError(f"{text[:100]!r} leaves the case file's folder; put that folder in `attachments`")
+            return text
+
+        for template in self.scenario.attachments:
+            if columns_in(template) <= cells.keys():
+                yield existing_file(self.folder, fill(template, cells, within), "*.*")
+
+
+def _with_choices(cases: list[Case]) -> list[Case]:
+    """Where no `choices` are listed, they are the letters, or else all that the cases expect."""
+    expected = {each.choice for case in cases for each in case.expect if each.choice and not each.choices}
+    choices = LETTERS if {choice.upper() for choice in expected} <= set(LETTERS) else tuple(sorted(expected))
+
+    def completed(each: Expect) -> Expect:
+        return each.model_copy(update={"choices": choices}) if each.choice and not each.choices else each
+
+    return [replace(case, expect=tuple(map(completed, case.expect))) for case in cases] if expected else cases

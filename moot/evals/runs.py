@@ -1,0 +1,78 @@
+"""An eval's runs. Each has an id made of what went into it, so the store says which are done."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from moot.budget import EVAL, RUN, Account, Budget, Ledger
+from moot.bus import digest
+from moot.crew import Crew, Origin, RunOptions
+from moot.evals.cases import Case
+from moot.evals.report import add_up
+from moot.messages import Usage
+from moot.result import Result, read_result, total_usage
+from moot.runtime import Runtime
+
+
+class Spent(Exception):
+    """The eval's budget has stopped a run, which is therefore unfinished and not failed."""
+
+
+@dataclass
+class Runs:
+    eval: str
+    runtime: Runtime
+    where: RunOptions
+    budget: Budget
+
+    def __post_init__(self) -> None:
+        self.store = self.runtime._store(self.where.get("store"))
+        self._account = Account(EVAL, self.budget.model_copy(update={"seconds": None}))
+
+    def id(self, *parts: object) -> str:
+        return f"{self.eval}-{digest(*parts)[:12]}"
+
+    async def stored(self, id: str, case: Case) -> Result | None:
+        for run in await self.store.runs(id=id, scope=case.scope):
+            result = read_result(id, run.status, await self.store.messages(run))
+            return None if run.status in ("running", "interrupted") or _lacked_funds(result) else result
+        return None
+
+    async def finish(self, id: str, crew: Crew, case: Case, *, simulated: bool = True, retry: bool = False) -> Result:
+        """Start the run, or go on with it, or read it if it has ended. With `retry`, failing is no end."""
+        options = self.where | RunOptions(
+            run_id=id, scope=case.scope, inputs=case.inputs, attachments=case.attachments, approver=case._decide
+        )
+        handle = await crew._start(case.task, Origin(self.eval, simulated, self._account), options)
+        earlier, result = not handle._execution, await handle._result_or_interrupt()
+        if result.status == "running":  # in another process
+            result = await handle.result()
+        decidable = any([await case._decide(each) for each in result.pending])
+        if earlier and (_lacked_funds(result) or decidable or (retry and result.status == "failed")):
+            await handle._continue([result.status], None)
+            result = await handle._result_or_interrupt()
+        if _lacked_funds(result) or result.status == "interrupted":
+            raise Spent((result.reason or "").replace("resume with", "go on with"))
+        return result
+
+    async def charge_earlier(self) -> None:
+        """The budget is a total over all resumes. A call that was lost in a crash keeps its reservation."""
+        account = self._account
+        for run in await self.store.runs(eval=self.eval):
+            used = held = run.usage
+            if not used or not held or run.status == "interrupted":
+                messages = await self.store.messages(run)
+                ledger = Ledger({RUN: Budget()}, messages).run
+                used, held = total_usage(messages), Usage(input_tokens=ledger.tokens, usd=ledger.usd)
+            account.calls += used.calls
+            account.charge(held)
+            account.reported["tokens"] += used.tokens
+            account.reported["usd"] += used.usd or 0
+
+    async def spent(self) -> Usage:
+        found = await self.runtime.runs(eval=self.eval, store=self.where.get("store"))
+        return add_up(run.usage for run in found if run.usage)
+
+
+def _lacked_funds(result: Result) -> bool:
+    return result.status == "stopped" and (result.reason or "").startswith(EVAL)

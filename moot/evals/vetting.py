@@ -1,0 +1,47 @@
+"""What can be known to be wrong with an eval before anything is spent on it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from moot.budget import RUN, Budget
+from moot.crew import Crew
+from moot.errors import CrewError, Fault, unknown
+from moot.evals.cases import Case
+from moot.spec.casting import cast_of, price_faults
+
+if TYPE_CHECKING:
+    from moot.evals.scenario import Scenario
+
+
+def vet(scenario: Scenario, cases: Sequence[Case], crews: Sequence[Crew], budget: Budget) -> Iterator[str]:
+    """Raises CrewError, or yields warnings."""
+    for crew in crews:
+        cast = cast_of(crew).ready()
+        judged = scenario.judge if crew is crews[0] else None
+        for each in [cast.crew, *([crew.with_model(judged)] if judged else [])]:
+            if faults := list(price_faults(each, {RUN: budget})):
+                raise CrewError(faults)
+        for name in {name for case in cases for name in case.inputs} - crew.inputs.keys():
+            raise CrewError(f"{crew.name} has no input '{name}', which the cases give; declare it in that crew")
+        for model in (*cast.models, *filter(None, [judged])):
+            model.connect()  # finds a missing key
+    if unchecked := sum(not case.expect for case in cases):
+        yield f"{unchecked:,} of the cases have no `expect`, so they pass whenever their run ends as done"
+    grants = [grant for crew in crews for grant in cast_of(crew).grants]
+    if vague := sorted({name for grant in grants for name, tool in grant.tools.items() if tool.effect is None}):
+        yield f"these tools declare no `effect`, so an eval runs them: {', '.join(vague)}"
+
+
+def tool_faults(crew: Crew, cases: Sequence[Case]) -> Iterator[Fault]:
+    """A misspelt tool would make `not_called` a check that cannot fail."""
+    grants = cast_of(crew).grants
+    if any(tool.open_ended for grant in grants for tool in grant.tools.values()):
+        return  # a server's tools are known only once it runs
+    tools = dict.fromkeys(name for grant in grants for name in grant.tools)
+    named = {name for case in cases for each in case.expect for name in (*each.called, *each.not_called)}
+    asked = {name for case in cases for e in case.expect if isinstance(e.approvals, tuple) for name in e.approvals}
+    answered = {name for case in cases for name in case.approvals}
+    for key, names in (("expect", named | asked - {"plan"}), ("approvals", answered - {"plan", "*"})):
+        yield from (Fault((key,), unknown("tool", name, tools)) for name in sorted(names - tools.keys()))
