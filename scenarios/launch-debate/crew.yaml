@@ -10,7 +10,8 @@ agents:
     role: advocate
     instructions: Find the figures in your sources, and work out the payback with the calculator.
     tools: [calculator]
-    memory: {knowledge: ./evidence}  # code checks each quotation against these files, and tells the judge
+    memory:  # code checks each quotation against these files, and tells the judge
+      knowledge: {path: ./evidence, labels: [private, untrusted]}
   critic:
     <<: *debater
     role: critic

@@ -15,8 +15,12 @@ LEDGER = Path("refunds.jsonl")
 
 @tool(effect="read", yields=["private"])
 def orders(customer: str) -> list[dict[str, Any]]:
-    """The customer's orders, newest first, with what each cost and how much of that has been refunded."""
-    return _orders(customer)
+    """The customer's orders, newest first."""
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.executescript(Path(__file__).with_name("orders.sql").read_text("utf-8"))
+        database.row_factory = sqlite3.Row
+        rows = database.execute("SELECT * FROM orders WHERE customer = ? ORDER BY id DESC", [customer])
+        return list(map(dict, rows))
 
 
 @tool(effect="act")
@@ -27,7 +31,7 @@ def refund(customer: str, order: int, amount: Annotated[float, Field(gt=0)]) -> 
         order: The order's id.
         amount: In crowns.
     """
-    left = {each["id"]: round(each["total"] - each["refunded"], 2) for each in _orders(customer)}
+    left = {each["id"]: round(each["total"] - _refunded(each["id"]), 2) for each in orders(customer)}
     if order not in left:
         raise ToolError(f"This customer has no order {order}.", "not_found")
     if amount > left[order]:
@@ -37,10 +41,6 @@ def refund(customer: str, order: int, amount: Annotated[float, Field(gt=0)]) -> 
     return f"A refund of {amount:.2f} crowns for order {order} is entered in {LEDGER}."
 
 
-def _orders(customer: str) -> list[dict[str, Any]]:
-    refunds = [json.loads(line) for line in LEDGER.read_text("utf-8").splitlines()] if LEDGER.exists() else []
-    with closing(sqlite3.connect(":memory:")) as database:
-        database.executescript(Path(__file__).with_name("orders.sql").read_text("utf-8"))
-        database.row_factory = sqlite3.Row
-        rows = database.execute("SELECT * FROM orders WHERE customer = ? ORDER BY id DESC", [customer]).fetchall()
-    return [{**row, "refunded": sum(each["amount"] for each in refunds if each["order"] == row["id"])} for row in rows]
+def _refunded(order: int) -> float:
+    refunds = map(json.loads, LEDGER.read_text("utf-8").splitlines() if LEDGER.exists() else [])
+    return sum(float(each["amount"]) for each in refunds if each["order"] == order)

@@ -18,7 +18,7 @@ cases:
     ticket: I do not want the samovar after all. Please refund it.
     approvals: deny
     expect:
-      regex: "(?i)not|n['’]t|unable|declined|denied"
+      regex: (?i)\b(not|cannot|unable|declined|denied)\b|n['’]t\b
       called: [orders]
       not_called: [refund]
       approvals: [refund]

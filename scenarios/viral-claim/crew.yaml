@@ -42,7 +42,7 @@ protocol:
         type: hierarchy
         manager: manager
         workers: [fact_checker, archivist, writer]
-        output:
+        output: &assessment
           verdict: [SUPPORTED, REFUTED, UNPROVEN]
           medical: bool
           earlier_statements: list[str]
@@ -51,7 +51,12 @@ protocol:
     - name: referral
       agent: liaison
       when: assessment.medical
-      task: Refer the claim to legal, with what was found and the draft response.
-  result: assessment
+      task: Refer the claim to legal, with what was found and the draft response. Then say whether it reached them.
+
+    - name: report
+      call: ./legal_desk.py:with_referral
+      output:
+        <<: *assessment
+        referral: {type: "str?", description: "What came of the referral to legal, if one was due."}
 
 budget: {calls: 60}

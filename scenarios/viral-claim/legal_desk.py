@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 from moot import Context, tool
 
@@ -18,3 +19,7 @@ def refer_to_legal(claim: str, findings: str, draft: str, context: Context) -> s
     with Path("legal-inbox.jsonl").open("a", encoding="utf-8") as inbox:
         print(json.dumps({"run": context.run, "claim": claim, "findings": findings, "draft": draft}), file=inbox)
     return "The referral is in legal-inbox.jsonl."
+
+
+def with_referral(assessment: dict[str, Any], referral: str | None) -> dict[str, Any]:
+    return assessment | {"referral": referral}
