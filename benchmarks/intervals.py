@@ -39,7 +39,7 @@ def main():
     covers = [f"Covers {rate:.0%}" for rate in RATES]
     heads = ["Cases", "Repeats", "Correlation", *covers, "Equal, called different", "20 points apart, told apart"]
     print("|", " | ".join(heads), "|\n" + "|---" * len(heads) + "|")
-    for cases in (10, 30, 100, 300):
+    for cases in (10, 30, 100):
         for repeats, correlation in ((1, 0.5), (5, 0), (5, 0.5), (5, 0.8)):
             design = cases, repeats, correlation
             shares = [covered(*design, rate) for rate in RATES]
