@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -37,7 +38,7 @@ def read_cases(
         any_locale = delimiter != ","
     else:
         objects = (_json_lines if suffix == ".jsonl" else _json_list)(_text(path), file)
-        rows = _rows(objects)
+        rows = [row for row in _rows(objects) if row.cells]
         if rows:
             columns.require(dict.fromkeys(column_name(key) for _, case in objects for key in case), file)
     if not rows:
@@ -76,11 +77,13 @@ def _text(path: Path) -> str:
         raise CrewError(f"{path.name}:{line}: {remedy}") from None
     if "\0" in text:
         raise CrewError(f"{path.name}: {remedy}")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    # Files that were joined keep their byte-order marks.
+    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\n\ufeff", "\n")
 
 
 def _json_list(text: str, file: str) -> list[tuple[str, Any]]:
-    cases = _json(text, file, 1, "write one list of objects, or name the file .jsonl if each line is an object")
+    remedy = "write one list of objects, or name the file .jsonl if each line is an object"
+    cases = _json(text, file, None, remedy) if text.strip() else []
     if not isinstance(cases, list):
         raise CrewError(f'{file}: this is not a list; write the cases as [{{"question": ...}}, ...]')
     return _numbered(cases, file)
@@ -94,16 +97,24 @@ def _json_lines(text: str, file: str) -> list[tuple[str, Any]]:
     return [(f"{file}:{n}", _json(line, file, n, remedy)) for n, line in lines]
 
 
-def _json(text: str, file: str, line: int, remedy: str) -> Any:
+def _json(text: str, file: str, line: int | None, remedy: str) -> Any:
+    place = f"{file}:{line}" if line else file
     try:
-        return json.loads(text, object_pairs_hook=_object)
+        value = json.loads(text, object_pairs_hook=_object)
+        json.dumps(value, ensure_ascii=False).encode()  # JSON can spell what no model or store can take
+        return value
     except json.JSONDecodeError as error:
+        if text[: error.pos + 1].rstrip("]}").rstrip().endswith(",") and re.match(r",?\s*[]}]", text[error.pos :]):
+            remedy = "remove the comma after the last item"
         cause = f"{error.msg.removesuffix(' at')} at column {error.colno}"
-        raise CrewError(f"{file}:{line + error.lineno - 1}: this is not JSON ({cause}); {remedy}") from None
+        raise CrewError(f"{file}:{line or error.lineno}: this is not JSON ({cause}); {remedy}") from None
+    except UnicodeEncodeError as error:
+        half = error.object[error.start]
+        raise CrewError(f"{place}: {half!r} is half of a character, such as an emoji cut short; remove it") from None
     except KeyError as error:
-        raise CrewError(f"{file}:{line}: an object has the key {error!s:.60} twice; remove one") from None
+        raise CrewError(f"{place}: an object has the key {error!s:.60} twice; remove one") from None
     except (ValueError, RecursionError):
-        raise CrewError(f"{file}:{line}: a value is too long or too deeply nested; write it as text") from None
+        raise CrewError(f"{place}: a value is too long or too deeply nested; write it as text") from None
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -15,6 +15,7 @@ MAX_BYTES = 200_000_000
 MAX_ROWS = 1_000_000
 HEADER_WITHIN = 50  # rows that are not blank
 LONGEST_NAME = 200
+TOTAL = re.compile(r"(?:grand )?totals?:?", re.IGNORECASE)
 
 
 class Row(NamedTuple):
@@ -67,7 +68,10 @@ class Columns(NamedTuple):
             for number, cells in body
             if cells != header.cells  # files that were joined repeat it
         )
-        return [row for row in rows if row.cells]
+        cases = [row for row in rows if row.cells]
+        if cases and TOTAL.fullmatch(next(iter(cases[-1].cells.values()))):
+            raise CrewError(f"{cases[-1].place}: this looks like a total; remove it, or move it up if it is a case")
+        return cases
 
 
 @lru_cache(maxsize=1024)

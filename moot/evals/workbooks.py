@@ -14,7 +14,6 @@ from itertools import islice
 from typing import Any
 
 from moot.errors import CrewError, unknown
-from moot.evals.numerals import Exact
 from moot.evals.tables import HEADER_WITHIN, MAX_BYTES, Columns, Line, Row, check_count
 
 FORMAT_LITERALS = re.compile(r'"[^"]*"|[\\_*].')
@@ -126,5 +125,5 @@ def _shown(cell: Any) -> str:
 def _number(value: float, style: str) -> str:
     number = Decimal(value if isinstance(value, int) else f"{value:.15g}")  # a spreadsheet keeps 15 digits
     if "%" in FORMAT_LITERALS.sub("", style):
-        return Exact(f"{number.scaleb(2):f}%")
-    return Exact(f"{number:f}".zfill(0 if style.strip("0") else len(style)))
+        return f"{number.scaleb(2):f}%"
+    return f"{number:f}".zfill(0 if style.strip("0") else len(style))  # a format of 00000 keeps leading zeros
