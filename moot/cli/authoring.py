@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from moot.cli import findings, options, outcome
+from moot.cli.loading import crew_or_scenario
 from moot.cli.screen import Screen, screen_for
 from moot.cli.text import command, count
 from moot.crew import Crew
@@ -50,13 +51,13 @@ def init(path: Path) -> None:
 def check(crew: str, model: tuple[str, ...], json: bool, graph: bool) -> None:
     """Report CREW's faults and unsafe flows, the calls that will wait for a person, and what a run can cost.
 
-    No model is called, no server is started, and no key is needed.
+    CREW may be a scenario. No model is called, no server is started, and no key is needed.
     """
     if json and graph:
         raise click.UsageError("--json and --graph each take all of stdout; give one")
     try:
         with options.Flags() as flags, redirect_stdout(sys.stderr):
-            loaded = Crew.load(crew, model=flags.models(model))
+            loaded, scenario = crew_or_scenario(crew, flags.models(model))
     except CrewError as error:
         if json:
             Screen(sys.stdout).json({"valid": False, "faults": [fault._asdict() for fault in error.faults]})
@@ -64,12 +65,15 @@ def check(crew: str, model: tuple[str, ...], json: bool, graph: bool) -> None:
     report = loaded.check()
     if json:
         verdict = {"valid": not report.unsafe, "faults": [], "crew": loaded.name}
-        Screen(sys.stdout).json(verdict | _summary(loaded) | plain(report))
+        cases = {"cases": len(scenario.cases)} if scenario else {}
+        Screen(sys.stdout).json(verdict | cases | _summary(loaded) | plain(report))
     elif graph:
         Screen(sys.stdout).line(report.mermaid())
         findings.unsafe(screen_for(sys.stderr), report)
     else:
         _describe(screen_for(sys.stdout), loaded, report)
+        if scenario:
+            findings.eval_costs(screen_for(sys.stdout), report, scenario)
     outcome.warnings(screen_for(sys.stderr), report.warnings)
     sys.exit(2 if report.unsafe else 0)
 

@@ -65,10 +65,20 @@ def _cancelling_on_signals(task: asyncio.Task[Any]) -> Iterator[None]:
             signal.signal(number, handler)
 
 
-def follow(
-    begin: Callable[[Runtime], Awaitable[Handle]], *, store: str | None, json: bool, quiet: bool, no_input: bool
-) -> NoReturn:
-    """Watch the run that `begin` sets going, put its requests to a person, and exit as it ends."""
+def follow(begin: Callable[[Runtime], Awaitable[Handle]], **how: Any) -> NoReturn:
+    sys.exit(outcome.EXIT_CODES[see_through(begin, **how).status])
+
+
+def see_through(
+    begin: Callable[[Runtime], Awaitable[Handle]],
+    *,
+    store: str | None,
+    json: bool,
+    quiet: bool,
+    no_input: bool,
+    **more: str,
+) -> Result:
+    """Watch the run that `begin` sets going, put its requests to a person, and say how it ends, with `more` in JSON."""
     out, err = Screen(sys.stdout) if json else screen_for(sys.stdout), screen_for(sys.stderr)
 
     async def watch(runtime: Runtime) -> tuple[Result, str | None]:
@@ -86,7 +96,7 @@ def follow(
     result, scope = perform(watch, store)
     done = result.status == "done"
     if json:
-        out.json(plain(result))
+        out.json(more | plain(result))
     elif done:
         out.answer(result.output)
     outcome.warnings(err, result.warnings)
@@ -96,7 +106,7 @@ def follow(
         err.line(f"Reason: {ERASED}")
     elif not done:
         outcome.unfinished(err, result, store, scope)
-    sys.exit(outcome.EXIT_CODES[result.status])
+    return result
 
 
 async def _attend(handle: Handle, viewer: Viewer, asker: Asker | None) -> None:

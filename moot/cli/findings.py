@@ -17,6 +17,7 @@ from moot.spec.casting import cast_of, models_of
 if TYPE_CHECKING:
     from moot.analysis.report import Report
     from moot.analysis.safety import Noted
+    from moot.evals import Scenario
 
 
 def unsafe(screen: Screen, report: Report) -> None:
@@ -45,6 +46,14 @@ def costs(screen: Screen, report: Report, crew: Crew) -> None:
             "most dollars": f"unknown; {usd}" if bound.usd is None else cost(bound.usd),
         }
     )
+
+
+def eval_costs(screen: Screen, report: Report, scenario: Scenario) -> None:
+    runs, bound = len(scenario.cases) * scenario.repeats, report.bound
+    screen.line(f"\nCost of an eval of {count(len(scenario.cases), 'case')}, without baselines or judging", "heading")
+    usual = {"when all goes well": count(runs * report.expected_calls, "call")} if report.expected_calls else {}
+    dollars = {} if bound.usd is None else {"most dollars": cost(runs * bound.usd)}
+    screen.fields({"runs": f"{runs:,}", **usual, "most calls": f"{runs * bound.calls:,}", **dollars})
 
 
 def _to_be_known(crew: Crew) -> tuple[str, str]:

@@ -40,6 +40,7 @@ budget = click.option(
     type=utf8,
     help="A total of calls, tokens, usd or seconds, such as calls=10,usd=0.5 or writer.calls=3.",
 )
+case = click.option("--case", "cases", metavar="ID", multiple=True, help="Only this case of a scenario.")
 no_input = click.option("--no-input", is_flag=True, help="Never ask. A run that needs a person waits, and exits 4.")
 following = together(scope, store, json, quiet, no_input)
 

@@ -3,14 +3,25 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Awaitable, Sequence
 from contextlib import redirect_stdout
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
 from moot.cli import options
-from moot.cli.driving import follow
+from moot.cli.driving import follow, see_through
+from moot.cli.loading import crew_or_scenario
+from moot.cli.outcome import EXIT_CODES
+from moot.cli.screen import screen_for
+from moot.cli.text import one_line
 from moot.crew import Crew, RunOptions
+from moot.handle import Handle
+from moot.runtime import Runtime
+
+if TYPE_CHECKING:
+    from moot.evals import Case
 
 run_options = options.together(
     click.option(
@@ -28,6 +39,7 @@ run_options = options.together(
 @click.command()
 @click.argument("crew")
 @click.argument("task", default="")
+@options.case
 @run_options
 def run(
     crew: str,
@@ -39,12 +51,13 @@ def run(
     run_id: str | None,
     thread: str | None,
     scope: str | None,
+    cases: tuple[str, ...] = (),
     **how: Any,
 ) -> None:
     """Run CREW, a YAML file or the name of a ready crew, on TASK. A TASK of - is read from stdin.
 
     The answer goes to stdout and progress to stderr. The ready crews are debate, research, team, vote and
-    web-research.
+    web-research. If CREW is a scenario and there is no TASK, its cases are played one after another.
     """
     with options.Flags() as flags, redirect_stdout(sys.stderr):
         given = RunOptions(
@@ -55,9 +68,36 @@ def run(
             thread=thread,
             scope=scope,
         )
-        loaded = Crew.load(crew, model=flags.models(model))
-    text = options.text_or_stdin(task)
-    follow(lambda runtime: loaded.start(text, **given | RunOptions(runtime=runtime)), **how)
+        loaded, scenario = crew_or_scenario(crew, flags.models(model))
+    if scenario and not task:
+        _play(loaded, scenario._pick(cases), given, how)
+    if cases:
+        raise click.UsageError("--case picks among a scenario's cases, in place of a TASK")
+    follow(partial(_start, loaded, options.text_or_stdin(task), given), **how)
+
+
+def _start(crew: Crew, task: str, given: RunOptions, runtime: Runtime) -> Awaitable[Handle]:
+    return crew.start(task, **given | RunOptions(runtime=runtime))
+
+
+def _play(crew: Crew, cases: Sequence[Case], given: RunOptions, how: dict[str, Any]) -> NoReturn:
+    """Exits as the first case that is not done."""
+    if given["run_id"] and len(cases) > 1:
+        raise click.UsageError("--run-id names one run; pick its case with --case")
+    code = 0
+    for case in cases:
+        if not how["quiet"]:
+            screen_for(sys.stderr).line(f"\nCase {case.id}: {one_line(case.task)}", "heading")
+        own = RunOptions(
+            inputs={**case.inputs, **(given["inputs"] or {})},
+            attachments=[*case.attachments, *given["attachments"]],
+            scope=given["scope"] or case.scope,
+        )
+        status = see_through(partial(_start, crew, case.task, given | own), case=case.id, **how).status
+        if status == "interrupted":
+            sys.exit(EXIT_CODES[status])
+        code = code or EXIT_CODES[status]
+    sys.exit(code)
 
 
 @click.command()

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Self, TypedDict, Unpack
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 
 from moot.crew import Crew, Models
 from moot.errors import CrewError, Fault, unknown
@@ -63,6 +63,8 @@ class Scenario(Settings):
     repeats: int = Field(default=1, ge=1, le=1000)
     judge: Model | None = None
     baseline: Baseline = Baseline.model_construct()
+    _cases: Sequence[Case] = PrivateAttr()
+    _files: list[Path] = PrivateAttr(default_factory=list)
 
     @classmethod
     def load(cls, scenario: str | Path, *, model: Models | None = None, judge: str | Model | None = None) -> Self:
@@ -79,12 +81,12 @@ class Scenario(Settings):
             changes["judge"] = Model(name=judge) if isinstance(judge, str) else judge
         if loaded.name == "scenario":
             changes["name"] = path.parent.name
+        loaded._files.append(path)
         return loaded.model_copy(update=changes)
 
     @property
     def cases(self) -> Sequence[Case]:
-        cases: Sequence[Case] = self.__dict__["_cases"]
-        return cases
+        return self._cases
 
     def evaluate(self, **options: Unpack[EvalOptions]) -> Evaluation:
         """Run and score the cases. If the same eval was left unfinished, this goes on with it."""
@@ -116,10 +118,12 @@ class Scenario(Settings):
     def _read_cases(self) -> Self:
         refuse(self._faults(), "meaning")
         try:
-            self.__dict__["_cases"] = cases_of(self, folder())
+            self._cases = cases_of(self, folder())
         except CrewError as error:
             refuse([fault._replace(location=fault.location or ("cases",)) for fault in error.faults], "meaning")
         refuse(tool_faults(self.crew, self.cases), "meaning")
+        if isinstance(self.source, str | Path):
+            self._files.append((folder() / self.source).resolve())
         return self
 
     def _faults(self) -> Iterator[Fault]:
