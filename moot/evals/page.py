@@ -1,0 +1,173 @@
+"""An eval as a page that needs no script and no other file."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Iterable, Iterator
+from dataclasses import dataclass
+from html import escape
+from importlib.resources import files
+
+from moot.evals import summary
+from moot.evals.chart import chart, costs_of
+from moot.evals.report import Evaluation, Score, Trial
+from moot.export.html import VOICES, page, transcript_html
+from moot.export.text import clean, count, one_line, spending
+from moot.journal import Store
+
+MOST_FAILURES = 100  # of one cause, for one crew
+MOST_CHARACTERS = 5_000_000  # of all transcripts together
+
+
+async def as_html(evaluation: Evaluation, store: Store) -> str:
+    failures = [part async for part in Failures(store).of(evaluation)]
+    parts = [*_lead(evaluation), *_figures(evaluation), *_causes(evaluation), *_debates(evaluation), *failures]
+    style = files("moot.evals").joinpath("page.css").read_text("utf-8")
+    return page(f"Eval of {evaluation.scenario}", "\n".join(parts), style)
+
+
+def _lead(found: Evaluation) -> Iterator[str]:
+    cases = f"{found.cases:,} of " * (found.cases != found.planned) + count(found.planned, "case")
+    repeats = f" × {found.repeats}" if found.repeats > 1 else ""
+    facts = f"Eval {found.eval} of {found.scenario} · {cases}{repeats} · {spending(found.spent)}"
+    yield f'<header><h1>Is {_text(found.name)} worth its cost?</h1><p class="note">{_text(facts)}</p></header>'
+    if found.status != "done":
+        why = f"Unfinished: {found.reason or 'it was interrupted'}. The figures cover only the cases that are complete."
+        yield f'<p class="caution">{_text(why)}</p>'
+    tone, answer = _verdict(found)
+    yield f'<section class="verdict {tone}"><p>{_text(answer)}</p>{_list(summary.findings(found))}'
+    if found.runs and len(found.scores) == 1:
+        yield "<div>To find out, run the eval with <code>--baseline single,vote</code>.</div>"
+    yield "</section>"
+    yield from (f'<p class="caution">Warning: {_text(warning)}</p>' for warning in found.warnings)
+
+
+def _verdict(found: Evaluation) -> tuple[str, str]:
+    """A tone and a sentence, from the comparison that is hardest on the crew."""
+    if found.rate is None:
+        return "unsure", "Too early to say: no case is complete."
+    _, (ours, *costs) = costs_of(found.scores)
+    rivals = [
+        (_called(other), other.difference, cost)
+        for other, cost in sorted(zip(found.scores[1:], costs, strict=True), key=lambda pair: pair[1])
+        if other.difference
+    ]
+    if not rivals:
+        return "unsure", f"It passed {found.rate:.0%} of its runs, with nothing to compare that to."
+    better = [(name, cost) for name, gap, cost in rivals if gap.significant and gap.rate < 0]
+    level = [(name, cost) for name, gap, cost in rivals if not gap.significant]
+    if better and better[0][1] <= ours:
+        return "no", f"No: {better[0][0]} passes more, and costs no more."
+    if level and level[0][1] <= ours:
+        return "unsure", f"Not shown: these cases cannot tell it from {level[0][0]}, which costs no more."
+    if better:
+        return "unsure", f"A trade: {better[0][0]} passes more, and costs more."
+    if level:
+        return "unsure", f"Perhaps: these cases cannot tell it from {level[0][0]}, which costs more."
+    if ours <= min(cost for *_, cost in rivals):
+        return "yes", "Yes: it passes the most, and costs the least."
+    return "yes", "Yes, if accuracy comes first: it passes the most, though it is not the cheapest."
+
+
+def _called(score: Score) -> str:
+    return "one agent" if score.name == "single" else "a " * bool(score.voters) + summary.title(score)
+
+
+def _figures(found: Evaluation) -> Iterator[str]:
+    if not (wide := chart(found)):
+        return
+    (first, *header), *rows = summary.rows(found)
+    yield f'<h2>Figures</h2><table class="figures"><thead><tr><th scope="col">{_text(first)}</th>'
+    yield "".join(f'<th scope="col">{_text(title)}</th>' for title in header) + "</tr></thead><tbody>"
+    for voice, (score, (_, *cells)) in enumerate(zip(found.scores, rows, strict=True)):
+        models = ", ".join(model for model in score.models if model != score.name)
+        yield f'<tr><th scope="row">{_name(score, voice)}<small>{_text(models)}</small></th>'
+        yield from (f'<td data-title="{_text(h)}">{_text(cell)}</td>' for h, cell in zip(header, cells, strict=True))
+        yield "</tr>"
+    yield "</tbody></table><h2>Accuracy against cost</h2>"
+    yield f'<figure class="wide">{wide}</figure><figure class="narrow">{chart(found, width=330)}</figure>'
+    yield '<p class="note">Higher is more accurate, and further left is cheaper.'
+    if len(found.scores) > 1:
+        yield "Differences are paired by case, so one can be more than noise though two intervals overlap."
+    yield "</p>"
+
+
+def _causes(found: Evaluation) -> Iterator[str]:
+    if not any(score.failures for score in found.scores):
+        return
+    yield '<h2>Failures by cause</h2><div class="cards">'
+    for voice, score in enumerate(found.scores):
+        yield f'<section><h3>{_name(score, voice)}</h3><div class="causes voice-{voice % VOICES}">'
+        for number, (cause, times) in enumerate(score.failures.items()):
+            yield f'<a href="#failures-{voice}-{number}">{_text(cause)}</a>'
+            yield f'<span class="bar"><i style="width:{times / score.runs:.1%}"></i></span><span>{times:,}</span>'
+        yield f'</div><p class="note">{score.runs - score.passed:,} of {count(score.runs, "run")} failed</p></section>'
+    yield "</div>"
+
+
+def _debates(found: Evaluation) -> Iterator[str]:
+    cards = [
+        f"<section><h3>{_name(score, voice)}</h3>{sentences}</section>"
+        for voice, score in enumerate(found.scores)
+        if (sentences := _list(summary.debate_findings(score)))
+    ]
+    if cards:
+        yield f'<h2>Debates</h2><div class="cards">{"".join(cards)}</div>'
+
+
+@dataclass
+class Failures:
+    """The crew's own come first, and so have first claim on the room for transcripts."""
+
+    store: Store
+    room: int = MOST_CHARACTERS
+
+    async def of(self, found: Evaluation) -> AsyncIterator[str]:
+        if not any(score.failures for score in found.scores):
+            return
+        yield (
+            f'<h2>Failed runs</h2><p class="note">This page holds up to {MOST_FAILURES} for each crew and cause, and '
+            f"{MOST_CHARACTERS:,} characters of transcripts. <code>--csv</code> lists every run, and "
+            "<code>moot show RUN</code> prints one from the eval's store.</p>"
+        )
+        for voice, score in enumerate(found.scores):
+            for number, (cause, times) in enumerate(score.failures.items()):
+                shown = [trial for trial in score.results if trial.cause == cause][:MOST_FAILURES]
+                extent = f"the first {len(shown)} of " * (times > len(shown)) + count(times, "run")
+                yield (
+                    f'<details class="group"{" open" * (score is found)}><summary>{_name(score, voice)} · '
+                    f'{_text(cause)} <span class="note">{extent}</span></summary><div id="failures-{voice}-{number}">'
+                )
+                for trial in shown:
+                    yield await self._failure(trial, repeated=found.repeats > 1)
+                yield "</div></details>"
+
+    async def _failure(self, trial: Trial, *, repeated: bool) -> str:
+        case = f"Case {trial.case}" + f", repeat {trial.repeat}" * repeated
+        answer = f'<div class="said" dir="auto">{_text(one_line(trial.answer, 300))}</div>' if trial.answer else ""
+        return (
+            f'<article><div class="why"><b>{_text(case)}</b><code>moot show {_text(trial.run)}</code>'
+            f'<div class="words" dir="auto">{_text(trial.detail or "")}</div>{answer}</div>'
+            f"{await self._transcript(trial)}</article>"
+        )
+
+    async def _transcript(self, trial: Trial) -> str:
+        if not (runs := await self.store.runs(id=trial.run, scope=trial.scope)):
+            return '<p class="note">This run is no longer in the store.</p>'
+        transcript = transcript_html(await self.store.messages(runs[0]))
+        if len(transcript) > self.room:
+            return '<p class="note">This page has no room for its transcript.</p>'
+        self.room -= len(transcript)
+        return f"<details><summary>Transcript</summary>{transcript}</details>"
+
+
+def _name(score: Score, voice: int) -> str:
+    return f'<span class="name voice-{voice % VOICES}">{_text(summary.title(score))}</span>'
+
+
+def _list(sentences: Iterable[str]) -> str:
+    items = "".join(f"<li>{_text(sentence)}</li>" for sentence in sentences)
+    return items and f"<ul>{items}</ul>"
+
+
+def _text(text: str) -> str:
+    return escape(clean(text))
