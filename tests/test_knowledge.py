@@ -181,6 +181,15 @@ def test_in_a_large_index_the_rarest_words_are_searched(monkeypatch):
     assert sorted(sources("tea milk zebra")) == ["docs/2.md", "docs/4.md", "docs/5.md"]
 
 
+def test_a_long_query_with_enough_rare_words_does_without_the_common_ones(monkeypatch):
+    monkeypatch.setattr("moot.journal.sqlite_memories.MOST_POSTINGS", 8)
+    monkeypatch.setattr("moot.journal.sqlite_memories.ENOUGH_TERMS", 2)
+    for n in range(5):
+        write(f"docs/{n}.md", f"tea rare{n}")
+    assert len(sources("tea rare1 u v w x y z")) == 5
+    assert sorted(sources("tea rare1 rare2 v w x y z")) == ["docs/1.md", "docs/2.md"]
+
+
 def test_folders_of_one_name_keep_their_own_passages_and_labels():
     write("ours/docs/a.md", "salaries")
     write("theirs/docs/a.md", "rumours")

@@ -20,6 +20,7 @@ Db = sqlite3.Connection
 COLUMNS = "id, kind, text, source, labels, importance, created"
 SHELF = "kind = ? AND name = ? AND crew = ? AND scope = ?"
 MOST_POSTINGS = 5000  # ranking costs time for each match, and a query's commonest terms say the least
+ENOUGH_TERMS = 20  # once a long query has this many rare ones, commoner ones are not worth counting
 
 
 class SqliteMemories:
@@ -158,9 +159,10 @@ def _delete(db: Db, shelf: int, condition: str, value: Any) -> int:
 def _rarest(db: Db, terms: Sequence[str]) -> tuple[list[str], int]:
     """The rarest terms whose matches fit in MOST_POSTINGS, and the oldest key to rank."""
     counting = "SELECT count(*) FROM (SELECT 1 FROM words(?) LIMIT ?)"
-    chosen, room, most = [], MOST_POSTINGS, 0
+    chosen: list[str] = []
+    room, most = MOST_POSTINGS, 0
     # Counting costs time too, so it goes only as far as there may still be room.
-    while terms and most < room:
+    while terms and most < room and len(chosen) < ENOUGH_TERMS:
         most = min(room, 4 * max(most, room // len(terms), 1))
         counts = sorted((db.execute(counting, (term, most + 1)).fetchone()[0], term) for term in terms)
         for count, term in counts:

@@ -27,8 +27,8 @@ class Vectors:
         self, db: sqlite3.Connection, shelf: int, model: str, vector: bytes, limit: int
     ) -> list[tuple[int, float]]:
         query, loaded = np.frombuffer(vector, np.float32), self._current(db, shelf, model)
-        # Not `@`, whose BLAS threads are slower than one when the cores are busy.
-        scores = np.concatenate([[], *(np.einsum("ij,j->i", block, query) for block in loaded.blocks)])
+        # Row by row: `block @ query` starts BLAS threads, which are slower than one when the cores are busy.
+        scores = np.concatenate([[], *((block[:, None] @ query).ravel() for block in loaded.blocks)])
         best = np.argpartition(-scores, limit)[:limit] if len(scores) > limit else range(len(scores))
         return [(loaded.keys[place], float(scores[place])) for place in best]
 
