@@ -34,6 +34,11 @@ class Bus:
         self._latest = {(message.kind, message.step): message for message in history}
 
     @property
+    def fork_of(self) -> str | None:
+        forks = (m.body.fork_of for m in reversed(self.messages) if m.kind == "status" and m.body.fork_of)
+        return next(forks, None)
+
+    @property
     def task(self) -> Message[Task]:
         """The run's own."""
         return self._latest["task", ""]

@@ -12,7 +12,7 @@ from moot.agents.member import Stretch
 from moot.concurrency import call_off_loop
 from moot.errors import Halt, MootError, StoreError, describe, whereabouts
 from moot.messages import Decision, Pending, Status, plain, well_formed
-from moot.result import Result, read_result, seconds_spent, total_usage, undecided
+from moot.result import Result, own_part, read_result, seconds_spent, total_usage, undecided
 from moot.run import Run, Stage
 
 # Returns True or False, an answer, a Decision, or None to leave the request waiting. It may be async.
@@ -29,7 +29,7 @@ class Execution:
         self.stretch, self.bus, self._stage, self._approver = stretch, stretch.bus, stage, approver
         self.loop = asyncio.get_running_loop()
         self._stop: asyncio.Future[Halt] = self.loop.create_future()
-        self._decided = sum(message.kind == "decision" for message in self.bus.messages)
+        self._decided = sum(message.kind == "decision" for message in own_part(self.bus.messages))
         self.task = asyncio.create_task(self._drive())
         self.bus.lease.on_cancel = lambda: self.stop("cancelled", "it was cancelled")
 

@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 
 Messages = Sequence[Message[Any]]
 
-CHORE = re.compile(r"#[^#/]*(reflect|summary-\w+)-\d+$")
+MODEL_CALL = ("model_call", "model_reply")
+TOOL_CALL = ("approval", "decision", "tool_call", "tool_result")
 # What else an edit changes, by the kind of message whose text it replaces.
 EDITS: dict[str, dict[str, Any]] = {
     "task": {},
@@ -38,16 +39,12 @@ async def fork(
     store, stored = source._store, await source._stored()
     messages, crew = await store.messages(stored), source._crew or await source._stored_crew()
     crew = crew.with_model(model) if model else crew
-    chosen, id = _choose(messages, str(at)), checked_id(run_id)
-    past = _past(messages, chosen, None if edit is None else _edited(chosen, edit))
+    id, edited = checked_id(run_id), None if edit is None else _edited(_choose(messages, str(at)), edit)
+    past = _past(messages, _replaced(messages, edited) if edited else _made_anew(messages, str(at)), edited)
     past = [message.model_copy(update={"run": id, "seq": seq}) for seq, message in enumerate(past, 1)]
-    opening = Status(
-        status="running",
-        budget=budget_changes(messages) | dict(budget),
-        fork_of=source.id,
-        edited=None if edit is None else chosen.id,
-    )
-    if edit is not None and chosen.kind in ("reply", "post"):
+    limits = budget_changes(messages) | dict(budget)
+    opening = Status(status="running", budget=limits, fork_of=source.id, edited=edited.id if edited else None)
+    if edited and edited.kind in ("reply", "post"):  # only the protocol knows the type that it must have
         trial = Bus(id, store, past)
         trial.post("status", "", opening, sender="moot")
         try:
@@ -66,14 +63,40 @@ def _choose(messages: Messages, at: str) -> Message[Any]:
     exact = [message for message in messages if at in (message.id, str(message.seq))]
     found = exact or ([steps[at]] if at in steps else [m for m in messages if at[3:] and m.id.startswith(at)])
     if len(found) != 1:
-        raise CrewError(f"{unknown('message', at, (s for s in steps if '#' not in s))}; give a step, an id or a seq")
+        names = (step for step in steps if "#" not in step)
+        raise CrewError(f"{unknown('message', at, names)} (or give a message's number, from 1 to {len(messages)})")
     return found[0]
+
+
+def _made_anew(messages: Messages, at: str) -> Messages:
+    """A reply is made anew by its whole step, and any part of a call by the whole call."""
+    if re.fullmatch(r"[^\d#][^#]*", at) and (group := _within(messages, at)):  # a step, or several, as `rebuttal-1`
+        return group
+    chosen = _choose(messages, at)
+    if chosen.kind in ("attachment", "history"):
+        return _within(messages, "")
+    if chosen.kind in ("task", "reply"):
+        return _within(messages, chosen.step)
+    family = next((kinds for kinds in (MODEL_CALL, TOOL_CALL) if chosen.kind in kinds), ())
+    return [m for m in messages if m.kind in family and _call_of(m) == _call_of(chosen)] or [chosen]
+
+
+def _replaced(messages: Messages, edited: Message[Any]) -> Messages:
+    return _within(messages, edited.step) if edited.kind == "task" else [edited]
+
+
+def _within(messages: Messages, step: str) -> Messages:
+    if not step:
+        return messages[next(n for n, message in enumerate(messages) if message.kind == "task") :]
+    return [m for m in messages if m.step == step or m.step.startswith((f"{step}/", f"{step}#"))]
 
 
 def _edited(message: Message[Any], edit: Any) -> Message[Any]:
     body, text = message.body, well_formed(edit) if isinstance(edit, str) else as_text(edit)
     if len(text.encode()) > MAX_BYTES:
         raise CrewError("the edit is over the limit of 20 MB")
+    if not text.strip() and message.kind != "tool_result":
+        raise CrewError("the edit is empty; give the new text, or leave it out to have the message made anew")
     if message.kind in EDITS:
         return message.model_copy(update={"body": body.model_copy(update={"text": text, **EDITS[message.kind]})})
     if message.kind not in ("reply", "post"):
@@ -88,39 +111,39 @@ def _edited(message: Message[Any], edit: Any) -> Message[Any]:
     return message.model_copy(update={"body": merged})
 
 
-def _past(messages: Messages, chosen: Message[Any], edited: Message[Any] | None) -> list[Message[Any]]:
-    """What came before the message, and the rest of any work that was already under way beside it."""
+def _past(messages: Messages, lost: Messages, edited: Message[Any] | None) -> list[Message[Any]]:
+    """What came before the work that is lost, and the rest of any work that was already under way beside it."""
     by_id = {message.id: message for message in messages}
-    root = next(message for message in messages if message.kind == "task")
-    if chosen.seq <= root.seq and not (edited and chosen is root):
-        chosen = edited = root
-    elif not edited:
-        chosen = _where_it_began(messages, chosen, by_id)
-    involved = {chosen.id, *_causes(chosen, by_id)}
+    # Its tasks stay, since those that are asked at the same time as it may be journalled just after them.
+    cut = next((message.seq for message in lost if message.kind != "task"), lost[-1].seq + 1)
+    stale = {message.id for message in lost} if edited else set()
+    roots = (message for message in lost if message.kind == "task" or message.seq == cut)
+    involved = {"", *(step for message in roots for step in _steps_around(message, by_id))}
     kept: dict[str, Message[Any]] = {}
     beside: set[str | None] = set()
     for message in messages:
-        if message.seq < chosen.seq:
-            kept[message.id] = message
-            if message.caused_by in beside or (message.kind in ("task", "tool_call") and message.id not in involved):
-                beside.add(message.id)
-        elif message is chosen and edited:
+        if edited and message.id == edited.id:
             kept[message.id] = edited
-        elif message.caused_by in beside and all(id in kept for id in _quoted(message)):
+        elif message.kind == "status" and message.body.fork_of:  # it says which messages a person wrote
+            stands = message.body.edited in kept
+            body = message.body if stands else message.body.model_copy(update={"edited": None})
+            kept[message.id] = message.model_copy(update={"body": body})
+        elif message.seq < cut and message.id not in stale:
+            kept[message.id] = message
+            if message.caused_by in beside or (message.kind in ("task", "tool_call") and message.step not in involved):
+                beside.add(message.id)
+        elif message.caused_by in beside and all(id in kept and id not in stale for id in _quoted(message)):
             kept[message.id] = message
             beside.add(message.id)
+        elif message.caused_by in beside:  # it has heard from the lost work, and so has all that it is part of
+            beside -= {cause.id for cause in _causes(message, by_id)}
     return _without_open_approvals(list(kept.values()))
 
 
-def _where_it_began(messages: Messages, chosen: Message[Any], by_id: Mapping[str, Message[Any]]) -> Message[Any]:
-    """To have a message made anew, go back to the call that made it."""
-    if chosen.kind == "reply":
-        calls = (m for m in reversed(messages[: chosen.seq]) if m.kind == "model_call" and not CHORE.search(m.step))
-        chosen = next((call for call in calls if chosen.caused_by in set(_causes(call, by_id))), chosen)
-    if chosen.kind not in ("model_call", "model_reply", "tool_call", "tool_result", "approval", "decision"):
-        return chosen
-    family = ("model_call",) if chosen.kind.startswith("model") else ("approval", "tool_call", "tool_result")
-    return next(m for m in messages if m.kind in family and _call_of(m) == _call_of(chosen))
+def _steps_around(message: Message[Any], by_id: Mapping[str, Message[Any]]) -> Iterator[str]:
+    """Its own step and those that wait for it, with the call that a subagent works for."""
+    for each in (message, *_causes(message, by_id)):
+        yield from (each.step, each.step.removesuffix("/subagent"))
 
 
 def _without_open_approvals(messages: Messages) -> list[Message[Any]]:
@@ -139,10 +162,9 @@ def _call_of(message: Message[Any]) -> str:
     return re.sub(r"\?\w+$", "", message.step)
 
 
-def _causes(message: Message[Any], by_id: Mapping[str, Message[Any]]) -> Iterator[str]:
+def _causes(message: Message[Any], by_id: Mapping[str, Message[Any]]) -> Iterator[Message[Any]]:
     while message.caused_by:
-        yield message.caused_by
-        message = by_id[message.caused_by]
+        yield (message := by_id[message.caused_by])
 
 
 def _quoted(message: Message[Any]) -> list[str]:

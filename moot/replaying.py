@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from os.path import commonprefix
 from typing import Any
 
 from moot.agents.member import Stretch
+from moot.agents.strategies.react import TOOL_LIST
 from moot.budget import RUN, Budget, Ledger
 from moot.bus import Bus
 from moot.errors import Halt, ModelError, RunError, describe
 from moot.journal import Lease, Store, StoredRun
-from moot.messages import Message, Usage, as_text, plain
+from moot.messages import Entry, Message, Quote, Usage, as_text, plain
 from moot.models.model import Model
 from moot.models.pool import Pool
 from moot.result import Result, read_result
@@ -53,15 +54,17 @@ class ReplayBus(Bus):
         pass
 
     def before_work(self, step: str, what: str) -> None:
-        if failed := self.find("model_reply", step):
-            raise ModelError(failed.body.error)
+        if (attempt := self.find("model_reply", step)) and attempt.body.error:
+            raise ModelError(attempt.body.error)
         self.unanswered.append(f"at '{step}' it needs {what} that the journal does not hold")
         raise Halt("stopped", self.unanswered[-1])
 
     def retraces(self, message: Message[Any]) -> bool:
         return message.id not in self.edited
 
-    def compare(self, step: str, what: str, then: object, now: object) -> None:
+    def compare(self, step: str, what: str, then: Any, now: Any) -> None:
+        if what == "prompt":
+            then, now = _words(then), _words(now)
         if then != now:
             (self.reworded if what in WORDING else self.diverged).append(f"at '{step}' {_change(what, then, now)}")
 
@@ -92,15 +95,28 @@ async def replay(
         problems += bus.unanswered
         if failure:
             problems.append(f"it now fails: {describe(failure)}")
-        elif output != original.output:
-            problems.append(_change("output", original.output, output))
+    elif original.status == "failed" and not failure:
+        problems.append(f"it now finishes, and then it failed: {original.reason}")
     if bus.posts_read <= stretch.keys.keys() and not bus.edited:  # else it may rightly skip some steps
         answered = (m.step for m in messages if m.kind == "reply" and "#" not in m.step)
         problems += [f"it never reaches '{step}'" for step in answered if step not in stretch.keys]
+    if original.status == "done" and not failure and output != original.output:
+        problems.append(_change("output", original.output, output))
     if problems:
         raise RunError(f"run {run.id} diverges from its journal: {problems[0]}", original)
     reworded = [f"the wording has changed since the run: {bus.reworded[0]}"] if bus.reworded else []
     return original.model_copy(update={"warnings": original.warnings + reworded, "usage": Usage(usd=0)})
+
+
+def _words(prompt: Sequence[Entry]) -> str:
+    """Without a list of tools, which may have come from a server that a replay does not start."""
+
+    def shown(role: str, part: str | Quote) -> str:
+        if isinstance(part, Quote):
+            return f"<{part.heading or 'message'} {part.id}>"
+        return part.partition(TOOL_LIST)[0] if role == "system" else part
+
+    return "\n".join(shown(entry.role, part) for entry in prompt for part in entry.parts)
 
 
 def _change(what: str, then: object, now: object) -> str:

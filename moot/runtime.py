@@ -20,6 +20,7 @@ from moot.journal import Store, StoredRun, exists, locate, open_store
 from moot.messages import well_formed
 from moot.models.pool import Pool
 from moot.result import total_usage
+from moot.stats import CrewStats, stats_of
 
 if TYPE_CHECKING:
     from moot.crew import Models
@@ -68,6 +69,23 @@ class Runtime:
         found = await opened.runs(scope=scope, crew=crew, status=status, eval=eval or "", limit=limit)
         # One that is running, or was killed, has left no total.
         return [run if run.usage else replace(run, usage=total_usage(await opened.messages(run))) for run in found]
+
+    async def stats(
+        self,
+        *,
+        store: str | Path | None = None,
+        scope: str | None = None,
+        crew: str | None = None,
+        status: str | None = None,
+        eval: str | None = None,
+        limit: int | None = None,
+    ) -> list[CrewStats]:
+        """How each crew has done in the runs that `runs` would list, forks apart."""
+        opened = self._existing_store(store)
+        if not opened:
+            return []
+        found = await opened.runs(scope=scope, crew=crew, status=status, eval=eval or "", limit=limit)
+        return await stats_of(opened, found)
 
     async def find(
         self,

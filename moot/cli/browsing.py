@@ -7,39 +7,77 @@ from datetime import UTC, datetime
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from moot.cli import options, outcome
 from moot.cli.driving import perform, standing
 from moot.cli.screen import Screen, screen_for
 from moot.cli.text import cost, one_line
+from moot.export.html import run_html
+from moot.export.markdown import run_markdown
 from moot.export.transcript import Transcript
 from moot.journal import StoredRun, locate
 from moot.messages import plain
 from moot.result import Result
 from moot.runtime import Runtime
+from moot.stats import CrewStats
+
+DOCUMENTS = {"md": run_markdown, "html": run_html}
 
 
 @click.command()
 @click.option("--crew", metavar="NAME", type=options.utf8, help="Only this crew's runs.")
 @click.option("--status", type=click.Choice(list(outcome.EXIT_CODES)), help="Only runs with this status.")
 @click.option("--scope", metavar="NAME", type=options.utf8, help="Only this scope's runs.")
+@click.option("--eval", metavar="ID", type=options.utf8, help="This eval's runs, which are otherwise left out.")
+@click.option("--stats", is_flag=True, help="Sum up each crew's runs: all of them, unless --limit is given.")
 @options.limit(50)
 @options.store
 @options.json
-def runs(limit: int, store: str | None, json: bool, **filters: Any) -> None:
+@click.pass_context
+def runs(context: click.Context, /, stats: bool, limit: int, store: str | None, json: bool, **filters: Any) -> None:
     """List the runs in the store, newest first."""
+    nothing = f"No {'such ' if any(filters.values()) else ''}runs in {locate(store)}."
+    if stats:
+        newest = limit if context.get_parameter_source("limit") is ParameterSource.COMMANDLINE else 0
+        crews = perform(lambda runtime: runtime.stats(limit=newest or None, **filters), store)
+        if json:
+            Screen(sys.stdout).json({"crews": plain(crews)})
+        else:
+            _table([_stats_row(crew) for crew in crews], nothing)
+        return
     found = perform(lambda runtime: runtime.runs(limit=limit + 1 if limit else None, **filters), store)
     listed = found[: limit or None]
     if json:
         Screen(sys.stdout).json({"runs": [_summary(run) for run in listed]})
-    elif listed:
-        scoped = any(run.scope for run in listed)
-        rows = [_row(run, scoped=scoped) for run in listed]
-        screen_for(sys.stdout).table([list(rows[0]), *(list(row.values()) for row in rows)])
     else:
-        screen_for(sys.stderr).line(f"No {'such ' if any(filters.values()) else ''}runs in {locate(store)}.")
+        scoped = any(run.scope for run in listed)
+        _table([_row(run, scoped=scoped) for run in listed], nothing)
     if len(found) > len(listed):
         screen_for(sys.stderr).line("There are older runs; --limit 0 lists them all.", "faint")
+
+
+def _table(rows: list[dict[str, str]], nothing: str) -> None:
+    if rows:
+        screen_for(sys.stdout).table([list(rows[0]), *(list(row.values()) for row in rows)])
+    else:
+        screen_for(sys.stderr).line(nothing)
+
+
+def _stats_row(stats: CrewStats) -> dict[str, str]:
+    def shown(figure: float | None, form: str) -> str:
+        return "-" if figure is None else format(figure, form)
+
+    return {
+        "CREW": one_line(stats.crew, 24),
+        "RUNS": f"{stats.runs:,}",
+        "SUCCESS": shown(stats.success_rate, ".0%"),
+        "COST/DONE": cost(stats.usd_per_done) if stats.done else "-",
+        "TURNS": shown(stats.turns, ".1f"),
+        "ASKED": f"{stats.approvals:,}",
+        "APPROVED": shown(stats.approval_rate, ".0%"),
+        "DENIED": shown(stats.denial_rate, ".0%"),
+    }
 
 
 def _summary(run: StoredRun) -> dict[str, Any]:
@@ -70,19 +108,29 @@ def _row(run: StoredRun, *, scoped: bool) -> dict[str, str]:
 @click.command()
 @options.run
 @click.option("--calls", is_flag=True, help="Show each model call and tool call too.")
+@click.option(
+    "--format",
+    type=click.Choice(["text", *DOCUMENTS, "jsonl"]),
+    help="Export it: as Markdown, as a page that needs no other file, or as every message in JSON, one a line.",
+)
 @options.scope
 @options.store
-@click.option("--json", is_flag=True, help="Print every message as JSON, one a line.")
-def show(run: str, calls: bool, scope: str | None, store: str | None, json: bool) -> None:
+@click.option("--json", is_flag=True, help="Short for --format jsonl.")
+def show(run: str, calls: bool, format: str | None, scope: str | None, store: str | None, json: bool) -> None:
     """Print the transcript of RUN, and how it stands. The start of its id will do."""
+    if json and format not in (None, "jsonl"):
+        raise click.UsageError(f"--json and --format {format} ask for different things; keep one")
 
     async def read(runtime: Runtime) -> tuple[Result, str | None]:
         return await standing(runtime, await runtime.find(run, scope=scope))
 
     result, its_scope = perform(read, store)
-    if json:
+    if json or format == "jsonl":
         for message in result.messages:
             Screen(sys.stdout).json(plain(message))
+        return
+    if format in DOCUMENTS:
+        Screen(sys.stdout).answer(DOCUMENTS[format](result, calls=calls))
         return
     out, transcript = screen_for(sys.stdout), Transcript()
     pending = {request.id for request in result.pending}  # these are shown at the end

@@ -12,7 +12,7 @@ from moot.messages import Decision, Message, Pending, as_text
 async def consult(bus: Bus, step: str, request: Pending, labels: Collection[str], caused_by: str) -> Decision:
     """The decision on this request, if there is one yet. Otherwise the run waits."""
     asked = bus.find("approval", step)
-    if asked is None or _differs(asked.body, request) or _voided(bus, asked):
+    if asked is None or _differs(asked.body, request) or (_voided(bus, asked) and not bus.replaying):
         asked = bus.post("approval", step, request, sender=request.agent, to="user", labels=labels, caused_by=caused_by)
     decided = bus.find("decision", step)
     if decided and decided.caused_by == asked.id:

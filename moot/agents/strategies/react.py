@@ -13,6 +13,7 @@ from moot.messages import Message, ModelReply, Quote, ToolCall, ToolResult, as_t
 from moot.models.provider import ToolSchema
 from moot.shapes import Shape, json_objects
 
+TOOL_LIST = "Your tools:"
 FORMAT = """To use a tool, write these three lines and stop:
 Thought: why you need it
 Action: the tool's name
@@ -30,7 +31,7 @@ HEADING = re.compile(
 
 def list_tools(tools: Iterable[ToolSchema]) -> str:
     lines = (f"- {tool.name}: {tool.description} Arguments: {as_text(tool.parameters)}" for tool in tools)
-    return "\n".join(["Your tools:", *lines])
+    return "\n".join([TOOL_LIST, *lines])
 
 
 class React(Strategy):
