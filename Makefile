@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-SOURCE := moot protocols tools
+SOURCE := moot protocols scenarios tools
 MOTION ?= A small team should ship on Fridays
 
 .PHONY: demo test lint bench clean
@@ -20,8 +20,10 @@ lint: .venv/dev
 
 bench: .venv/dev
 	$(BIN)/python -m compileall -q $(SOURCE)
+	$(BIN)/python benchmarks/intervals.py
 	$(BIN)/python benchmarks/overhead.py
 	$(BIN)/python benchmarks/guard.py
+	$(BIN)/python benchmarks/recall.py
 
 clean:
 	rm -rf .venv build dist *.egg-info
