@@ -174,6 +174,7 @@ async def test_an_approval_is_not_inherited(kind):
     fork = await handle.fork(seq_of(await handle.approve(), kind))
     result = await fork.result()
     assert (result.status, [each.tool for each in result.pending], len(used)) == ("waiting", ["mail"], 1)
+    assert "it is an `act` tool; this is a fork" in result.pending[0].rule
     assert ((await fork.deny()).status, len(used)) == ("done", 1)
 
 

@@ -1,14 +1,17 @@
 """A replay plays a run from its journal alone, and says where it diverges."""
 
 import asyncio
+import shutil
+import sqlite3
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from desk import calling, files, mail
 from fake_server import FakeServer, Status
 from repeatable import CHAIN, KINDS, crew_of, finished, journal, saying, step, steps
-from support import load, obliging, solo, write
+from support import bodies, load, obliging, solo, write
 
 from moot import Crew, ModelError, Protocol, RunError, Runtime, Usage
 from moot.runtime import default_runtime
@@ -67,6 +70,25 @@ async def test_a_replay_starts_no_mcp_server(strategy, monkeypatch):
     monkeypatch.delenv("TOKEN")
     again = await handle.replay()
     assert again.output.endswith("3") and not again.warnings
+
+
+async def test_a_replay_needs_none_of_its_tools_files_or_variables(monkeypatch):
+    write("data/note.txt", "a note")
+    with closing(sqlite3.connect("data/shop.db")) as db:
+        db.execute("CREATE TABLE orders (id)")
+    monkeypatch.setenv("SHOP", str(Path("data/shop.db").resolve()))
+    text = """
+        tools: {docs: {use: read_file, root: data}, shop: {use: sql, database: "${SHOP}"}}
+        agents: {a: {tools: [docs, shop], strategy: rewoo}}
+        protocol: {type: pipeline, steps: [{name: one, agent: a}]}
+    """
+    calls = [{"tool": "docs", "arguments": {"path": "note.txt"}}, {"tool": "shop", "arguments": {"query": "SELECT 1"}}]
+    handle = await finished(load(text, ScriptedModel([{"calls": calls}, "words"])))
+    assert [result.error for result in bodies(await handle.result(), "tool_result")] == [None, None]
+    shutil.rmtree("data")
+    monkeypatch.delenv("SHOP")
+    again = await (await default_runtime().find(handle.id)).replay()
+    assert (again.output, again.warnings) == ("words", [])
 
 
 @pytest.mark.parametrize(

@@ -88,7 +88,8 @@ class Toolbox:
         call = admit(wish.call, self.tools, wish.labels, self.values, self.steerable)
         tool, seats = call.tool, self._take_seat(wish, call)
         if tool.acts(wish.labels) and not self.bus.task.body.simulated and (source := self.bus.fork_of):
-            call = replace(call, waits=f"this is a fork of run {source}, which may have made the call already")
+            repeats = f"this is a fork of run {source}, which may have made the call already"
+            call = replace(call, waits="; ".join(filter(None, [call.waits, repeats])))
         if call.waits and (tool.repeatable or not self._unsettled(wish)):
             try:
                 await self._approve(wish, call)
