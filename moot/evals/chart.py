@@ -59,7 +59,7 @@ def chart(evaluation: Evaluation, *, width: int = 820) -> str:
         if score.rate is not None and score.interval:
             name, (low, high) = visible(" ".join(title(score).split())), score.interval
             tip = f"{name}: {score.rate:.1%} ({low:.1%} to {high:.1%}), at {Decimal(f'{cost:.3g}'):,f} {unit} a case"
-            label = f"{_short(name)} {score.rate:.0%}"
+            label = f"{_short(name)} · {score.rate:.0%}"
             marks.append(Mark(voice % VOICES, label, tip, across(cost), _up(score.rate), _up(high), _up(low)))
     places = list(_places(marks, width))
     top = min(0, *(place.top for place in places))

@@ -12,14 +12,14 @@ from moot.evals.chart import chart, costs_of
 from moot.evals.report import Evaluation, Score, Trial
 from moot.export.html import VOICES, page, transcript_html
 from moot.export.text import clean, count, one_line, spending
-from moot.journal import Store
+from moot.journal import Store, StoredRun
 
 MOST_FAILURES = 100  # of one cause, for one crew
 MOST_CHARACTERS = 5_000_000  # of all transcripts together
 
 
 async def as_html(evaluation: Evaluation, store: Store) -> str:
-    failures = [part async for part in Failures(store).of(evaluation)]
+    failures = [part async for part in Failures(store, MOST_CHARACTERS).of(evaluation)]
     parts = [*_lead(evaluation), *_figures(evaluation), *_causes(evaluation), *_debates(evaluation), *failures]
     style = files("moot.evals").joinpath("page.css").read_text("utf-8")
     return page(f"Eval of {evaluation.scenario}", "\n".join(parts), style)
@@ -53,18 +53,17 @@ def _verdict(found: Evaluation) -> tuple[str, str]:
     ]
     if not rivals:
         return "unsure", f"It passed {found.rate:.0%} of its runs, with nothing to compare that to."
-    better = [(name, cost) for name, gap, cost in rivals if gap.significant and gap.rate < 0]
-    level = [(name, cost) for name, gap, cost in rivals if not gap.significant]
-    if better and better[0][1] <= ours:
-        return "no", f"No: {better[0][0]} passes more, and costs no more."
-    if level and level[0][1] <= ours:
-        return "unsure", f"Not shown: these cases cannot tell it from {level[0][0]}, which costs no more."
-    if better:
-        return "unsure", f"A trade: {better[0][0]} passes more, and costs more."
-    if level:
-        return "unsure", f"Perhaps: these cases cannot tell it from {level[0][0]}, which costs more."
+    for name, gap, cost in rivals:  # the cheapest first
+        if gap.significant and gap.rate < 0 and cost <= ours:
+            return "no", f"No: {name} passes more, and costs {'less' if cost < ours else 'the same'}."
+    for name, gap, cost in rivals:
+        if not gap.significant:
+            price = "less" if cost < ours else "more" if cost > ours else "the same"
+            return "unsure", f"Not proven: these cases cannot tell it from {name}, which costs {price}."
+        if gap.rate < 0:
+            return "unsure", f"It is a trade: {name} passes more, and costs more."
     if ours <= min(cost for *_, cost in rivals):
-        return "yes", "Yes: it passes the most, and costs the least."
+        return "yes", "Yes: it passes the most, and nothing else costs less."
     return "yes", "Yes, if accuracy comes first: it passes the most, though it is not the cheapest."
 
 
@@ -119,7 +118,7 @@ class Failures:
     """The crew's own come first, and so have first claim on the room for transcripts."""
 
     store: Store
-    room: int = MOST_CHARACTERS
+    room: int
 
     async def of(self, found: Evaluation) -> AsyncIterator[str]:
         if not any(score.failures for score in found.scores):
@@ -142,18 +141,23 @@ class Failures:
                 yield "</div></details>"
 
     async def _failure(self, trial: Trial, *, repeated: bool) -> str:
+        run = next(iter(await self.store.runs(id=trial.run, scope=trial.scope)), None)
         case = f"Case {trial.case}" + f", repeat {trial.repeat}" * repeated
-        answer = f'<div class="said" dir="auto">{_text(one_line(trial.answer, 300))}</div>' if trial.answer else ""
+        facts = {"task": run and run.title, "answer": one_line(trial.answer, 300), "failure": trial.detail}
+        rows = "".join(
+            f'<dt>{label}</dt><dd class="words of-{label}" dir="auto">{_text(words)}</dd>'
+            for label, words in facts.items()
+            if words
+        )
         return (
             f'<article><div class="why"><b>{_text(case)}</b><code>moot show {_text(trial.run)}</code>'
-            f'<div class="words" dir="auto">{_text(trial.detail or "")}</div>{answer}</div>'
-            f"{await self._transcript(trial)}</article>"
+            f'<dl class="fields">{rows}</dl></div>{await self._transcript(run)}</article>'
         )
 
-    async def _transcript(self, trial: Trial) -> str:
-        if not (runs := await self.store.runs(id=trial.run, scope=trial.scope)):
+    async def _transcript(self, run: StoredRun | None) -> str:
+        if not run:
             return '<p class="note">This run is no longer in the store.</p>'
-        transcript = transcript_html(await self.store.messages(runs[0]))
+        transcript = transcript_html(await self.store.messages(run))
         if len(transcript) > self.room:
             return '<p class="note">This page has no room for its transcript.</p>'
         self.room -= len(transcript)
