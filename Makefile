@@ -22,6 +22,7 @@ bench: .venv/dev
 	$(BIN)/python -m compileall -q $(SOURCE)
 	$(BIN)/python benchmarks/intervals.py
 	$(BIN)/python benchmarks/overhead.py
+	$(BIN)/python benchmarks/evals.py
 	$(BIN)/python benchmarks/guard.py
 	$(BIN)/python benchmarks/recall.py
 
