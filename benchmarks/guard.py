@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import subprocess
 import sys
 import time
@@ -11,6 +12,7 @@ from tempfile import TemporaryDirectory
 
 from moot import Crew, Runtime, tool
 from moot.guard.admission import admit
+from moot.models import ModelReply
 from moot.testing import ScriptedModel, call
 
 CALLS, ROUNDS, AGENTS = 200, 15, 1000
@@ -40,7 +42,7 @@ def crew_with(scope):
     """An agent that makes its calls one after another."""
 
     def reply(request):
-        made = len(request.turns) // 2
+        made = sum(isinstance(turn, ModelReply) for turn in request.turns)
         return call("pay", to="ann@example.com", amount=made, customer="c") if made < CALLS else "done"
 
     agent = {"tools": {pay: scope}, "max_turns": CALLS + 2}
@@ -51,7 +53,7 @@ def crew_with(scope):
 def deciding():
     """Validation, every scope rule and the label policy, timed alone."""
     crew = crew_with(SCOPE)
-    (grant,) = crew.grants_of(crew.agents["a"])
+    (grant,) = (each for each in crew.grants_of(crew.agents["a"]) if "pay" in each.tools)
     tools, wish = {"pay": (grant.tools["pay"], grant)}, call("pay", to="ann@example.com", amount=5)
     times = []
     for _ in range(CALLS * ROUNDS):
@@ -75,6 +77,10 @@ async def in_a_run(folder):
     return {name: median(each) for name, each in times.items()}
 
 
+def children_cpu():
+    return os.times().children_user + os.times().children_system
+
+
 def checking(folder):
     """The whole command, from process start, on crews in which every agent has both tools."""
     (folder / "kit.py").write_text(TOOLS)
@@ -91,15 +97,17 @@ def checking(folder):
         tools = {name: {"use": f"./kit.py:{name}"} for name in ("web", "mail")}
         agents = {name: {"role": "writer", "tools": ["web", {"mail": {"approval": "never"}}]} for name in names}
         (folder / "crew.yaml").write_text(json.dumps({"tools": tools, "agents": agents, "protocol": protocol}))
-        times = []
+        times, cpu = [], []
         for _ in range(5):
-            started = time.perf_counter()
+            started, used = time.perf_counter(), children_cpu()
             done = subprocess.run(
                 [sys.executable, "-m", "moot", "check", "crew.yaml", "--json"], cwd=folder, capture_output=True
             )
             times.append(time.perf_counter() - started)
+            cpu.append(children_cpu() - used)
+            assert done.stdout, done.stderr.decode()
             assert len(json.loads(done.stdout)["unsafe"]) == AGENTS
-        yield title, median(times)
+        yield title, median(times), median(cpu)
 
 
 if __name__ == "__main__":
@@ -107,5 +115,5 @@ if __name__ == "__main__":
         print(f"deciding a call: {deciding() * 1000:.3f} ms")
         for title, seconds in asyncio.run(in_a_run(Path(name))).items():
             print(f"a whole call with its journal write, {title}: {seconds * 1000:.3f} ms")
-        for title, seconds in checking(Path(name)):
-            print(f"check, {AGENTS:,} agents, {title}: {seconds:.2f} s")
+        for title, seconds, cpu in checking(Path(name)):
+            print(f"check, {AGENTS:,} agents, {title}: {seconds:.2f} s, CPU {cpu:.2f} s")
