@@ -190,3 +190,38 @@ async def test_an_outage_under_a_subagent_fails_the_run_and_is_not_its_answer():
     failed = await crew.arun("go")
     assert failed.status == "failed"
     assert bodies(await crew.attach(failed.run).resume(), "tool_result")[0].text == "found"
+
+
+@pytest.mark.parametrize(
+    "complaint",
+    [
+        "prompt is too long: 210000 tokens > 200000 maximum",
+        "claude-3-5-haiku-20241022 at http://127.0.0.1:11434/v1: prompt is too long: 210000 tokens > 200000 maximum",
+        "The maximum context length of gpt-4o-2024-08-06 is 128,000 tokens. However, you sent 130,000.",
+        "input length and `max_tokens` exceed context limit: 190000 + 16000 > 200000, decrease one of them",
+    ],
+)
+def test_a_prompt_that_is_a_little_too_long_loses_only_a_little(complaint):
+    model = ScriptedModel([ModelError(complaint), "ok"], retries=1)
+    solo(model).run("Sum it up.", attachments=[write("big.txt", "word " * 20_000)]).raise_for_status()
+    refused, answered = (len(request.text) for request in model.requests)
+    assert 0.7 * refused < answered < 0.9 * refused
+
+
+def test_a_window_that_was_found_out_holds_for_the_rest_of_the_run():
+    turns = itertools.count(1)
+
+    @tool(effect="read")
+    def chapter(n: int) -> str:
+        return "lorem ipsum dolor " * 1000
+
+    def work(request):
+        if not request.body.get("tools"):
+            return "A summary."
+        return Reply(calls=[Call("chapter", {"n": n})]) if (n := next(turns)) < 8 else "finished"
+
+    with FakeServer(work, context_window=3000) as server:
+        result = solo(server.model("chat"), tools=[chapter], memory={"summary": True}).run("Read it all.")
+    assert result.output == "finished"
+    assert "A summary." in server.requests[-1].text
+    assert len([reply for reply in bodies(result, "model_reply") if reply.error]) == 1

@@ -24,6 +24,8 @@ TOO_LONG = re.compile(
     r"context.{0,20}(length|window|size|limit)|(prompt|input) is too long|too many (input )?tokens|input token count",
     re.IGNORECASE,
 )
+# A number by itself or a sum of two, and not part of a model's name or an address.
+COUNT = re.compile(r"(?<![\w.:/@-])(\d{3,8})(?: \+ (\d{1,8}))?(?![\w-]|\.\d)")
 BYTES_A_TOKEN, IMAGE_TOKENS, TURN_TOKENS = 3.6, 1000, 8
 TARGET, SUMMARY_SHARE = 0.6, 0.15  # of the room
 SMALL_PROMPT = 4000  # tokens; no listed model's window is near this
@@ -34,7 +36,7 @@ DROPPED = "[Earlier turns of this task were dropped to save room.]"
 class Compactor:
     def __init__(self, job: Job, model: Model, turns: int | None, summarise: Summarise | None) -> None:
         self._job, self._model, self._turns, self._summarise = job, model, turns, summarise
-        self._room = _room(model, model.context_window)
+        self._room = min(_room(model, model.context_window), job.stretch.rooms.get(id(model), math.inf))
         # The price table knows windows too. A crew that gives its own price is spared loading it.
         self._may_look_up = not (model.context_window or model.price or model.base_url)
         self._scale = 1.0
@@ -55,9 +57,11 @@ class Compactor:
 
     def refused(self, request: Request, error: str) -> None:
         """Learn from a provider's complaint, which often gives the limit and the length."""
-        numbers = [n for text in re.findall(r"\d[\d,]*", error) if 500 < (n := int(text.replace(",", ""))) < 10**8][:2]
+        counts = (int(first) + int(second or 0) for first, second in COUNT.findall(error.replace(",", "")))
+        numbers = [count for count in counts if count > 599][:2]  # above any HTTP status
         share = 0.85 * min(numbers) / max(numbers) if len(numbers) == 2 else 0.8
         self._room = self._size(request) * min(share, 0.4 if self._refusals else 1)
+        self._job.stretch.rooms[id(self._model)] = self._room / self._scale
         self._refusals += 1
 
     async def compact(

@@ -33,6 +33,7 @@ class Stretch:
     scope: str
     deps: Any
     providers: dict[int, tuple[Provider, Limiter]]  # by the id of the crew's `Model`
+    rooms: dict[int, float] = field(default_factory=dict)  # likewise: the tokens that fit, as a refusal showed
     working: set[asyncio.Task[Any]] = field(default_factory=set)
     keys: Counter[str] = field(default_factory=Counter)
     inboxes: dict[str, list[Message[Any]]] = field(default_factory=dict)
