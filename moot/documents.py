@@ -21,6 +21,7 @@ WORD_TYPE = "application/vnd.openxmlformats-officedocument.wordprocessingml.docu
 W = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
 WORD_DUPLICATES = ("{http://schemas.openxmlformats.org/markup-compatibility/2006}Fallback", f"{W}moveFrom")
 WORD_CHARACTERS = {f"{W}tab": "\t", f"{W}br": "\n", f"{W}cr": "\n", f"{W}noBreakHyphen": "-"}
+WORD_ASIDES = ("footnotes", "endnotes", "header", "footer")  # the parts that hold text besides the body
 HIDDEN = re.compile(r"display\s*:\s*none", re.IGNORECASE)
 QUIET = logging.NullHandler()
 
@@ -41,7 +42,7 @@ def read_text(path: str | Path) -> str:
 def text_of(data: bytes, kind: str = "", charset: str | None = None, url: str | None = None) -> str:
     """`kind` is a media type, or a suffix such as `.pdf`. Any other is plain text, in `charset` or else UTF-8.
 
-    Given its `url`, a page keeps its links.
+    Given its `url`, a page keeps its links, and its title is left to the caller.
     """
     if len(data) > MAX_BYTES:
         raise _Unreadable(f"the file is over the limit of {MAX_BYTES // 10**6} MB; split it")
@@ -100,13 +101,24 @@ def _pdf(data: bytes) -> str:
 
 def _word(data: bytes) -> str:
     from docx import Document
+    from docx.oxml.parser import parse_xml
 
     if data.startswith(b"\xd0\xcf\x11\xe0"):
         raise _Unreadable("the Word file is encrypted, or in the old .doc format; save it as .docx with no password")
-    body = Document(_unpacked(data)).element.body
-    for duplicate in list(body.iter(*WORD_DUPLICATES)):
+    document = Document(_unpacked(data))
+    texts = [_word_text(document.element.body)]
+    for kind in WORD_ASIDES:
+        links = (link for link in document.part.rels.values() if link.reltype.endswith(f"/{kind}"))
+        parts = dict.fromkeys(link.target_part for link in links if not link.is_external)
+        if found := dict.fromkeys(filter(None, (_word_text(parse_xml(part.blob)) for part in parts))):
+            texts.append("\n".join([f"{kind.title()}:", *found]))
+    return "\n\n".join(texts).strip()
+
+
+def _word_text(part: Any) -> str:
+    for duplicate in list(part.iter(*WORD_DUPLICATES)):
         duplicate.clear()
-    return "\n".join(_word_lines(body)).strip()
+    return "\n".join(_word_lines(part)).strip()
 
 
 def _unpacked(data: bytes) -> io.BytesIO:
@@ -156,7 +168,9 @@ def _html(markup: str, url: str | None) -> str:
         elif element.tag in ("table", "tr"):
             element.tag = "div"
     text = Inscriptis(tree, ParserConfig(css=CSS_PROFILES["strict"])).get_text()
-    return "\n".join(line.rstrip() for line in text.splitlines()).strip()
+    text = "\n".join(line.rstrip() for line in text.splitlines()).strip()
+    title = "" if url else " ".join(tree.findtext("head/title", "").split())
+    return text if text.startswith(title) else f"{title}\n\n{text}".strip()
 
 
 def _link(page: str, href: str) -> str | None:

@@ -146,3 +146,26 @@ def test_a_page_with_an_address_keeps_its_links():
         text_of(page, ".html", url="https://example.com/a").strip()
         == "The report <https://example.com/report> and more"
     )
+
+
+def test_a_word_file_keeps_its_headers_footers_and_notes():
+    from docx import Document
+    from docx.opc.constants import CONTENT_TYPE, RELATIONSHIP_TYPE
+    from docx.opc.packuri import PackURI
+    from docx.opc.part import Part
+    from docx.oxml.ns import nsdecls
+
+    document, file = Document(io.BytesIO(word("Refunds for all"))), io.BytesIO()
+    (section,) = document.sections
+    section.header.paragraphs[0].text = section.first_page_header.paragraphs[0].text = "Policy 12"
+    section.footer.paragraphs[0].text = "Valid until May"
+    for kind in ("endnote", "footnote"):
+        note = f"<w:{kind}><w:p/></w:{kind}><w:{kind}><w:p><w:r><w:t>See {kind}</w:t></w:r></w:p></w:{kind}>"
+        xml, name = f"<w:{kind}s {nsdecls('w')}>{note}</w:{kind}s>".encode(), f"{kind}s".upper()
+        part = Part(PackURI(f"/word/{kind}s.xml"), getattr(CONTENT_TYPE, f"WML_{name}"), xml, document.part.package)
+        document.part.relate_to(part, getattr(RELATIONSHIP_TYPE, name))
+    document.save(file)
+    assert text_of(file.getvalue(), ".docx") == (
+        "Refunds for all\n\nFootnotes:\nSee footnote\n\nEndnotes:\nSee endnote\n\n"
+        "Header:\nPolicy 12\n\nFooter:\nValid until May"
+    )

@@ -263,3 +263,8 @@ async def test_a_resume_asks_a_retriever_that_was_down_again():
     failed = await crew.arun("tea")
     assert failed.status == "failed"
     assert "back up" in recall(await crew.attach(failed.run).resume()).text
+
+
+def test_a_page_is_found_by_its_title():
+    write("docs/17.html", "<title>Shipping\n FAQ</title><p>Two days.<svg><title>icon</title></svg>")
+    assert recall(ask("shipping")).text == "[source: docs/17.html]\nShipping FAQ\n\nTwo days."
