@@ -1,6 +1,7 @@
 """Across runs: episodes, facts, shared memories, threads, isolation and erasure."""
 
 import asyncio
+import itertools
 import os
 import re
 import subprocess
@@ -10,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from desk import calling, mail, plain, web
-from support import bodies, load, obliging, solo
+from support import bodies, load, obliging, solo, write
 
 from moot import Crew, CrewError, RunError, Runtime
 from moot.testing import ScriptedModel, call
@@ -188,13 +189,13 @@ def test_a_thread_carries_labels():
 
 
 async def test_erasing_a_scope_stops_its_runs_and_leaves_none_of_its_text():
-    began = asyncio.Event()
+    began, serial = asyncio.Event(), itertools.count()
 
     async def reply(request):
         if "stall" in request.text:
             began.set()
             await asyncio.Event().wait()
-        return calling(solo=[call("remember", text=request.text[-300:] * 9)])(request)
+        return calling(solo=[call("remember", text=f"{request.text[-300:] * 9} {next(serial)}")])(request)
 
     crew = solo(ScriptedModel(reply), tools=["remember"], memory=True)
     for n in range(20):
@@ -221,6 +222,9 @@ async def test_erasing_a_scope_stops_its_runs_and_leaves_none_of_its_text():
         ("{knowledge: ./nowhere}", "unknown file or folder 'nowhere'"),
         ("{summary: haiku}", "as provider:name"),
         ("{window: 0}", "greater than or equal to 1"),
+        ("{window: true}", "number of turns"),
+        ("{knowledge: 'docs/*.md'}", "no patterns; name the folder"),
+        ("{knowledge: {path: ['https://example.com/faq']}}", "not an address; save the page"),
     ],
 )
 def test_faulty_settings_are_load_errors(memory, words):
@@ -235,3 +239,24 @@ def test_settings_survive_the_store_and_a_change_of_model_leaves_embeddings():
     assert Crew.model_validate_json(crew.model_dump_json()).agents == crew.agents
     changed = crew.with_model("local:tiny").agents["a"].memory
     assert (changed.summary.model, changed.embeddings.name) == (None, "local:Xenova/all-MiniLM-L6-v2")
+
+
+def test_a_step_with_no_task_of_its_own_keeps_and_searches_by_the_runs_task_alone():
+    write("docs/parts.md", "Each part of a task is described above.")
+    write("docs/tea.md", "Tea is steeped.")
+    crew = pair(ScriptedModel(["Yes."]), episodic=True, knowledge="docs")
+    found = bodies(crew.run("Tea?"), "recall")
+    assert [each.sources for each in found] == [[], ["docs/tea.md"]]
+    assert [each.text for each in asyncio.run(memories(agent="ann"))] == ["Asked: Tea?\nConcluded: Yes."]
+
+
+def test_a_fact_that_is_remembered_again_replaces_itself():
+    tea = call("remember", text="Likes tea")
+    keeper(tea, scope="other")
+    keeper(tea, call("remember", text="Likes tea a lot"), tea)
+    solo(ScriptedModel([[tea, tea, tea], "ok"]), tools=["remember"]).run("All at once").raise_for_status()
+    (last,) = keeper(call("remember", text="Likes tea", importance=10))
+    kept = asyncio.run(memories(scope=""))
+    assert [(each.text, each.importance) for each in kept] == [("Likes tea", 1), ("Likes tea a lot", 0.7)]
+    assert kept[0].id in last
+    assert len(asyncio.run(memories(scope="other"))) == 1

@@ -11,7 +11,7 @@ from moot.bus import digest
 from moot.guard.tool import context_parameter
 from moot.journal.memories import Item, Shelf
 from moot.memory.catalogue import Catalogue
-from moot.memory.library import Library, distinct, fuse
+from moot.memory.library import MOST_TERMS, Library, distinct, fuse
 from moot.memory.retriever import retrieve
 from moot.memory.settings import Memory
 from moot.memory.words import terms
@@ -19,6 +19,8 @@ from moot.messages import Earlier, Message, Quote, Recalled, as_text, well_forme
 
 LATEST = 2  # are candidates whatever the task, for questions such as "what did I last ask?"
 EPISODE_PART = 1500  # characters
+NO_TASK = "Do your part of the task above."  # a pipeline's words for a step that sets none; they say nothing of a topic
+MOST_REPEATS = 20
 
 
 class Remembering:
@@ -102,10 +104,19 @@ class Remembering:
         )
         if not self._bus.replaying:
             await self.library.memories.add(shelf, [(item, terms(item.text))], self._bus.lease)
+            if kind != "episode":
+                await self._drop_repeats(shelf, item)
         return item
 
+    async def _drop_repeats(self, shelf: Shelf, item: Item) -> None:
+        """Copies would crowd a prompt, and outlive a `forget`. Writers at once agree on the one that stays."""
+        hits = await self.library.memories.matching([shelf], terms(item.text)[:MOST_TERMS], MOST_REPEATS)
+        same = [each for each, _ in hits if (each.kind, each.text, each.labels) == (item.kind, item.text, item.labels)]
+        if older := sorted(same, key=lambda each: (each.created, each.id))[:-1]:
+            await self.library.memories.remove(shelf, [each.id for each in older])
+
     async def keep_episode(self, answer: Any) -> None:
-        asked = "\n".join(text[:EPISODE_PART] for text in self._asked())
+        asked = "\n".join(text[:EPISODE_PART] for text in self._asked() if text)
         text = f"Asked: {asked}\nConcluded: {as_text(answer)[:EPISODE_PART]}"
         await self._bus.commit()  # the reply that it tells of
         await self.keep(self.own, "episode", "episode", text, self.job.labels)
@@ -114,7 +125,8 @@ class Remembering:
         return [self._bus.by_id[quote.id] for quote in self.job.task.body.sees]
 
     def _asked(self) -> list[str]:
-        return [*(message.text for message in self._seen() if message.kind == "task"), self.job.task.text]
+        own = self.job.task.text.removeprefix(NO_TASK).strip()
+        return [*(message.text for message in self._seen() if message.kind == "task"), own]
 
 
 def listed(items: Sequence[Item]) -> str:

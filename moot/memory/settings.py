@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import inspect
+import os
 from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, ValidatorFunctionWrapHandler, WrapValidator, model_validator
 
 from moot.errors import Fault
 from moot.labels import PRIVATE, Label
@@ -33,12 +34,27 @@ def _switch(on: Any, off: Any, written: Any) -> BeforeValidator:
 Subagents = Annotated[int, Field(ge=0), _switch(DEFAULT_SUBAGENTS, 0, int)]
 
 
+def _not_a_switch(value: Any) -> Any:
+    if isinstance(value, bool):  # `true` would pass for 1
+        raise ValueError("give the number of turns to keep, such as 20")
+    return value
+
+
+def _a_plain_path(value: Any, resolve: ValidatorFunctionWrapHandler) -> Any:
+    path = resolve(value)
+    if "://" in str(value):
+        raise ValueError("knowledge is a file or a folder, not an address; save the page first")
+    if "*" in str(value) and not os.path.exists(path):  # noqa: PTH110 (Path.exists may raise)
+        raise ValueError("knowledge takes no patterns; name the folder, or list its files")
+    return path
+
+
 class Source(Settings):
     """Knowledge: a file or a folder, or a retriever of your own under `use`."""
 
     shorthand: ClassVar[Schema] = {"type": "string"}
 
-    path: Annotated[tuple[LocalPath, ...], OneOrMany] = ()
+    path: Annotated[tuple[Annotated[LocalPath, WrapValidator(_a_plain_path)], ...], OneOrMany] = ()
     use: Function | None = None
     labels: Annotated[tuple[Label, ...], OneOrMany] = (PRIVATE,)
     timeout: float = Field(default=60, gt=0)  # seconds, for a retriever
@@ -72,7 +88,7 @@ class Summary(Settings):
 class Memory(Settings):
     shorthand: ClassVar[Schema] = {"type": "boolean"}
 
-    window: int | None = Field(default=None, ge=1)
+    window: Annotated[Annotated[int, Field(ge=1)] | None, BeforeValidator(_not_a_switch)] = None
     summary: Annotated[Summary | None, _switch({}, None, Summary | Model)] = None
     notes: bool | None = None
     subagents: Subagents = 0
