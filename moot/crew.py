@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
 
@@ -11,17 +11,20 @@ from moot.budget import Account
 from moot.bus import Bus
 from moot.errors import CrewError, RunError
 from moot.execution import Approver
-from moot.handle import Handle, checked_id, refuse_misspelt
+from moot.handle import Callback, Handle, Host, checked_id
 from moot.labels import UNTRUSTED
+from moot.launching import begin, decided, go_on
 from moot.messages import MAX_BYTES, Attachment, Message, Quote, Status, Task, well_formed
 from moot.models.model import Model
-from moot.result import Result
+from moot.outputs import asked_for
+from moot.result import Output, Result
 from moot.runtime import Runtime, default_runtime
 from moot.spec.casting import cast_of, price_faults, with_models
 from moot.spec.definition import Definition
 from moot.spec.inputs import accept_inputs
 from moot.spec.loading import find_file, load_file
 from moot.threads import post_history
+from moot.watching import refuse_misspelt
 
 if TYPE_CHECKING:
     from moot.analysis.report import Report
@@ -34,6 +37,8 @@ class Where(TypedDict, total=False):
     runtime: Runtime | None
     deps: Any
     approver: Approver | None
+    on_message: Callback | None
+    on_delta: Callback | None
 
 
 class RunOptions(Where, total=False):
@@ -52,6 +57,7 @@ class Origin:
     eval: str | None = None
     simulated: bool = False
     shared: Account | None = None
+    via: str | None = None  # "serve" or "batch", whose tasks are untrusted
 
 
 class Crew(Definition):
@@ -87,13 +93,17 @@ class Crew(Definition):
 
         return report_on(self)
 
-    def run(self, task: str = "", **options: Unpack[RunOptions]) -> Result:
-        """Run until it stops. Its outcome is returned, not raised."""
-        return (options.get("runtime") or default_runtime())._wait(self.arun(task, **options))
+    def run(
+        self, task: str = "", *, output: type[Output] | None = None, **options: Unpack[RunOptions]
+    ) -> Result[Output]:
+        """Run until it stops. Its outcome is returned, not raised. Once it is done, its output is an `output`."""
+        return (options.get("runtime") or default_runtime())._wait(self.arun(task, output=output, **options))
 
-    async def arun(self, task: str = "", **options: Unpack[RunOptions]) -> Result:
+    async def arun(
+        self, task: str = "", *, output: type[Output] | None = None, **options: Unpack[RunOptions]
+    ) -> Result[Output]:
         """As `run`. Cancelling this interrupts the run, and leaves it resumable."""
-        return await (await self.start(task, **options))._result_or_interrupt()
+        return await (await self.start(task, output=output, **options))._result_or_interrupt()
 
     async def stream(
         self,
@@ -101,30 +111,35 @@ class Crew(Definition):
         *,
         kinds: Collection[str] | None = None,
         deltas: bool = False,
+        output: type[Any] | None = None,
         **options: Unpack[RunOptions],
     ) -> AsyncIterator[Message[Any]]:
         """Run, yielding each message once it is committed. Leaving early interrupts the run."""
         refuse_misspelt(kinds)
-        handle = await self.start(task, **options)
+        handle = await self.start(task, output=output, **options)
         try:
             async for message in handle.stream(kinds=kinds, deltas=deltas):
                 yield message
         finally:
             await handle._interrupt()
 
-    async def start(self, task: str = "", **options: Unpack[RunOptions]) -> Handle:
+    async def start(
+        self, task: str = "", *, output: type[Output] | None = None, **options: Unpack[RunOptions]
+    ) -> Handle[Output]:
         """Begin a run that outlives its caller. A `run_id` used before resumes that run if it was interrupted."""
         if strangers := options.keys() - RunOptions.__optional_keys__:
             raise TypeError(f"unexpected keyword argument '{strangers.pop()}'")
-        return await self._start(task, Origin(), options)
+        return await self._start(task, Origin(), options, output)
 
-    async def _start(self, task: str, origin: Origin, options: RunOptions) -> Handle:
+    async def _start(self, task: str, origin: Origin, options: RunOptions, output: Any = None) -> Handle:
         given = self._task(task, options.get("inputs") or {}, origin)
         files = _attachments(options.get("attachments") or ())
         run_id, budget = options.get("run_id"), options.get("budget") or {}
         where: Any = {key: options.get(key) for key in Where.__optional_keys__}
-        handle = self.attach(checked_id(run_id), scope=options.get("scope"), **where)
-        handle._shared = origin.shared
+        handle = self.attach(checked_id(run_id), scope=options.get("scope"), output=output, **where)
+        handle._host = replace(handle._host, shared=origin.shared)
+        if shape := handle._host.output:
+            given = given.model_copy(update={"reply": shape.name, "output": shape.value_schema})
         bus = Bus(handle.id, handle._store)
         labels = (UNTRUSTED,) if self.task_labels is None else self.task_labels
         attached = [
@@ -138,27 +153,35 @@ class Crew(Definition):
             quotes = (*await post_history(bus, self.name, handle.scope, thread), *quotes)
             given = given.model_copy(update={"thread": thread})
         seeing = given.model_copy(update={"sees": quotes}) if quotes else given
-        bus.post("task", "", seeing, sender="user", to=self.name, labels=self.task_labels or ())
+        bus.post(
+            "task", "", seeing, sender="user", to=self.name, labels=labels if origin.via else self.task_labels or ()
+        )
         known = run_id and await handle._store.runs(id=handle.id, scope=handle.scope)
-        if known or not await handle._begin(cast_of(self).ready(), bus, Status(status="running", budget=dict(budget))):
+        if known or not await begin(handle, cast_of(self).ready(), bus, Status(status="running", budget=dict(budget))):
             await _refuse_another_use(handle, given, files)
-            await handle._continue(["interrupted"], budget)
+            await go_on(handle, ["interrupted", *["queued"] * bool(handle._runtime._executor)], budget)
         return handle
 
-    def attach(self, run_id: str, *, scope: str | None = None, **where: Unpack[Where]) -> Handle:
+    def attach(
+        self, run_id: str, *, scope: str | None = None, output: type[Output] | None = None, **where: Unpack[Where]
+    ) -> Handle[Output]:
         """Reopen one of this crew's runs."""
         if not isinstance(scope, str | None) or well_formed(scope or "") != (scope or ""):
             raise CrewError(f"a scope is text, such as 'user-42', not {scope!r}")
         runtime = where.get("runtime") or default_runtime()
         store = runtime._store(where.get("store"))
-        return Handle(runtime, store, run_id, scope or "", self, where.get("deps"), approver=where.get("approver"))
+        brought: Any = {key: value for key, value in where.items() if key not in ("runtime", "store")}
+        return Handle(runtime, store, run_id, scope or "", self, Host(output=asked_for(output), **brought))
 
-    async def recover(self, **where: Unpack[Where]) -> list[Handle]:
-        """Resume this crew's interrupted runs, in the background."""
+    async def recover(self, *, output: type[Output] | None = None, **where: Unpack[Where]) -> list[Handle[Output]]:
+        """Resume, in the background, this crew's runs that were interrupted or whose request has been decided."""
         store = (where.get("runtime") or default_runtime())._store(where.get("store"))
         found = await store.runs(crew=self.name, eval="", status="interrupted")
-        handles = [self.attach(run.id, scope=run.scope, **where) for run in reversed(found)]
-        return [handle for handle in handles if await handle._continue(["interrupted"], None)]
+        found += [
+            run for run in await store.runs(crew=self.name, eval="", status="waiting") if await decided(store, run)
+        ]
+        handles = [self.attach(run.id, scope=run.scope, output=output, **where) for run in reversed(found)]
+        return [handle for handle in handles if await go_on(handle, ["interrupted", "waiting"])]
 
     def _task(self, text: str, inputs: Mapping[str, Any], origin: Origin) -> Task:
         if not isinstance(text, str):
@@ -173,7 +196,7 @@ class Crew(Definition):
             document = self.__dict__.get("_document")
             raise CrewError(document.locate(f) if document and f.location else f for f in error.faults) from None
         crew = cast_of(self).fingerprint
-        return Task(text=text, inputs=accepted, crew=crew, eval=origin.eval, simulated=origin.simulated)
+        return Task(text=text, inputs=accepted, crew=crew, eval=origin.eval, simulated=origin.simulated, via=origin.via)
 
 
 def _attachments(given: Sequence[str | Path | Attachment]) -> list[Attachment]:
@@ -188,6 +211,7 @@ async def _refuse_another_use(handle: Handle, task: Task, files: list[Attachment
         "another crew": first.crew == task.crew,
         "another task": first.text == task.text,
         "another thread": first.thread == task.thread,
+        "another output type": first.reply == task.reply,
         "other inputs": first.inputs == task.inputs,
         "other attachments": [message.body for message in messages if message.kind == "attachment"] == files,
     }.items():

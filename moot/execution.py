@@ -11,7 +11,7 @@ from typing import Any
 from moot.agents.member import Stretch
 from moot.concurrency import call_off_loop
 from moot.errors import Halt, MootError, StoreError, describe, whereabouts
-from moot.messages import Decision, Pending, Status, plain, well_formed
+from moot.messages import Decision, Message, Pending, Status, plain, well_formed
 from moot.result import Result, own_part, read_result, seconds_spent, total_usage, undecided
 from moot.run import Run, Stage
 
@@ -30,8 +30,24 @@ class Execution:
         self.loop = asyncio.get_running_loop()
         self._stop: asyncio.Future[Halt] = self.loop.create_future()
         self._decided = sum(message.kind == "decision" for message in own_part(self.bus.messages))
+        self._drafts: dict[str, tuple[Message[str], list[str]]] = {}
         self.task = asyncio.create_task(self._drive())
         self.bus.lease.on_cancel = lambda: self.stop("cancelled", "it was cancelled")
+
+    def keep_drafts(self) -> None:
+        """Have models stream though nobody listens yet, so that a watcher who comes late misses no text."""
+
+        def settle(message: Message[Any]) -> None:
+            if message.kind == "model_reply":
+                self._drafts.pop(message.step.rpartition("#")[0], None)
+
+        self.bus.delta_listeners.append(
+            lambda delta: self._drafts.setdefault(delta.step, (delta, []))[1].append(delta.body)
+        )
+        self.bus.listeners.append(settle)
+
+    def drafts(self) -> list[Message[str]]:
+        return [first.model_copy(update={"body": "".join(parts)}) for first, parts in self._drafts.values()]
 
     def stop(self, status: str, reason: str) -> None:
         """End now, cancelling calls in flight. May be called from any thread."""

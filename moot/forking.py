@@ -13,6 +13,7 @@ from moot.bus import Bus
 from moot.errors import CrewError, RunError, unknown
 from moot.guard.toolbox import NOT_STARTED, OUT_OF_TIME
 from moot.handle import Handle, checked_id
+from moot.launching import begin
 from moot.messages import MAX_BYTES, Message, Status, as_text, plain, well_formed
 from moot.replaying import replay
 from moot.result import budget_changes
@@ -51,8 +52,8 @@ async def fork(
             await replay(crew, store, replace(stored, status="interrupted"), trial.messages, strict=False)
         except RunError as error:
             raise CrewError(f"the edit cannot be used: {str(error).partition('journal: ')[2]}") from None
-    handle = Handle(source._runtime, store, id, source.scope, crew, source._deps, approver=source._approver)
-    if not await handle._begin(cast_of(crew).ready(), Bus(id, store, past), opening):
+    handle = Handle(source._runtime, store, id, source.scope, crew, replace(source._host, shared=None))
+    if not await begin(handle, cast_of(crew).ready(), Bus(id, store, past), opening):
         raise RunError(f"the run id '{id}' is taken; choose a new id")
     return handle
 

@@ -6,120 +6,118 @@ import asyncio
 import json
 import re
 import secrets
-from collections.abc import AsyncIterator, Collection, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import AsyncIterator, Callable, Collection, Mapping
+from contextlib import aclosing
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Generic
 
 from pydantic import ValidationError
 
-from moot.agents.member import Stretch
-from moot.budget import Account, Ledger
-from moot.bus import Bus
-from moot.errors import CrewError, ModelError, RunError, unknown
+from moot.budget import Account
+from moot.errors import CrewError, RunError, unknown
 from moot.execution import Approver, Execution
-from moot.journal import NewRun, Store, StoredRun
-from moot.memory.knowledge import index
-from moot.memory.library import Library
-from moot.messages import KINDS, Decision, Message, Pending, Status
-from moot.result import Result, budget_changes, own_part, read_result, total_usage
+from moot.journal import Store, StoredRun
+from moot.launching import end, go_on, last_status
+from moot.messages import Decision, Message, Pending
+from moot.result import Output, Result, read_result
 from moot.runtime import Runtime
 from moot.settings import faults_of
-from moot.spec.casting import Cast, cast_of
+from moot.shapes import Shape
+from moot.watching import LIVE, call_back, follow, refuse_misspelt, until_not
 
 if TYPE_CHECKING:
     from moot.crew import Crew, Models
 
-POLL_SECONDS = 0.05
+Callback = Callable[[Message[Any]], object]
+
 CANCEL_SECONDS = 5
-UNFINISHED = ("interrupted", "waiting", "stopped", "failed", "cancelled")
+CALLBACK_SECONDS = 1  # how long a result waits for callbacks that are behind
+UNFINISHED = ("interrupted", "queued", "waiting", "stopped", "failed", "cancelled")
 
 
-class Handle:
-    def __init__(
-        self,
-        runtime: Runtime,
-        store: Store,
-        id: str,
-        scope: str,
-        crew: Crew | None = None,
-        deps: Any = None,
-        model: Models | None = None,
-        approver: Approver | None = None,
-    ) -> None:
+@dataclass(frozen=True)
+class Host:
+    """What this process brings to a run. None of it is stored."""
+
+    deps: Any = None
+    approver: Approver | None = None
+    on_message: Callback | None = None
+    on_delta: Callback | None = None
+    output: Shape | None = None
+    model: Models | None = None  # in place of those of the stored crew
+    shared: Account | None = None
+
+
+class Handle(Generic[Output]):
+    def __init__(self, runtime: Runtime, store: Store, id: str, scope: str, crew: Crew | None, host: Host) -> None:
         self.id, self.scope = id, scope
-        self._runtime, self._store, self._crew, self._deps, self._model = runtime, store, crew, deps, model
-        self._approver = approver
+        self._runtime, self._store, self._crew, self._host = runtime, store, crew, host
         self._execution: Execution | None = None
-        self._shared: Account | None = None
+        self._subscriber: asyncio.Task[None] | None = None
+        self._called_back = 0  # the last `seq`
+        self._complaints: dict[str, str] = {}
 
     def __repr__(self) -> str:
         return f"Handle({self.id!r})"
 
-    async def result(self, *, wait: bool = True) -> Result:
-        """Wait until the run is no longer running, wherever it runs. Cancelling the wait leaves it going."""
-        if wait and self._execution and (execution := self._local(self._execution)):
-            return await asyncio.shield(execution.task)
-        while (stored := await self._stored()).status == "running" and wait:
-            await asyncio.sleep(POLL_SECONDS)
+    async def result(self, *, wait: bool = True) -> Result[Output]:
+        """Wait until the run is no longer queued or running, wherever it runs. Cancelling the wait leaves it going."""
+        if wait and (execution := self._local()):
+            return await self._presented(await asyncio.shield(execution.task))
+        stored = await until_not(self, LIVE if wait else ())
         result = read_result(self.id, stored.status, await self._store.messages(stored))
         if result.pending and (decided := await self._store.decisions(stored.key)):
-            return result.model_copy(update={"pending": [each for each in result.pending if each.id not in decided]})
-        return result
+            result = result.model_copy(update={"pending": [each for each in result.pending if each.id not in decided]})
+        return await self._presented(result)
 
     async def stream(
         self, after: int = 0, *, kinds: Collection[str] | None = None, deltas: bool = False
     ) -> AsyncIterator[Message[Any]]:
         """Each message whose `seq` is above `after`, until the run stops. Deltas reach only the run's own process."""
         refuse_misspelt(kinds)
-        execution = self._local(self._execution)
-        if not execution:
-            execution = self._local(self._runtime._executions.get((self._store, (await self._stored()).key)))
-        async for message in _listen(execution, after, deltas) if execution else self._poll(after):
-            if kinds is None or message.kind in kinds or message.kind == "delta":
-                yield message
+        wanted = [kinds] if isinstance(kinds, str) else kinds
+        async with aclosing(follow(self, after, deltas=deltas)) as messages:
+            async for message in messages:
+                if wanted is None or message.kind in wanted or message.kind == "delta":
+                    yield message
 
-    async def resume(self, *, budget: Mapping[str, float] | None = None, wait: bool = True) -> Result:
+    async def resume(self, *, budget: Mapping[str, float] | None = None, wait: bool = True) -> Result[Output]:
         """Continue anything but a run that is done. `budget` sets new totals, such as `{"calls": 40}`."""
-        if not await self._continue(UNFINISHED, budget) and (await self._stored()).status == "running":
+        if not await go_on(self, UNFINISHED, budget) and (await self._stored()).status == "running":
             raise RunError(f"run {self.id} is already running; wait for it, or cancel it first")
         return await self.result(wait=wait)
 
-    async def approve(self, id: str | None = None, *, wait: bool = True) -> Result:
+    async def approve(self, id: str | None = None, *, wait: bool = True) -> Result[Output]:
         return await self._settle(id, Decision(), wait)
 
-    async def deny(self, id: str | None = None, reason: str | None = None, *, wait: bool = True) -> Result:
+    async def deny(self, id: str | None = None, reason: str | None = None, *, wait: bool = True) -> Result[Output]:
         return await self._settle(id, Decision(approve=False, reason=reason), wait)
 
-    async def answer(self, id: str | None, text: str, *, wait: bool = True) -> Result:
+    async def answer(self, id: str | None, text: str, *, wait: bool = True) -> Result[Output]:
         """Reply to a question, or give the result of a call that is in doubt."""
         return await self._settle(id, Decision(answer=text), wait)
 
-    async def cancel(self) -> Result:
+    async def cancel(self) -> Result[Output]:
         """Stop the run, wherever it runs, until an explicit `resume`."""
         stored = await self._stored()
         await self._store.request_cancel(stored.key)
         try:
             async with asyncio.timeout(CANCEL_SECONDS):
-                await self._until_released()
+                await until_not(self, ["running"])
         except TimeoutError:  # its owner is frozen, and will start nothing when it wakes
             return await self.result(wait=False)
-        bus = Bus(self.id, self._store, await self._store.messages(stored))
-        if _last_status(bus) not in ("cancelled", "done") and (
-            lease := await self._store.claim(stored.key, UNFINISHED)
-        ):
-            bus = Bus(self.id, self._store, await self._store.messages(stored))
-            bus.lease = lease
-            _note_cancellation(bus)
-            await bus.commit(release=("cancelled", total_usage(bus.messages)))
+        if last_status(await self._store.messages(stored)) not in ("cancelled", "done"):
+            await end(self, UNFINISHED, "cancelled", "it was cancelled")
         self._execution = None
         return await self.result(wait=False)
 
-    async def replay(self) -> Result:
+    async def replay(self) -> Result[Output]:
         """Play the run again from its journal alone. Raises RunError where it diverges. Nothing is stored."""
         from moot.replaying import replay
 
         stored = await self._stored()
         messages, crew = await self._store.messages(stored), self._crew or await self._stored_crew()
-        return await replay(crew, self._store, stored, messages, strict=self._crew is not None)
+        return await self._presented(await replay(crew, self._store, stored, messages, strict=self._crew is not None))
 
     async def fork(
         self,
@@ -129,17 +127,17 @@ class Handle:
         model: Models | None = None,
         run_id: str | None = None,
         budget: Mapping[str, float] | None = None,
-    ) -> Handle:
+    ) -> Handle[Output]:
         """Begin a new run that shares this one's past. The message `at` is made anew, or is replaced by `edit`."""
         from moot.forking import fork
 
         return await fork(self, at, edit, model, run_id, budget or {})
 
-    async def _settle(self, id: str | None, decision: Decision, wait: bool) -> Result:
+    async def _settle(self, id: str | None, decision: Decision, wait: bool) -> Result[Output]:
         await self._decide(id, decision)
-        await self._until_released()
+        await until_not(self, ["running"])
         try:
-            await self._continue(("waiting", "interrupted"), None)
+            await go_on(self, ("waiting", "interrupted"))
         except CrewError as error:
             raise RunError(f"the decision is recorded, but the run cannot continue here: {error}") from None
         return await self.result(wait=wait)
@@ -155,80 +153,6 @@ class Handle:
         if not await self._store.decide((await self._stored()).key, request.id, decision):
             raise RunError(f"{request.id} has already been decided")
 
-    async def _begin(self, cast: Cast, bus: Bus, opening: Status) -> bool:
-        """Start a new run whose task is on the bus. False if its id is taken."""
-        budgets = cast.budgets(opening.budget)
-        providers = await self._open_providers(cast)
-        for warning in await self._open_memories(cast):
-            bus.warn(warning)
-        bus.post("status", "", opening, sender="moot")
-        task = bus.task.body
-        thread, eval = (None, "") if opening.fork_of else (task.thread, task.eval or "")  # a fork is part of neither
-        title = " ".join(task.text[:200].split())
-        if created := await bus.create(
-            NewRun(self.id, self.scope, cast.crew.name, cast.definition, title, thread, eval)
-        ):
-            ledger = Ledger(budgets, shared=self._shared)
-            self._execute(cast, Stretch(bus, ledger, self._runtime._pool, self.scope, self._deps, providers))
-        return created
-
-    async def _continue(self, statuses: Collection[str], budget: Mapping[str, float] | None) -> bool:
-        """Take the run up again, if it has one of these statuses."""
-        self._execution = None
-        stored = await self._stored()
-        if stored.status not in statuses:
-            return False
-        cast = cast_of(self._crew or await self._stored_crew()).ready()
-        if cast.crew.name != stored.crew:
-            raise CrewError(f"run {self.id} belongs to the crew '{stored.crew}', not '{cast.crew.name}'")
-        cast.budgets(budget or {})
-        providers = await self._open_providers(cast)
-        warnings = await self._open_memories(cast)
-        if not (lease := await self._store.claim(stored.key, statuses, cast.definition)):
-            return False
-        try:
-            bus = Bus(self.id, self._store, await self._store.messages(stored))
-            bus.lease = lease
-            budgets = cast.budgets(budget_changes(bus.messages) | dict(budget or {}))
-            ledger = Ledger(budgets, own_part(bus.messages), self._shared)
-            if stored.status == "cancelled":
-                _note_cancellation(bus)
-            bus.post("status", "", Status(status="running", budget=dict(budget or {})), sender="moot")
-            for warning in warnings:
-                bus.warn(warning)
-        except BaseException:
-            self._store.abandon(lease)
-            raise
-        self._execute(cast, Stretch(bus, ledger, self._runtime._pool, self.scope, self._deps, providers))
-        return True
-
-    def _execute(self, cast: Cast, stretch: Stretch) -> None:
-        self._execution = self._runtime._adopt(Execution(stretch, cast.stage(stretch.bus.task), self._approver))
-
-    async def _open_providers(self, cast: Cast) -> dict[int, Any]:
-        """Find every missing key, and load SDKs and local models, before anything is spent or timed."""
-        cast.refuse_unfit_tools(self.scope)
-        for model in cast.models:
-            for fallback in model.fallback:
-                for each in fallback.chain():
-                    each.connect()
-        return {id(model): await self._runtime._pool.get(model) for model in cast.models}
-
-    async def _open_memories(self, cast: Cast) -> list[str]:
-        """Load embedding models and index knowledge, and return a warning for each file that is skipped."""
-        warnings = []
-        for embeddings in dict.fromkeys(memory.embeddings for memory in cast.memories):
-            library = Library(self._store, self._runtime._pool, embeddings)
-            sources = (source for each in cast.memories if each.embeddings == embeddings for source in each.knowledge)
-            try:
-                if library.embedder:
-                    await library.embedder.open()
-                for path in dict.fromkeys(path for source in sources for path in source.path):
-                    warnings += await index(library, path)
-            except ModelError as error:
-                raise CrewError(f"cannot index the knowledge: {error}") from None
-        return warnings
-
     async def _stored(self) -> StoredRun:
         if found := await self._store.runs(id=self.id, scope=self.scope):
             return found[0]
@@ -242,28 +166,32 @@ class Handle:
             crew = Crew.model_validate(json.loads(definition), context={"priced_later": True})
         except ValidationError as error:
             raise CrewError(faults_of(error)) from None
-        return crew.with_model(self._model) if self._model else crew
+        return crew.with_model(self._host.model) if self._host.model else crew
 
-    async def _until_released(self) -> None:
-        while (await self._stored()).status == "running":
-            await asyncio.sleep(POLL_SECONDS)
+    def _subscribe(self, after: int) -> None:
+        if self._host.on_message or self._host.on_delta:
+            self._subscriber = self._runtime._keep(call_back(self, after, self._subscriber))
 
-    async def _poll(self, after: int) -> AsyncIterator[Message[Any]]:
-        while True:
-            stored = await self._stored()
-            for message in await self._store.messages(stored, after):
-                after = message.seq
-                yield message
-            if stored.status != "running":
-                return
-            await asyncio.sleep(POLL_SECONDS)
+    async def _presented(self, result: Result) -> Result[Output]:
+        if self._subscriber and result.status not in LIVE and self._subscriber.get_loop() is asyncio.get_running_loop():
+            await asyncio.wait([self._subscriber], timeout=CALLBACK_SECONDS)
+        if self._complaints:
+            result = result.model_copy(update={"warnings": [*result.warnings, *self._complaints.values()]})
+        if not self._host.output or result.status != "done":
+            return result
+        try:
+            return result.model_copy(update={"output": self._host.output.validate(result.output)})
+        except ValueError as problem:
+            raise RunError(
+                f"the output of run {self.id} is not a {self._host.output.name}: {problem}", result
+            ) from None
 
-    async def _result_or_interrupt(self) -> Result:
+    async def _result_or_interrupt(self) -> Result[Output]:
         """Wait for the run as its owner: if this wait is cancelled, so is the run, and it can be resumed."""
         if not self._execution:
-            return await self.result(wait=False)
+            return await self.result(wait=bool(self._runtime._executor))
         try:
-            return await asyncio.shield(self._execution.task)
+            return await self._presented(await asyncio.shield(self._execution.task))
         finally:
             await self._interrupt()
 
@@ -272,9 +200,9 @@ class Handle:
             self._execution.stop("interrupted", "it was interrupted")
             await asyncio.wait([self._execution.task])
 
-    def _local(self, execution: Execution | None) -> Execution | None:
-        """The execution, if it is on this event loop and is still the last word on the run."""
-        if not execution or execution.loop is not asyncio.get_running_loop():
+    def _local(self) -> Execution | None:
+        """Its execution, if that is on this event loop and is still the last word on the run."""
+        if not (execution := self._execution) or execution.loop is not asyncio.get_running_loop():
             return None
         task = execution.task
         stale = task.done() and (task.cancelled() or (not task.exception() and task.result().status != "done"))
@@ -287,31 +215,6 @@ def checked_id(run_id: str | None) -> str:
     return run_id or secrets.token_hex(6)
 
 
-def refuse_misspelt(kinds: Collection[str] | None) -> None:
-    for kind in [kinds] if isinstance(kinds, str) else kinds or ():
-        if kind not in KINDS:
-            raise CrewError(unknown("kind", kind, KINDS))
-
-
-async def _listen(execution: Execution, after: int, deltas: bool) -> AsyncIterator[Message[Any]]:
-    bus = execution.bus
-    queue: asyncio.Queue[Message[Any] | None] = asyncio.Queue()
-    for message in bus.messages[after : bus.committed]:
-        queue.put_nowait(message)
-    audiences = [bus.listeners, bus.delta_listeners] if deltas else [bus.listeners]
-    for audience in audiences:
-        audience.append(queue.put_nowait)
-    execution.task.add_done_callback(lambda _: queue.put_nowait(None))
-    try:
-        while heard := await queue.get():
-            if heard.seq > after or heard.kind == "delta":
-                yield heard
-        execution.task.result()  # raises if the store failed
-    finally:
-        for audience in audiences:
-            audience.remove(queue.put_nowait)
-
-
 def _choose(result: Result, id: str | None) -> Pending:
     ids = [request.id for request in result.pending]
     matches = [request for request in result.pending if request.id.startswith(id or "")]
@@ -322,17 +225,3 @@ def _choose(result: Result, id: str | None) -> Pending:
     if len(matches) > 1:
         raise RunError(f"run {result.run} waits for several decisions; name one of {', '.join(ids)}", result)
     return matches[0]
-
-
-def _last_status(bus: Bus) -> str | None:
-    last = bus.messages[-1].body
-    return last.status if isinstance(last, Status) else None
-
-
-def _note_cancellation(bus: Bus) -> None:
-    if _last_status(bus) != "cancelled":
-        so_far = read_result(bus.run, _last_status(bus) or "interrupted", bus.messages)
-        ending = Status(
-            status="cancelled", reason="it was cancelled", output=so_far.output, missing=tuple(so_far.missing)
-        )
-        bus.post("status", "", ending, sender="user")

@@ -79,6 +79,8 @@ class Task(Textual):
     thread: str | None = None
     eval: str | None = None  # the eval that the run is part of, which gives it memories of its own
     simulated: bool = False  # its `act` tools do not run
+    output: dict[str, Any] | None = None  # the schema of `reply`, for a process that lacks the caller's class
+    via: str | None = None  # "serve" or "batch", if it is not the operator's own
 
 
 class Earlier(Textual):

@@ -4,22 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any, Generic, Self
 
 from pydantic import Field
+from typing_extensions import TypeVar
 
 from moot.errors import RunError
 from moot.messages import Message, Pending, Record, Status, Usage, plain
 
+Output = TypeVar("Output", default=Any)
+
 UNRECORDED_ENDS = {"interrupted": "its process ended before it did", "cancelled": "it was cancelled"}
 
 
-class Result(Record):
+class Result(Record, Generic[Output]):
     """Until `status` is `done`, `output` is what the run has achieved and `missing` is what it has not."""
 
     run: str
     status: str
-    output: Any = None
+    output: Output = None  # type: ignore[assignment]
     reason: str | None = None
     warnings: list[str] = []
     usage: Usage
@@ -31,6 +34,11 @@ class Result(Record):
         if self.status != "done":
             raise RunError(f"run {self.run} is {self.status}" + (f": {self.reason}" if self.reason else ""), self)
         return self
+
+    def _repr_html_(self) -> str:
+        from moot.export.notebook import result_html
+
+        return result_html(self)
 
 
 def read_result(run: str, status: str, messages: list[Message[Any]]) -> Result:
@@ -82,7 +90,9 @@ def seconds_spent(messages: Sequence[Message[Any]]) -> float:
     """Each stretch counts from its first message to its last, which leaves out waiting."""
 
     def worked_for(message: Message[Any]) -> bool:
-        return message.kind != "status" or (message.body.status != "running" and message.sender != "user")
+        if message.kind != "status":
+            return True
+        return message.body.status not in ("running", "queued") and message.sender != "user"
 
     return sum(later.at - earlier.at for earlier, later in pairwise(own_part(messages)) if worked_for(later))
 

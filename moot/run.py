@@ -39,6 +39,7 @@ class Stage:
     labels: Mapping[str, Collection[str]]  # of the inputs
     model: Model | None  # for a nested crew that names none
     prefix: str = ""
+    reply: Shape | None = None  # of the whole run
 
     @cached_property
     def steerable(self) -> Collection[str]:
@@ -93,6 +94,11 @@ class Run:
     def agents(self) -> dict[str, str]:
         """Each member's name, with a line on what it is for."""
         return {name: member.description for name, member in self._stage.members.items()}
+
+    @property
+    def reply(self) -> Any:
+        """The type that the run's caller asked for, or None. Pass it to the `ask` whose reply is the output."""
+        return None if self.task.step else self._stage.reply
 
     @cached_property
     def values(self) -> Mapping[str, Any]:
@@ -238,12 +244,14 @@ class Run:
         key: str | None,
         attachments: bool,
         thread: bool,
+        *,
+        outlined: bool = True,
     ) -> Message[Any]:
         bus, agent = self._bus, self._stage.prefix + name
         shape = None if reply in (None, str) else shape_of(reply)
         quotes = self._quotes(sees, {"attachment": attachments, "history": thread})
         step = self._claim(key, name, text, [quote.id for quote in quotes])
-        if not self._hearing.allows(name, key):
+        if outlined and not self._hearing.allows(name, key):
             raise self._halt(f"the protocol asked {agent} more often than its outline() allows, at '{step}'")
         wanted = Task(text=text, sees=quotes, reply=shape.name if shape else None)
         if task := bus.find("task", step):

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from moot.curation import Erased, StoredMemory, erase, find_memories, forget
 from moot.errors import CrewError, RunError
-from moot.execution import Execution
+from moot.execution import Execution, log
 from moot.journal import Store, StoredRun, exists, locate, open_store
 from moot.messages import well_formed
 from moot.models.pool import Pool
@@ -25,6 +25,7 @@ from moot.stats import CrewStats, stats_of
 if TYPE_CHECKING:
     from moot.crew import Models
     from moot.handle import Handle
+    from moot.launching import Executor
 
 T = TypeVar("T")
 
@@ -36,6 +37,9 @@ class Runtime:
         self._default_store = store
         self._pool = Pool()
         self._executions: dict[tuple[Store, int], Execution] = {}
+        self._executor: Executor | None = None
+        self._awaited: dict[tuple[Store, int], set[asyncio.Future[None]]] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
         self._stores: dict[str, Store] = {}
         self._lock = threading.Lock()
         self._background: tuple[asyncio.AbstractEventLoop, threading.Thread] | None = None
@@ -97,7 +101,7 @@ class Runtime:
         deps: Any = None,
     ) -> Handle:
         """Reopen a run by its id, or the start of it, with the crew stored in it. With no `scope`, any will do."""
-        from moot.handle import Handle
+        from moot.handle import Handle, Host
 
         opened = self._existing_store(store)
         found = opened and (await opened.runs(id=run_id, scope=scope) or await opened.runs(start=run_id, scope=scope))
@@ -107,7 +111,7 @@ class Runtime:
         if len(found) > 1:
             choices = ", ".join(run.id + (f" in scope '{run.scope}'" if run.scope else "") for run in found[:10])
             raise RunError(f"'{run_id}' could be {choices}; give the whole id, and its scope")
-        return Handle(self, opened, found[0].id, found[0].scope, deps=deps, model=model)
+        return Handle(self, opened, found[0].id, found[0].scope, None, Host(deps=deps, model=model))
 
     async def memories(
         self,
@@ -140,7 +144,8 @@ class Runtime:
     def close(self) -> None:
         """Interrupt its runs and release everything. In async code, use `aclose`."""
         here = asyncio._get_running_loop()
-        for loop in {*self._pool.loops(), *(execution.loop for execution in list(self._executions.values()))}:
+        tasks = [*self._tasks, *(execution.task for execution in list(self._executions.values()))]
+        for loop in {*self._pool.loops(), *(task.get_loop() for task in tasks)}:
             if loop is not here and loop.is_running():
                 asyncio.run_coroutine_threadsafe(self._leave_loop(), loop).result()
         with self._lock:
@@ -164,6 +169,8 @@ class Runtime:
         for execution in here:
             execution.stop("interrupted", "its runtime was closed")
         await asyncio.gather(*(execution.task for execution in here), return_exceptions=True)
+        kept = [task for task in list(self._tasks) if task.get_loop() is asyncio.get_running_loop()]
+        await asyncio.gather(*(task for task in kept if task.cancel()), return_exceptions=True)
         await self._pool.close_loop()
 
     def _store(self, store: str | Path | None) -> Store:
@@ -181,7 +188,42 @@ class Runtime:
         key = execution.bus.store, execution.bus.lease.key
         self._executions[key] = execution
         execution.task.add_done_callback(lambda _: self._executions.get(key) is execution and self._executions.pop(key))
+        for waiter in self._awaited.get(key, set()).copy():
+            if waiter.get_loop() is execution.loop and not waiter.done():
+                waiter.set_result(None)
         return execution
+
+    async def _execution_of(self, store: Store, run: int, patience: float) -> Execution | None:
+        """The run's execution on this event loop, if there is one within so many seconds."""
+        loop, key = asyncio.get_running_loop(), (store, run)
+
+        def here() -> Execution | None:
+            found = self._executions.get(key)
+            return found if found and found.loop is loop and not found.task.done() else None
+
+        if patience and not here():
+            waiters = self._awaited.setdefault(key, set())
+            waiters.add(waiter := loop.create_future())
+            try:
+                await asyncio.wait([waiter], timeout=patience)
+            finally:
+                waiters.discard(waiter)
+                if not waiters:
+                    self._awaited.pop(key, None)
+        return here()
+
+    def _keep(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """Work in the background, until it ends or the runtime closes."""
+
+        def forget(done: asyncio.Task[None]) -> None:
+            self._tasks.discard(done)
+            if not done.cancelled() and (error := done.exception()):
+                log.error("background work failed", exc_info=error)
+
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(forget)
+        return task
 
     def _wait(self, work: Coroutine[Any, Any, T]) -> T:
         """Run async work from sync code, also inside a running loop. Ctrl-C cancels it and lets it tidy up."""

@@ -55,7 +55,7 @@ class Shape:
 
 @lru_cache(maxsize=1024)
 def shape_of(reply: Any) -> Shape:
-    return Shape(reply)
+    return reply if isinstance(reply, Shape) else Shape(reply)
 
 
 def problems(error: ValidationError) -> str:

@@ -73,7 +73,7 @@ class Hierarchy(Protocol, Typed):
             if not plan.body.assignments:
                 break
             await project.carry_out(plan.body.assignments)
-        return (await run.ask(self.manager, WRITE, sees=project.seen, reply=self.reply, key="result")).body
+        return (await run.ask(self.manager, WRITE, sees=project.seen, reply=self.reply or run.reply, key="result")).body
 
     @cached_property
     def plan(self) -> type[Plan]:

@@ -74,6 +74,13 @@ class Pipeline(Protocol):
             ends = [step.name] if step.needs is None else [*ends, step.name]
         return waits
 
+    @cached_property
+    def last_words(self) -> set[str]:
+        """The steps whose reply is the output and nothing else, so that the run's caller may choose its type."""
+        read, ends = {name for step in self.steps for name in step.reads}, self.result or [self.steps[-1].name]
+        plain_steps = (step for step in self.steps if step.agent and step.for_each is None and not step.stop_when)
+        return {step.name for step in plain_steps if step.name in ends and step.name not in read}
+
     def outline(self) -> Iterator[Turn]:
         return (turn for step in self.steps for turn in step.turns(self.shown[step.name]))
 
@@ -221,7 +228,7 @@ class Flow:
     async def assign(self, step: Step, key: str, values: Mapping[str, Any], task: str, sees: Sees) -> Message[Any]:
         how: dict[str, Any] = {
             "sees": sees,
-            "reply": step.reply,
+            "reply": step.reply or (self.run.reply if step.name in self.pipeline.last_words else None),
             "key": key,
             "attachments": "attachments" not in step.hide,
             "thread": "task" not in step.hide,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
-from moot.agents.member import Job
+from moot.agents.member import Job, Member
 from moot.agents.remembering import listed
 from moot.errors import ModelError, StepError, unknown
 from moot.guard.tool import Context, ToolError, tool
@@ -69,23 +69,28 @@ async def delegate(task: Annotated[str, Field(min_length=1)], context: Context) 
     Args:
         task: All that it needs to know, and what to hand back. It sees nothing of this conversation.
     """
-    work = _work(context)
-    job, bus, step = work.job, work.job.stretch.bus, f"{context.step}/subagent"
-    said = {"sender": job.agent, "to": job.agent}
+    return await hand_over(_work(context).agent.as_subagent(), task, context)
+
+
+async def hand_over(member: Member, task: str, context: Context, to: str | None = None) -> str:
+    """Have a member do a task within a tool call. With no name `to` go by, it works as the caller."""
+    job = _work(context).job
+    bus, step = job.stretch.bus, f"{context.step}/subagent"
+    name = job.run._stage.prefix + to if to else job.agent
     given = bus.find("task", step) or bus.post(
-        "task", step, Task(text=task), labels=context.labels, caused_by=job.task.id, **said
+        "task", step, Task(text=task), sender=job.agent, to=name, labels=context.labels, caused_by=job.task.id
     )
     if not (reply := bus.find("reply", step)):
-        child = replace(job, task=given, shape=None, labels=set(given.labels))
+        child = replace(job, agent=name, task=given, shape=None, labels=set(given.labels))
         try:
-            conclusion = as_text(await work.agent.as_subagent().answer(child))
+            conclusion = as_text(await member.answer(child))
         except ModelError:
             raise
         except StepError as error:
             raise ToolError(str(error)) from None
         finally:
             context.labels.update(child.labels)
-        reply = bus.post("reply", step, conclusion, labels=child.labels, caused_by=given.id, **said)
+        reply = bus.post("reply", step, conclusion, sender=name, to=job.agent, labels=child.labels, caused_by=given.id)
     context.labels.update(reply.labels)
     return reply.text
 

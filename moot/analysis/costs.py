@@ -67,7 +67,7 @@ def costs_of(crew: Definition) -> tuple[int | None, Bound]:
 
 def _crew(crew: Definition, inherited: Model | None) -> tuple[float, Cost]:
     model = crew.model or inherited
-    asks = {name: _ask(agent, model) for name, agent in crew.agents.items()}
+    asks = {name: _ask(crew, agent, model) for name, agent in crew.agents.items()}
     tally = Tally()
     _count(crew.protocol, crew, model, asks, tally, 1, 1)
     budgets = {name: agent.budget for name, agent in crew.agents.items()}
@@ -104,16 +104,23 @@ def _count(
             add(takers, times, most)
 
 
-def _ask(agent: Agent, model: Model | None) -> tuple[float, Cost]:
+def _ask(crew: Definition, agent: Agent, model: Model | None) -> tuple[float, Cost]:
     if agent.crew:
         return _crew(agent.crew.model_copy(update={"model": agent.model}) if agent.model else agent.crew, model)
+    if not agent.is_model:
+        return 0, Cost()
+    consulted = [
+        _crew(other, model)[1].times(UNKNOWN if scope.max_calls is None else scope.max_calls)
+        for _, other, scope in crew.crews_of(agent)
+    ]
     model = agent.model or model
     strategy, memory, tools = agent.strategy, agent.memory, bool(agent.tools or agent.abilities or agent.most_subagents)
     turn = _attempts(model)
     if memory.summary:  # any attempt may follow a compaction
         turn = _total([turn, _attempts(memory.summary.model or model).times(turn.calls)])
     turns = strategy.most_calls(agent.max_turns - 1 if tools else 0) * (1 + agent.most_subagents)
-    return strategy.usual_calls(tools=tools), turn.times(turns + (1 + REPAIRS) * bool(memory.reflect))
+    own = turn.times(turns + (1 + REPAIRS) * bool(memory.reflect))
+    return strategy.usual_calls(tools=tools), _total([own, *consulted])
 
 
 def _attempts(model: Model | None) -> Cost:

@@ -150,6 +150,8 @@ class Flows:
         if (key := (id(setting.crew), name)) not in self._grants:
             self._grants[key] = setting.crew.grants_of(agent)
         self.seats.append(Seat(node, setting.prefix + name, agent, self._grants[key], setting.steerable))
+        for tool_name, crew, _ in setting.crew.crews_of(agent):
+            self.graph.add_edge(self._nested(crew, tool_name, self._node(node), setting), node)
         self._memory(node, setting.prefix + name, agent, {grant.name for grant in self._grants[key]})
         for tool in (tool for grant in self._grants[key] if grant.name != READ_MORE for tool in grant.tools.values()):
             result = self._node(*tool.yields, name=tool.name, kind="tool", yields=tool.yields, effect=tool.effect)

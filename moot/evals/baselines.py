@@ -18,6 +18,7 @@ from moot.result import Result
 from moot.run import Run
 from moot.shapes import Schema
 from moot.spec.casting import all_agents, cast_of, models_of
+from moot.spec.consulting import CrewTool
 from moot.spec.definition import Agent
 from moot.spec.protocol import AgentName, Protocol, name_of
 from moot.spec.tools import grant_of
@@ -100,7 +101,8 @@ def _poll(crew: Crew, baseline: Baseline, name: str, voters: int, *, trusting: b
     tools: list[dict[Any, Scope]] = []
     taken: set[str] = set()
     for tool, scope in (pair for _, agent in members for entry in agent.tools for pair in entry.items()):
-        if taken.isdisjoint(offered := grant_of(tool, scope, kits).tools):
+        grant = grant_of(tool, scope, kits)
+        if not isinstance(grant.kit, CrewTool) and taken.isdisjoint(offered := grant.tools):
             taken.update(offered)
             guarded = scope.skips_approval and not trusting
             tools.append({tool: scope.model_copy(update={"approval": None}) if guarded else scope})

@@ -9,6 +9,7 @@ from moot.bus import digest
 from moot.crew import Crew, Origin, RunOptions
 from moot.evals.cases import Case
 from moot.evals.report import add_up
+from moot.launching import go_on
 from moot.messages import Usage
 from moot.result import Result, read_result, total_usage
 from moot.runtime import Runtime
@@ -35,7 +36,7 @@ class Runs:
     async def stored(self, id: str, case: Case) -> Result | None:
         for run in await self.store.runs(id=id, scope=case.scope):
             result = read_result(id, run.status, await self.store.messages(run))
-            return None if run.status in ("running", "interrupted") or _lacked_funds(result) else result
+            return None if run.status in ("queued", "running", "interrupted") or _lacked_funds(result) else result
         return None
 
     async def finish(self, id: str, crew: Crew, case: Case, *, simulated: bool = True, retry: bool = False) -> Result:
@@ -49,7 +50,7 @@ class Runs:
             result = await handle.result()
         decidable = any([await case._decide(each) for each in result.pending])
         if earlier and (_lacked_funds(result) or decidable or (retry and result.status == "failed")):
-            await handle._continue([result.status], None)
+            await go_on(handle, [result.status])
             result = await handle._result_or_interrupt()
         if _lacked_funds(result) or result.status == "interrupted":
             raise Spent((result.reason or "").replace("resume with", "go on with"))

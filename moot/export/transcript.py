@@ -113,7 +113,7 @@ class Transcript:
         if kind == "status" and body.fork_of:
             edit = f", with message {self._by_id[body.edited].seq} edited" if body.edited else ""
             return Aside(f"forked here from run {body.fork_of}{edit}", "warning")
-        if kind == "status" and body.status not in ("running", "waiting", "done"):
+        if kind == "status" and body.status not in ("queued", "running", "waiting", "done"):
             return Aside(f"{body.status}: {one_line(body.reason or '', 200)}", "warning")
         return (self._call(message) if calls else None) or self._said(message)
 

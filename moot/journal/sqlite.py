@@ -40,19 +40,19 @@ class SqliteStore:
 
     def create(self, run: NewRun, messages: Sequence[Message[Any]]) -> Awaitable[Lease | None]:
         rows = _rows(messages)
+        status, owner = ("queued", None) if run.queued else ("running", self._owners.me)
 
         def work(db: sqlite3.Connection) -> Lease | None:
             if db.execute("SELECT 1 FROM runs WHERE id = ? AND scope = ?", (run.id, run.scope)).fetchone():
                 return None
             key = db.execute(
                 "INSERT INTO runs (id, scope, crew, definition, title, thread, eval, status, created, owner)"
-                " VALUES (:id, :scope, :crew, :hash, :title, :thread, :eval, 'running', :now, :owner)",
-                vars(run) | {"hash": _keep(db, run.definition), "now": time.time(), "owner": self._owners.me},
+                " VALUES (:id, :scope, :crew, :hash, :title, :thread, :eval, :status, :now, :owner)",
+                vars(run) | {"hash": _keep(db, run.definition), "now": time.time(), "status": status, "owner": owner},
             ).lastrowid
             assert key
             _insert(db, key, rows)
-            lease = self._leases[key] = Lease(key, epoch=1)
-            return lease
+            return Lease(key, epoch=1) if run.queued else self._leases.setdefault(key, Lease(key, epoch=1))
 
         return self._writer.submit(work, _by_size(rows), undo=self.abandon)
 

@@ -19,6 +19,7 @@ class NewRun:
     title: str
     thread: str | None = None
     eval: str = ""
+    queued: bool = False
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ class Store(Protocol):
     def memories(self) -> Memories: ...
 
     def create(self, run: NewRun, messages: Sequence[Message[Any]]) -> Awaitable[Lease | None]:
-        """Add a run with its first messages and own it. None if its id is taken."""
+        """Add a run with its first messages, and own it unless it is queued. None if its id is taken."""
 
     def claim(self, key: int, statuses: Collection[str], definition: str | None = None) -> Awaitable[Lease | None]:
         """Own a run that has one of these statuses, fencing off its former owner."""

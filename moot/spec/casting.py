@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
@@ -10,6 +12,7 @@ from pydantic import BaseModel
 
 from moot.agents.agent import ModelAgent
 from moot.agents.member import Member
+from moot.agents.others import Function, Person
 from moot.budget import DEFAULT_CALLS, RUN, Budget
 from moot.bus import digest
 from moot.errors import CrewError, Fault, StepError, unknown
@@ -19,10 +22,13 @@ from moot.messages import READ_MORE, Message, Task
 from moot.models.model import Model
 from moot.models.prices import price_of
 from moot.models.vendors import default_model
+from moot.outputs import play_typed, shape_in
 from moot.run import Stage, Troupe
+from moot.shapes import Shape
 from moot.spec.definition import Agent, Definition
 from moot.spec.inputs import accept_inputs
 from moot.spec.protocol import name_of, outline_of
+from moot.spec.tools import Code
 from moot.templates import fill_value, names_in
 
 D = TypeVar("D", bound=Definition)
@@ -97,10 +103,14 @@ class Cast:
         found = (agent.memory for _, agent in all_agents(self.crew))
         return [memory for memory in found if memory.knowledge or memory.embeddings]
 
-    def refuse_unfit_tools(self, scope: str) -> None:
-        """Raises CrewError for an unsafe flow, or for what a tool lacks."""
-        if faults := self.unsafe or [Fault((), lack) for lack in self.lacks()]:
+    def refuse_lacks(self) -> None:
+        if faults := [Fault((), lack) for lack in self.lacks()]:
             raise CrewError(faults)
+
+    def refuse_unfit(self, scope: str) -> None:
+        """For what would be wrong on any machine."""
+        if self.unsafe:
+            raise CrewError(self.unsafe)
         if not scope and self._scoped:
             raise CrewError(
                 f"the tool '{self._scoped}' is limited by {{scope}}, and this run has none; give it a scope"
@@ -119,9 +129,14 @@ class Cast:
         using = (g.name for g in self.grants for text in g.scope.templates.values() if "scope" in names_in(text))
         return next(using, None)
 
-    def stage(self, task: Message[Task]) -> Stage:
+    def stage(self, task: Message[Task], output: Shape | None = None) -> Stage:
         crew = self.crew
-        return _stage(crew, self.members, task.body.inputs, crew.input_labels(task.labels), crew.model, "")
+        stage = _stage(crew, self.members, task.body.inputs, crew.input_labels(task.labels), crew.model, "")
+        if not (shape := shape_in(task.body, output)):
+            return stage
+        plain = crew.model_copy(update={"instructions": None})
+        restater = _member(plain, "moot", Agent(), crew.model or self.models[-1]) if self.models else None
+        return replace(stage, play=partial(play_typed, stage.play, shape, restater), reply=shape)
 
     def budgets(self, changes: Mapping[str, float]) -> dict[str, Budget]:
         """Each account's limits, after changes such as `calls` or `writer.usd`."""
@@ -161,7 +176,7 @@ def _stage(crew: Definition, *rest: Any) -> Stage:
 def all_agents(crew: Definition) -> Iterator[tuple[Definition, Agent]]:
     for agent in crew.agents.values():
         yield from all_agents(agent.crew) if agent.crew else [(crew, agent)]
-    for _, nested in crew.crews_in_protocol():
+    for _, nested in crew.crews_within():
         yield from all_agents(nested)
 
 
@@ -173,6 +188,11 @@ def _member(crew: Definition, name: str, agent: Agent, model: Model | None) -> M
         nested = agent.crew.model_copy(update={"model": agent.model}) if agent.model else agent.crew
         about = about or nested.description or f"a crew of {', '.join(nested.agents)}"
         return Troupe(nested, name, partial(_fill_inputs, agent.inputs), about, agent.subscribes, crew.reads_of(agent))
+    if agent.call:
+        about = about or (inspect.getdoc(agent.call) or "").partition("\n")[0]
+        return Function(agent.call, about, agent.subscribes, crew.reads_of(agent))
+    if agent.human:
+        return Person(about or "a person", agent.subscribes)
     layers = [
         crew.instructions,
         title and f"Your role: {title.strip()}",
@@ -213,11 +233,11 @@ def models_of(crew: Definition, inherited: Model | None = None, prefix: str = ""
         if agent.crew:
             nested = agent.crew.model_copy(update={"model": agent.model}) if agent.model else agent.crew
             yield from models_of(nested, default, f"{prefix}{name}/")
-        else:
+        elif agent.is_model:
             yield prefix + name, agent.model or default
             if agent.memory.summary and agent.memory.summary.model:
                 yield prefix + name, agent.memory.summary.model
-    for name, nested in crew.crews_in_protocol():
+    for name, nested in crew.crews_within():
         yield from models_of(nested, default, f"{prefix}{name}/")
 
 
@@ -228,7 +248,7 @@ def budgets_of(crew: Definition, prefix: str = "") -> Iterator[tuple[str, Budget
             yield prefix + name, agent.budget
         if agent.crew:
             yield from budgets_of(agent.crew, f"{prefix}{name}/")
-    for name, nested in crew.crews_in_protocol():
+    for name, nested in crew.crews_within():
         yield from budgets_of(nested, f"{prefix}{name}/")
 
 
@@ -273,7 +293,9 @@ def _without_models(value: Any) -> Any:
         fields = value.model_fields_set - {"embeddings"}  # a chat model cannot stand in for that one
         return value.model_copy(update={name: _without_models(getattr(value, name)) for name in fields})
     if isinstance(value, dict):
-        return {key: _without_models(part) for key, part in value.items()}
+        return {_without_models(key): _without_models(part) for key, part in value.items()}
+    if isinstance(value, Code) and isinstance(value.value, Definition):
+        return Code(value.reference, _without_models(value.value))
     return type(value)(map(_without_models, value)) if type(value) in (list, tuple) else value
 
 

@@ -11,6 +11,7 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 
+from moot.agents.others import FUNCTION_TAKES, parameters_of
 from moot.agents.strategies import AnyStrategy, Strategy
 from moot.budget import Budget
 from moot.errors import Fault, unknown
@@ -22,9 +23,11 @@ from moot.memory.settings import Memory, Subagents
 from moot.messages import READ_MORE
 from moot.models.model import Model
 from moot.plugins import installed
+from moot.references import Function
 from moot.run import Stage
 from moot.settings import LOADING, MAX_FAULTS, OneOrMany, Settings, Text, refuse
 from moot.shapes import Schema
+from moot.spec.consulting import CrewTool
 from moot.spec.fields import BUILT_IN_NAMES, Check, template_faults
 from moot.spec.inputs import Input, missing_inputs
 from moot.spec.loading import load_nested
@@ -34,15 +37,17 @@ from moot.spec.tools import AnyToolkit, Granted, ability, grant_faults, grant_of
 from moot.templates import LETTER, NAME, Names, names_in
 
 MAX_AGENTS = 1000
+KINDS = {"crew": "a crew", "call": "a function", "human": "a person"}
+FOR_MODELS = ("role", "backstory", "instructions", "tools", "checks", "strategy", "memory", "subagents")
 PERSONA = ("title", "goal", "backstory", "instructions")
 
 
-def _crew_file(value: Any) -> Any:
+def crew_file(value: Any) -> Any:
     return load_nested(Definition, "crew", value) if isinstance(value, str | Path) else value
 
 
 class Agent(Settings):
-    """A member of a crew: a model in a role, or a whole `crew`."""
+    """A member of a crew: a model in a role, a whole `crew`, a function to `call`, or a `human`."""
 
     shorthand: ClassVar[Schema] = {"type": "null"}
 
@@ -64,13 +69,21 @@ class Agent(Settings):
     max_result_chars: int = Field(default=20_000, ge=100)
     crew: NestedCrew | None = None
     inputs: dict[str, Any] = Field(default={})
+    call: Function | None = None
+    human: bool = False
 
     @model_validator(mode="before")
     @classmethod
     def _may_be_empty(cls, data: Any) -> Any:
+        if isinstance(data, Definition) or callable(data):
+            return {"call" if callable(data) else "crew": data}
         if isinstance(data, str):
             raise ValueError(f"expected a mapping, such as {{role: {data}}}")
         return {} if data is None else data
+
+    @property
+    def is_model(self) -> bool:
+        return not any(getattr(self, kind) for kind in KINDS)
 
     @property
     def most_subagents(self) -> int:
@@ -89,11 +102,16 @@ class Agent(Settings):
         for path in (path for source in self.memory.knowledge for path in source.path if not path.exists()):
             others = [each.name for each in path.parent.glob("[!.]*")]
             yield Fault(("memory", "knowledge"), f"{unknown('file or folder', path.name, others)} ({path})")
+        if kind := next((kind for kind in KINDS if getattr(self, kind)), None):
+            remedy = "set it in that crew's file" if self.crew else "remove it"
+            for key in (*FOR_MODELS, *(() if self.crew else ("model", "budget")), *KINDS):
+                if key != kind and getattr(self, key) != type(self).model_fields[key].default:
+                    yield Fault((key,), f"a member that is {KINDS[kind]} has no `{key}`; {remedy}")
+        for name, required in parameters_of(self.call).items() if self.call else ():
+            if required and name not in (known := dict.fromkeys([*FUNCTION_TAKES, *names])):
+                yield Fault(("call",), f"its parameters are filled by name: {unknown('name', name, known)}")
         if self.crew:
             yield from self.crew.input_faults(self.inputs, names)
-            for key in ("role", "backstory", "instructions", "tools", "checks", "strategy", "memory", "subagents"):
-                if getattr(self, key) != type(self).model_fields[key].default:
-                    yield Fault((key,), f"a member that is a crew has no `{key}`; set it in that crew's file")
         elif self.inputs:
             yield Fault(("inputs",), "`inputs` goes with `crew`; an agent reads inputs through {placeholders}")
 
@@ -138,7 +156,7 @@ class Definition(Settings):
     @cached_property
     def _headcount(self) -> int:
         members = sum(agent.crew._headcount if agent.crew else 1 for agent in self.agents.values())
-        return max(1, members + sum(crew._headcount for _, crew in self.crews_in_protocol()))
+        return max(1, members + sum(crew._headcount for _, crew in self.crews_within()))
 
     def _faults(self) -> Iterator[Fault]:
         for section in ("agents", "inputs"):
@@ -186,7 +204,7 @@ class Definition(Settings):
         templates = [self.instructions, *(getattr(part, key, None) for part in (agent, agent.role) for key in PERSONA)]
         templates += [value for value in agent.inputs.values() if isinstance(value, str)]
         templates += [text for entry in agent.tools for scope in entry.values() for text in scope.templates.values()]
-        return set().union(*map(names_in, templates))
+        return set().union(*map(names_in, templates), parameters_of(agent.call) if agent.call else ())
 
     def input_faults(self, given: Mapping[str, Any], names: Names) -> Iterator[Fault]:
         """Check the `inputs` that an outer crew, whose templates may use `names`, gives this one."""
@@ -197,6 +215,17 @@ class Definition(Settings):
                 yield from template_faults(value, names, ("inputs", name))
         for name in missing_inputs(self.inputs, given):
             yield Fault(("crew",), f"{self.name} needs the input '{name}'; give it under `inputs`")
+
+    def crews_within(self) -> Iterator[tuple[str, Definition]]:
+        """Those that its protocol plays, and those that are its agents' tools."""
+        yield from self.crews_in_protocol()
+        yield from {name: crew for agent in self.agents.values() for name, crew, _ in self.crews_of(agent)}.items()
+
+    def crews_of(self, agent: Agent) -> Iterator[tuple[str, Definition, Scope]]:
+        """The crews that it has as tools."""
+        for name, scope in (pair for entry in agent.tools for pair in entry.items()):
+            if isinstance(kit := self.tools.get(name) if isinstance(name, str) else name.kit, CrewTool):
+                yield name if isinstance(name, str) else kit.declared[""].name, kit.crew, scope
 
     def crews_in_protocol(self, protocol: Protocol | None = None) -> Iterator[tuple[str, Definition]]:
         """The crews that its protocol plays, each under the `name` of the part that holds it, or else its own."""
@@ -215,4 +244,4 @@ class Definition(Settings):
         return nested_stage(self, outer, name, inputs)
 
 
-NestedCrew = Annotated[Definition, BeforeValidator(_crew_file)]
+NestedCrew = Annotated[Definition, BeforeValidator(crew_file)]

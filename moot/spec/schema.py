@@ -97,11 +97,11 @@ def crew_schema() -> Schema:
 def _any_of(kinds: dict[str, Schema], key: str, *, own_code: bool) -> Schema:
     """One key picks the others that apply. Those of a class in a user's own file are unknown here."""
     kind = {"anyOf": [{"enum": list(kinds)}, *[{"type": "string", "pattern": ":"}] * own_code]}
-    picks = {name: {"properties": {key: {"const": name}}, "required": [key]} for name in kinds}
-    if key == "use":
-        picks["mcp"] = {"required": ["mcp"]}
+    picks: Schema = {name: {"properties": {key: {"const": name}}, "required": [key]} for name in kinds}
+    alone = {name: {"required": [name]} for name in ("mcp", "crew") if key == "use"}  # these need no `use`
+    picks |= alone
     keys = [{"if": picks[name], "then": reference} for name, reference in kinds.items()]
-    named = {"anyOf": [{"required": [key]}, picks.get("mcp", False)]}
+    named = {"anyOf": [{"required": [key]}, *alone.values()]}
     return {
         "if": {"type": "string"},
         "then": kind,

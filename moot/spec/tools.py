@@ -20,6 +20,7 @@ from moot.messages import READ_MORE
 from moot.plugins import installed, plugin, reference_to
 from moot.references import resolve_code
 from moot.settings import folder, refuse
+from moot.spec.consulting import CrewTool
 from moot.spec.fields import template_faults
 from moot.templates import Names
 
@@ -43,7 +44,11 @@ class Code:
 
     @cached_property
     def kit(self) -> Toolkit:
-        return OneTool.model_construct(use=self)
+        return CrewTool(crew=self.value) if _is_crew(self.value) else OneTool.model_construct(use=self)
+
+
+def _is_crew(value: Any) -> bool:
+    return hasattr(value, "crews_within")
 
 
 class OneTool(Toolkit):
@@ -58,10 +63,12 @@ class OneTool(Toolkit):
 def _parse(data: Any) -> Toolkit:
     if isinstance(data, Toolkit):
         return data
-    fields = dict(data) if isinstance(data, dict) else {"use": data}
-    use = fields.pop("use", None) or ("mcp" if "mcp" in fields else None)
+    fields = dict(data) if isinstance(data, dict) else {"crew" if _is_crew(data) else "use": data}
+    use = fields.pop("use", None) or next((key for key in ("mcp", "crew") if key in fields), None)
     if use is None:
-        raise ValueError(f"a tool needs `mcp`, or `use`: ./file.py:name or one of {', '.join(installed('tool'))}")
+        raise ValueError(
+            f"a tool needs `mcp`, `crew` or `use`: ./file.py:name or one of {', '.join(installed('tool'))}"
+        )
     try:
         code = None if isinstance(use, str) and ":" not in use else Code.of(use)
         kind = code.value if code else plugin("tool", use)

@@ -130,7 +130,7 @@ def _fields(spec: dict[str, Any], at: Location, faults: list[Fault]) -> Any:
     return create_model("Output", __config__=REPLY_CONFIG, **fields)
 
 
-def _from_json_schema(schema: Schema) -> Any:
+def from_json_schema(schema: Schema) -> Any:
     from jsonschema import SchemaError, validators
 
     try:
@@ -186,7 +186,7 @@ def _declare(value: Any, *, short: bool) -> Declared:
     elif short:
         built = build_type(value)
     elif isinstance(value, dict):
-        built = _from_json_schema(value)
+        built = from_json_schema(value)
     else:
         raise ValueError("expected a JSON Schema, ./schema.json or ./models.py:Class")
     try:

@@ -1,0 +1,183 @@
+"""Sets a run going: in this process, or through the runtime's executor, which queues it for a worker."""
+
+from __future__ import annotations
+
+import typing
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING, Any
+
+from moot.agents.member import Stretch
+from moot.budget import Ledger
+from moot.bus import Bus
+from moot.errors import CrewError, ModelError
+from moot.execution import Execution
+from moot.journal import NewRun, Store, StoredRun
+from moot.memory.knowledge import index
+from moot.memory.library import Library
+from moot.messages import Status
+from moot.result import Result, budget_changes, own_part, read_result, total_usage, undecided
+from moot.spec.casting import Cast, cast_of
+
+if TYPE_CHECKING:
+    from moot.handle import Handle
+
+Limits = Mapping[str, float]
+
+
+class Executor(typing.Protocol):
+    """Takes the place of running at once. The store holds the run, so only its name need be passed on."""
+
+    async def dispatch(self, handle: Handle) -> None:
+        """Have `work_on` called for a queued run, now or later, here or elsewhere. It may be told twice."""
+
+
+async def begin(handle: Handle, cast: Cast, bus: Bus, opening: Status) -> bool:
+    """Start a new run whose task is on the bus. False if its id is taken."""
+    budgets, executor = cast.budgets(opening.budget), handle._runtime._executor
+    cast.refuse_unfit(handle.scope)
+    providers = {} if executor else await _open_providers(handle, cast)
+    for warning in () if executor else await _open_memories(handle, cast):
+        bus.warn(warning)
+    bus.post("status", "", opening.model_copy(update={"status": "queued"}) if executor else opening, sender="moot")
+    task = bus.task.body
+    thread, eval = (None, "") if opening.fork_of else (task.thread, task.eval or "")  # a fork is part of neither
+    title = " ".join(task.text[:200].split())
+    new = NewRun(handle.id, handle.scope, cast.crew.name, cast.definition, title, thread, eval, queued=bool(executor))
+    if not await bus.create(new):
+        return False
+    if executor:
+        await executor.dispatch(handle)
+    else:
+        _execute(handle, cast, bus, Ledger(budgets, shared=handle._host.shared), providers)
+    handle._subscribe(after=0)
+    return True
+
+
+async def go_on(handle: Handle, statuses: Collection[str], budget: Limits | None = None) -> bool:
+    """Take the run up again, if it has one of these statuses."""
+    executor = handle._runtime._executor
+    if (after := await _take_up(handle, statuses, budget or {}, queue=bool(executor))) is None:
+        return False
+    if executor:
+        await executor.dispatch(handle)
+    handle._subscribe(after)
+    return True
+
+
+async def work_on(handle: Handle, *, streaming: bool = False) -> Result:
+    """What an executor's worker does with a run. Cancelling this interrupts it."""
+    waiting = ("queued", "interrupted")
+    try:
+        await _take_up(handle, waiting, {}, queue=False)
+    except CrewError as error:  # whoever started it is no longer there to be told
+        await end(handle, waiting, "failed", str(error))
+    if not handle._execution:
+        return await handle.result(wait=False)
+    if streaming:
+        handle._execution.keep_drafts()
+    return await handle._result_or_interrupt()
+
+
+async def end(handle: Handle, statuses: Collection[str], status: str, reason: str) -> None:
+    """Give a run that nobody is working on its last word."""
+    stored = await handle._stored()
+    if bus := await _claim(handle, stored, statuses):
+        _note_end(bus, status, reason)
+        await bus.commit(release=(status, total_usage(bus.messages)))
+
+
+async def decided(store: Store, run: StoredRun) -> bool:
+    """Whether a waiting run has a decision that it has not acted on, as when another process recorded one."""
+    decisions = await store.decisions(run.key)
+    return bool(decisions) and any(each.id in decisions for each in undecided(await store.messages(run)))
+
+
+async def _take_up(handle: Handle, statuses: Collection[str], budget: Limits, *, queue: bool) -> int | None:
+    """Returns how many messages it had."""
+    handle._execution = None
+    stored = await handle._stored()
+    if stored.status not in statuses:
+        return None
+    cast = cast_of(handle._crew or await handle._stored_crew()).ready()
+    if cast.crew.name != stored.crew:
+        raise CrewError(f"run {handle.id} belongs to the crew '{stored.crew}', not '{cast.crew.name}'")
+    cast.budgets(budget)
+    cast.refuse_unfit(handle.scope)
+    providers = {} if queue else await _open_providers(handle, cast)
+    warnings = [] if queue else await _open_memories(handle, cast)
+    if not (bus := await _claim(handle, stored, statuses, cast.definition)):
+        return None
+    known = bus.committed
+    try:
+        if stored.status == "cancelled" and last_status(bus.messages) != "cancelled":
+            _note_end(bus, "cancelled", "it was cancelled")
+        bus.post("status", "", Status(status="queued" if queue else "running", budget=dict(budget)), sender="moot")
+        for warning in warnings:
+            bus.warn(warning)
+        if queue:
+            await bus.commit(release=("queued", total_usage(bus.messages)))
+        else:
+            ledger = Ledger(cast.budgets(budget_changes(bus.messages)), own_part(bus.messages), handle._host.shared)
+            _execute(handle, cast, bus, ledger, providers)
+    except BaseException:
+        handle._store.abandon(bus.lease)
+        raise
+    return known
+
+
+async def _claim(
+    handle: Handle, stored: StoredRun, statuses: Collection[str], definition: str | None = None
+) -> Bus | None:
+    store = handle._store
+    if not (lease := await store.claim(stored.key, statuses, definition)):
+        return None
+    try:
+        bus = Bus(handle.id, store, await store.messages(stored))
+    except BaseException:
+        store.abandon(lease)
+        raise
+    bus.lease = lease
+    return bus
+
+
+def _execute(handle: Handle, cast: Cast, bus: Bus, ledger: Ledger, providers: dict[int, Any]) -> None:
+    runtime, host = handle._runtime, handle._host
+    stretch = Stretch(bus, ledger, runtime._pool, handle.scope, host.deps, providers)
+    handle._execution = runtime._adopt(Execution(stretch, cast.stage(bus.task, host.output), host.approver))
+
+
+async def _open_providers(handle: Handle, cast: Cast) -> dict[int, Any]:
+    """Find every missing key, and load SDKs and local models, before anything is spent or timed."""
+    cast.refuse_lacks()
+    for model in cast.models:
+        for fallback in model.fallback:
+            for each in fallback.chain():
+                each.connect()
+    return {id(model): await handle._runtime._pool.get(model) for model in cast.models}
+
+
+async def _open_memories(handle: Handle, cast: Cast) -> list[str]:
+    """Load embedding models and index knowledge, and return a warning for each file that is skipped."""
+    warnings = []
+    for embeddings in dict.fromkeys(memory.embeddings for memory in cast.memories):
+        library = Library(handle._store, handle._runtime._pool, embeddings)
+        sources = (source for each in cast.memories if each.embeddings == embeddings for source in each.knowledge)
+        try:
+            if library.embedder:
+                await library.embedder.open()
+            for path in dict.fromkeys(path for source in sources for path in source.path):
+                warnings += await index(library, path)
+        except ModelError as error:
+            raise CrewError(f"cannot index the knowledge: {error}") from None
+    return warnings
+
+
+def last_status(messages: list[Any]) -> str | None:
+    last = messages[-1].body
+    return last.status if isinstance(last, Status) else None
+
+
+def _note_end(bus: Bus, status: str, reason: str) -> None:
+    so_far = read_result(bus.run, last_status(bus.messages) or "interrupted", bus.messages)
+    ending = Status(status=status, reason=reason, output=so_far.output, missing=tuple(so_far.missing))
+    bus.post("status", "", ending, sender="user")
