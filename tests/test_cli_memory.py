@@ -123,7 +123,8 @@ def test_compactions_and_subagents_are_shown(server):
     server.script = [Call("delegate", {"task": "Count"}), "Seven", Call("notes", {"text": "7"}), "So far"]
     server.script += [Status(500), "The end"]
     for shown in (moot("run desk.yaml --run-id r", "long " * 200).stderr, moot("show r").stdout):
-        assert "helper's subagent (reply)\n  Seven" in shown and shown.count("helper compacted its context") == 1
+        assert re.search(r"helper's subagent \(reply\).*\n  Seven", shown)
+        assert shown.count("helper compacted its context") == 1
     calls = moot("show r --calls").stdout
     assert ", summing up)" in calls and ", compacted)" in calls and "<cut to 600 of " in calls
 

@@ -5,7 +5,7 @@ import re
 import pytest
 from support import obliging, solo, write
 
-from moot import Context, Crew, CrewError, Runtime, tool
+from moot import Context, Crew, CrewError, ModelError, Runtime, tool
 from moot.evals import Scenario
 from moot.testing import ScriptedModel, call
 
@@ -192,9 +192,10 @@ def test_the_vote_spends_what_the_crew_does_and_reads_ballots_as_the_scorers_do(
     assert abs(vote.usage.usd - report.usage.usd) <= vote.usage.usd / vote.voters / 2 * 1.05
 
 
-def test_a_failed_ballot_is_left_out():
+@pytest.mark.parametrize("failure", ["no JSON", ModelError("down")])
+def test_a_failed_ballot_is_left_out(failure):
     right = answering(lambda request: 2 * asked(request))
-    model = ScriptedModel(lambda r: "no JSON" if r.agent == "voter-1" else right(r))
+    model = ScriptedModel(lambda r: failure if r.agent == "voter-1" else right(r))
     assert sums(voters(model, 5), 2).evaluate(baselines=["vote"]).baselines["vote"].rate == 1
 
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import click
 
-from moot.cli.text import clean
 from moot.errors import CrewError, MootError, StoreError, unknown
+from moot.export.text import clean
 
 # To add a command, write a click command of that name in a module of this package, and list it here.
 COMMANDS = {

@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from moot.cli import findings, options, outcome
+from moot.cli.hints import command
 from moot.cli.loading import crew_or_scenario
 from moot.cli.screen import Screen, screen_for
-from moot.cli.text import command, count
 from moot.crew import Crew
 from moot.errors import CrewError
+from moot.export.text import count
 from moot.messages import plain
 from moot.spec.casting import cast_of, models_of
 from moot.spec.protocol import name_of

@@ -12,9 +12,9 @@ from click.core import ParameterSource
 from moot.cli import options, outcome
 from moot.cli.driving import perform, standing
 from moot.cli.screen import Screen, screen_for
-from moot.cli.text import cost, one_line
 from moot.export.html import run_html
 from moot.export.markdown import run_markdown
+from moot.export.text import cost, one_line
 from moot.export.transcript import Transcript
 from moot.journal import StoredRun, locate
 from moot.messages import plain

@@ -11,10 +11,11 @@ import click
 
 from moot.cli import options
 from moot.cli.driving import perform
+from moot.cli.hints import command
 from moot.cli.screen import Screen, screen_for
-from moot.cli.text import command, count, one_line
 from moot.curation import StoredMemory
 from moot.errors import CrewError
+from moot.export.text import count, one_line
 from moot.journal import locate
 from moot.messages import plain
 from moot.runtime import Runtime

@@ -13,12 +13,13 @@ import click
 
 from moot.cli import options, outcome
 from moot.cli.driving import TINY, perform
+from moot.cli.hints import command
 from moot.cli.screen import Screen, screen_for
-from moot.cli.text import command, count, one_line, spending
 from moot.errors import CrewError
 from moot.evals import Evaluation, Scenario, summary
 from moot.evals.evaluator import Evaluator
 from moot.evals.scenario import EvalOptions
+from moot.export.text import count, one_line, spending
 from moot.journal import locate
 from moot.messages import plain
 from moot.runtime import Runtime

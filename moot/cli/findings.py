@@ -7,9 +7,9 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from moot.cli.screen import Screen
-from moot.cli.text import BULLET, Rows, clean, cost, count
 from moot.crew import Crew
 from moot.errors import CrewError
+from moot.export.text import BULLET, Rows, clean, cost, count
 from moot.models.model import Model
 from moot.models.prices import price_of, window_of
 from moot.spec.casting import cast_of, models_of

@@ -6,9 +6,10 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
+from moot.cli.hints import command
 from moot.cli.screen import Screen
-from moot.cli.text import command, one_line, spending
 from moot.export.requests import facts, title
+from moot.export.text import one_line, spending
 from moot.journal import locate
 from moot.result import Result
 

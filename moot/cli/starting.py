@@ -15,8 +15,8 @@ from moot.cli.driving import follow, see_through
 from moot.cli.loading import crew_or_scenario
 from moot.cli.outcome import EXIT_CODES
 from moot.cli.screen import screen_for
-from moot.cli.text import one_line
 from moot.crew import Crew, RunOptions
+from moot.export.text import one_line
 from moot.handle import Handle
 from moot.runtime import Runtime
 

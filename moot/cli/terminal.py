@@ -18,7 +18,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from moot.cli.screen import Screen
-from moot.cli.text import BULLET, clean, fields, spending
+from moot.export.text import BULLET, clean, fields, spending
 from moot.export.transcript import Aside, Draft, Speech, Transcript
 from moot.result import total_usage
 

@@ -47,7 +47,7 @@ def _verdict(found: Evaluation) -> tuple[str, str]:
         return "unsure", "Too early to say: no case is complete."
     _, (ours, *costs) = costs_of(found.scores)
     rivals = [
-        (_called(other), other.difference, cost)
+        (summary.in_a_sentence(other), other.difference, cost)
         for other, cost in sorted(zip(found.scores[1:], costs, strict=True), key=lambda pair: pair[1])
         if other.difference
     ]
@@ -65,10 +65,6 @@ def _verdict(found: Evaluation) -> tuple[str, str]:
     if ours <= min(cost for *_, cost in rivals):
         return "yes", "Yes: it passes the most, and nothing else costs less."
     return "yes", "Yes, if accuracy comes first: it passes the most, though it is not the cheapest."
-
-
-def _called(score: Score) -> str:
-    return "one agent" if score.name == "single" else "a " * bool(score.voters) + summary.title(score)
 
 
 def _figures(found: Evaluation) -> Iterator[str]:

@@ -12,6 +12,10 @@ def title(score: Score) -> str:
     return f"{score.name} of {score.voters}" if score.voters else score.name
 
 
+def in_a_sentence(score: Score) -> str:
+    return "one agent" if score.name == "single" else "a " * bool(score.voters) + title(score)
+
+
 def rows(evaluation: Evaluation) -> list[list[str]]:
     """The first is the header."""
     header = ["Crew", "Passed", "Rate", "95% interval", "$/pass", "Calls/pass", "Median", "Turns", "Tokens"]
@@ -23,8 +27,7 @@ def findings(evaluation: Evaluation) -> Iterator[str]:
     for other in evaluation.scores[1:]:
         if not (gap := other.difference):
             continue
-        ours, theirs = evaluation.name, {"single": "one agent"}.get(other.name, title(other))
-        theirs = f"a {theirs}" if other.voters else theirs
+        ours, theirs = evaluation.name, in_a_sentence(other)
         points = (
             f"{100 * gap.rate:+.0f} points, 95% interval {100 * gap.interval[0]:+.0f} to {100 * gap.interval[1]:+.0f}"
         )

@@ -1,12 +1,8 @@
-"""The words that commands share."""
+"""What to type next."""
 
 from __future__ import annotations
 
 import shlex
-
-from moot.export.text import BULLET, Rows, as_json, clean, cost, count, fields, one_line, spending
-
-__all__ = ["BULLET", "Rows", "as_json", "clean", "command", "cost", "count", "fields", "one_line", "spending"]
 
 
 def command(name: str, *arguments: str, **options: str | None) -> str:
