@@ -147,6 +147,11 @@ def test_functions_alone_need_no_model_and_their_replies_are_checked():
         load(crew.replace("four", "four, tools: [calculator]"))
 
 
+def test_check_lists_a_person_among_the_waits():
+    (wait,) = pipeline({"me": {"human": True}}, {"name": "ask", "agent": "me"}).check().waits
+    assert (wait.agent, wait.tool) == ("me", None)
+
+
 async def test_a_person_reviews_in_plain_words():
     model = ScriptedModel(["First draft", "Second draft"])
     step = {"name": "draft", "agent": "writer", "review": "me"}

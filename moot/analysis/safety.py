@@ -29,7 +29,7 @@ class Unsafe(Record):
 
 
 class Noted(Record):
-    """A call that will wait, or whose risk was accepted. An agent's plan has no `tool`."""
+    """A call that will wait, or whose risk was accepted. A plan or a person has no `tool`."""
 
     agent: str
     tool: str | None
@@ -56,6 +56,8 @@ class Safety:
 
     def _findings(self, seat: Seat) -> Iterator[tuple[str, Unsafe | Noted]]:
         labels = self._labels(seat)
+        if seat.agent.human:
+            yield "waits", Noted(agent=seat.name, tool=None, reason="this member is a person")
         if isinstance(seat.agent.strategy, Plan) and seat.agent.strategy.approval == "always":
             yield "waits", Noted(agent=seat.name, tool=None, reason="its plan needs approval")
         for grant in seat.grants:

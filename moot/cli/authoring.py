@@ -19,6 +19,7 @@ from moot.errors import CrewError
 from moot.export.text import count
 from moot.messages import plain
 from moot.spec.casting import cast_of, models_of
+from moot.spec.definition import KINDS
 from moot.spec.protocol import name_of
 from moot.spec.schema import crew_schema
 
@@ -100,6 +101,9 @@ def _summary(crew: Crew) -> dict[str, Any]:
     return {
         "protocol": name_of(crew.protocol),
         "agents": {name: model and model.name for name, model in models_of(cast.crew)},
+        "others": {
+            name: KINDS[agent.kind] for name, agent in crew.agents.items() if agent.kind and agent.kind != "crew"
+        },
         "inputs": {name: "required" if spec.required else "optional" for name, spec in crew.inputs.items()},
         "budget": crew.budget.model_dump(exclude_none=True),
     }

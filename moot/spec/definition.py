@@ -82,8 +82,13 @@ class Agent(Settings):
         return {} if data is None else data
 
     @property
+    def kind(self) -> str | None:
+        """One of KINDS, or None for a model."""
+        return next((kind for kind in KINDS if getattr(self, kind)), None)
+
+    @property
     def is_model(self) -> bool:
-        return not any(getattr(self, kind) for kind in KINDS)
+        return not self.kind
 
     @property
     def most_subagents(self) -> int:
@@ -102,7 +107,7 @@ class Agent(Settings):
         for path in (path for source in self.memory.knowledge for path in source.path if not path.exists()):
             others = [each.name for each in path.parent.glob("[!.]*")]
             yield Fault(("memory", "knowledge"), f"{unknown('file or folder', path.name, others)} ({path})")
-        if kind := next((kind for kind in KINDS if getattr(self, kind)), None):
+        if kind := self.kind:
             remedy = "set it in that crew's file" if self.crew else "remove it"
             for key in (*FOR_MODELS, *(() if self.crew else ("model", "budget")), *KINDS):
                 if key != kind and getattr(self, key) != type(self).model_fields[key].default:
