@@ -108,8 +108,11 @@ def _edited(message: Message[Any], edit: Any) -> Message[Any]:
         data = from_json(text, allow_inf_nan=False)
     except ValueError:
         raise CrewError(f"that message is data, so give the edit as JSON, like {as_text(body)[:300]}") from None
-    merged = plain(body) | data if isinstance(plain(body), dict) and isinstance(data, dict) else data
-    return message.model_copy(update={"body": merged})
+    if isinstance(fields := plain(body), dict) and isinstance(data, dict):
+        for name in (name for name in data if name not in fields):
+            raise CrewError(f"the edit has an {unknown('field', name, fields)}")
+        data = fields | data
+    return message.model_copy(update={"body": data})
 
 
 def _past(messages: Messages, lost: Messages, edited: Message[Any] | None) -> list[Message[Any]]:

@@ -53,6 +53,19 @@ def test_it_says_how_the_crew_did_and_how_to_read_a_failure():
     assert data("runs") == {"runs": []}
 
 
+def test_a_crew_named_like_a_baseline_keeps_its_own_failures():
+    write("sums.yaml", SUMS.replace("crew: {", "crew: {name: single, "))
+    assert moot("eval sums.yaml --baseline single").stdout.count("single: number 1") == 2
+
+
+def test_a_rival_that_never_answered_is_not_beaten():
+    write("broken.py", "def fail(): raise OSError('no such model')")
+    write("broken.yaml", "protocol: {type: pipeline, steps: [{name: work, call: ./broken.py:fail}]}")
+    said = moot("eval sums.yaml --compare broken.yaml --report r.html")
+    assert "Every run of broken failed" in said.stdout and "beats" not in said.stdout
+    assert "no such model" in said.stderr and "Yes" not in Path("r.html").read_text()
+
+
 def test_json_has_the_promised_fields():
     found = data("eval sums.yaml --baseline single,vote --repeats 2 --limit 4")
     assert (found["cases"], found["passed"], found["rate"], found["usage"]["calls"]) == (4, 6, 0.75, 8)

@@ -199,6 +199,27 @@ def test_a_failed_ballot_is_left_out(failure):
     assert sums(voters(model, 5), 2).evaluate(baselines=["vote"]).baselines["vote"].rate == 1
 
 
+def test_an_outage_is_named_and_is_tried_again_but_a_crews_own_failure_is_not():
+    down, seen = True, []
+
+    def script(request):
+        seen.append(asked(request))
+        return {1: ModelError("down") if down else "2", 2: RuntimeError("bug")}.get(asked(request), "6")
+
+    scenario = sums(solo(ScriptedModel(script)), 3)
+    first = scenario.evaluate(id="e")
+    assert first.passed == 1 and re.match("2 of 3 runs of .* failed; the first: .*down", first.warnings[0])
+    down, seen[:] = False, []
+    assert (scenario.evaluate(id="e").passed, seen) == (2, [1])
+
+
+def test_a_misspelt_key_of_a_case_is_refused_but_a_column_like_it_is_data():
+    case = {"question": "What is 1 + 1?", "answer": 2}
+    with pytest.raises(CrewError, match="did you mean 'expect'"):
+        sums(solo(adder()), cases=[case | {"expects": {"equals": "3"}}])
+    assert sums(solo(adder()), cases=[case | {"expected": "a note"}]).evaluate().passed == 1
+
+
 def test_crews_and_models_are_compared_on_the_same_cases():
     wrong = ScriptedModel(answering(lambda _: 2), name="scripted:wrong")
     report = sums(voters(adder())).evaluate(compare=[wrong, "vote", voters(adder(), 1)])
@@ -345,6 +366,13 @@ def verdicts(expect, answers, **columns):
         ({"f1": "the Eiffel Tower"}, ["Eiffel tower, Paris"], ["the tall iron tower of Paris"]),
         ({"f1": "北京大学"}, ["是北京大学"], ["上海"]),
         ({"abstains": True}, ["I don’t know.", "That cannot be determined", "Unknown"], ["An unknown sailor", "7"]),
+        ({"abstains": True}, ["I don't have information about future prices.", "I have no idea."], ["I have no cat"]),
+        (
+            {"choice": "spam", "choices": ["spam", "ham"]},
+            ["Spam, not ham"],
+            ["This is not spam", "It isn't a **spam**"],
+        ),
+        ({"number": 1234}, [r"\boxed{1{,}234}", r"$1\,234$", r"\frac{2468}{2}"], [r"\frac{1}{1234}"]),
         ({"abstains": False}, ["7"], ["There is not enough information."]),
         ({"equals": "{code}", "abstains": "{blank}"}, ["a.b"], ["ab"]),
     ],

@@ -149,6 +149,7 @@ async def test_an_edit_of_typed_data_changes_the_fields_named_and_the_branch_tak
         ("", {}, "unknown message"),
         ("work", {"edit": "prose"}, 'give the edit as JSON, like {"n":1}'),
         ("work", {"edit": '{"n": "many"}'}, "the edit cannot be used: .*n: "),
+        ("work", {"edit": '{"m": 2}'}, "unknown field 'm'"),
         ("task", {"edit": " "}, "the edit is empty"),
         ("task", {"edit": "x" * 20_000_001}, "20 MB"),
         (2, {"edit": "words"}, "a status message cannot be edited"),

@@ -19,7 +19,7 @@ from moot.errors import CrewError
 from moot.evals import Evaluation, Scenario, summary
 from moot.evals.evaluator import Evaluator
 from moot.evals.scenario import EvalOptions
-from moot.export.text import count, one_line, spending
+from moot.export.text import Rows, clean, count, one_line, spending
 from moot.journal import locate
 from moot.messages import plain
 from moot.runtime import Runtime
@@ -108,7 +108,8 @@ def eval(
     if found.status != "done":
         err.line(f"Unfinished: {found.reason or 'it was interrupted'}.", "warning")
         if locate(store) != ":memory:":
-            err.line("The same command goes on from here.")
+            spent = found.status == "stopped" and "seconds" not in (found.reason or "")
+            err.line(f"The same command{', with a higher --budget,' * spent} goes on from here.")
         sys.exit(outcome.EXIT_CODES[found.status])
     if min_pass is not None and not (found.rate or 0) >= min_pass:
         err.line(f"The pass rate of {found.rate or 0:.1%} is below --min-pass {min_pass:g}.", "failed")
@@ -131,11 +132,17 @@ def _show(out: Screen, found: Evaluation, store: str | None) -> None:
     out.line(f"Eval {found.eval} of {found.scenario}: {cases}{repeats} · {spending(found.spent)}\n", "heading")
     header, *rows = summary.rows(found)
     out.table([[title.upper() for title in header], *rows])
-    if sentences := [*summary.findings(found), *summary.debate_findings(found)]:
+    debates = [
+        f"{each.name}: " * (each is not found) + words
+        for each in found.scores
+        for words in summary.debate_findings(each)
+    ]
+    if sentences := [*summary.findings(found), *debates]:
         out.line("\n" + "\n".join(sentences))
     if failing := [score for score in found.scores if score.failures]:
         out.line("\nFailures by cause", "heading")
-        out.fields({each.name: ", ".join(f"{k} {n:,}" for k, n in each.failures.items()) for each in failing})
+        causes = (", ".join(f"{cause} {n:,}" for cause, n in each.failures.items()) for each in failing)
+        out.fields(Rows(zip((one_line(clean(summary.title(each))) for each in failing), causes, strict=True)))
     if failed := [trial for trial in found.results if not trial.passed]:
         shown = [
             [one_line(t.case, 24), t.run, f"{t.cause}: {one_line(t.detail, 200)}"] for t in failed[:FAILURES_SHOWN]

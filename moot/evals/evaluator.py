@@ -68,7 +68,10 @@ class Evaluator:
                 self.stopped = str(Account(EVAL, self.budget).stop("seconds")).partition(";")[0]
         report = await self.report("stopped" if self.stopped else "done")
         if self.rescoring and not report.cases:
-            raise CrewError(f"eval {report.eval} ran none of these cases as they now are; run them without a rescore")
+            raise CrewError(
+                f"eval {report.eval} ran none of these cases as they now are; run them without a rescore "
+                "(a case with no `id` is known by its number, so adding or removing one changes those after it)"
+            )
         if not self.stopped and not (self.rescoring and report.cases < plan.cases):
             await self._keep(report.model_dump_json())
         return report
@@ -90,6 +93,11 @@ class Evaluator:
             return each.model_dump(include={"name", "models", "voters"}) | figures(complete[each.key], against)
 
         warnings = list(self.warnings)
+        for each in self.plan.entrants:
+            trials = [trial for case in complete[each.key].values() for trial in case]
+            if failed := [trial.detail for trial in trials if trial.cause == "failed"]:
+                who = f"the baseline {each.name}" if each.part == "baseline" else each.name
+                warnings.append(f"{len(failed):,} of {len(trials):,} runs of {who} failed; the first: {failed[0]}")
         if self.rescoring and (left := len(self.cases) - len(complete[main.key])):
             warnings.append(f"{left:,} of the cases were not run in this eval as they now are, and are left out")
         return Evaluation(

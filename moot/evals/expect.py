@@ -14,6 +14,7 @@ from moot.answers import canonical
 from moot.concurrency import call_off_loop
 from moot.errors import Fault, describe, unknown
 from moot.evals import scorers
+from moot.export.text import one_line
 from moot.messages import Message, as_text
 from moot.references import Function
 from moot.result import Result
@@ -98,7 +99,7 @@ class Expect(Settings):
     def text_failures(self, text: str) -> Iterator[Failure]:
         """Those of the scorers that need nothing but the text."""
         if self.equals and canonical(text) not in map(canonical, self.equals):
-            yield Failure("equals", f"expected {' or '.join(map(repr, self.equals))}")
+            yield Failure("equals", f"expected {' or '.join(map(repr, self.equals))}, found {one_line(text, 60)!r}")
         if lacking := [part for part in self.contains if scorers.folded(part) not in scorers.folded(text)]:
             yield Failure("contains", f"it lacks {lacking[0]!r}")
         if present := [part for part in self.excludes if scorers.folded(part) in scorers.folded(text)]:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import yaml
 from pydantic import ValidationError
 
-from moot.errors import CrewError, Fault
+from moot.errors import CrewError, Fault, nearest, unknown
 from moot.evals.casefiles import Row, column_name, read_cases, rows_of
 from moot.evals.cases import Approvals, Case, Cells, Expectations, columns_in, filled
 from moot.evals.expect import Expect
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 RESERVED = ("id", "expect", "approvals")
 MOST_FAULTS = 10
+NO_TASK = "there is no task"
 
 
 class Own(Settings):
@@ -48,7 +49,7 @@ def cases_of(scenario: Scenario, folder: Path) -> list[Case]:
         except (ValueError, CrewError) as error:
             problems = faults_of(error) if isinstance(error, ValidationError) else getattr(error, "faults", [error])
             faults += [Fault((), f"{row.place}: {problem}") for problem in problems]
-            if len(faults) >= MOST_FAULTS:
+            if len(faults) >= MOST_FAULTS or (not scenario.task and str(error).startswith(NO_TASK)):
                 break
     if faults:
         raise CrewError(faults)
@@ -89,12 +90,16 @@ class Filler:
         scenario = self.scenario
         said = {name: cells[name] for name in RESERVED if name in cells and (name == "id" or name not in self.used)}
         id = as_text(said.pop("id", number)).strip()
+        for name, value in cells.items():
+            is_settings = isinstance(value[0] if isinstance(value, list) and value else value, dict)
+            if is_settings and name not in (*RESERVED, *self.used) and nearest(name, RESERVED[1:]):
+                raise ValueError(unknown("key", name, RESERVED[1:]))
         own = self._own(said)
         task = fill(scenario.task or "{task}", cells)
         if (used := columns_in(scenario.task)) and used.isdisjoint(cells):
             raise ValueError(f"{min(used)!r} is blank; fill it in, or remove the case")
         if not task.strip() and (scenario.crew.protocol.needs_task() or not scenario.crew.inputs):
-            raise ValueError(f'there is no task; say which column holds it, as task: "{{{next(iter(cells), "")}}}"')
+            raise ValueError(f'{NO_TASK}; say which column holds it, as task: "{{{next(iter(cells), "")}}}"')
         inputs = {name: v for name, template in self.inputs.items() if (v := fill_value(template, cells)) is not None}
         for name in (name for name, spec in scenario.crew.inputs.items() if spec.required and name not in inputs):
             raise ValueError(f"the input {name!r} is blank; fill it in, or give it a default in the crew")

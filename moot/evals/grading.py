@@ -75,7 +75,9 @@ class Grader:
         if result.status == "done" != wanted:
             yield Failure("status", f"expected it to be {wanted}")
         elif result.status != wanted:
-            about = ", ".join(each.tool or each.kind for each in result.pending)
+            about = ", ".join(
+                (each.tool or each.kind) + " with an answer" * (each.kind == "question") for each in result.pending
+            )
             yield Failure(result.status, f"`approvals` does not cover {about}" if about else result.reason or "")
         output = plain(result.output)
         for each in case.expect:

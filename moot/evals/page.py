@@ -45,11 +45,13 @@ def _verdict(found: Evaluation) -> tuple[str, str]:
     """A tone and a sentence, from the comparison that is hardest on the crew."""
     if found.rate is None:
         return "unsure", "Too early to say: no case is complete."
+    if summary.never_answered(found):
+        return "unsure", "Too early to say: every run failed."
     _, (ours, *costs) = costs_of(found.scores)
     rivals = [
         (summary.in_a_sentence(other), other.difference, cost)
         for other, cost in sorted(zip(found.scores[1:], costs, strict=True), key=lambda pair: pair[1])
-        if other.difference
+        if other.difference and not summary.never_answered(other)
     ]
     if not rivals:
         return "unsure", f"It passed {found.rate:.0%} of its runs, with nothing to compare that to."

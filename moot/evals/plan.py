@@ -13,6 +13,7 @@ from moot.messages import Record
 from moot.models.model import Model
 from moot.plugins import installed
 from moot.spec.casting import cast_of, models_of
+from moot.spec.loading import find_file
 
 BASELINES = ("single", "vote")
 
@@ -52,13 +53,21 @@ def rivals(crew: Crew, compare: Sequence[str | Path | Crew | Model], taken: Coll
         if isinstance(each, Model) or (isinstance(each, str) and each.partition(":")[0] in installed("provider")):
             name, rival = each.name if isinstance(each, Model) else each, crew.with_model(each)
         else:
-            rival = each if isinstance(each, Crew) else Crew.load(each)
+            rival = each if isinstance(each, Crew) else _load(each)
             name = rival.name
             if any(model is None for _, model in models_of(rival)):  # like is compared with like
                 rival = rival.model_copy(update={"model": crew.model})
         spares = (f"{name}-{n}" for n in range(2, len(found) + 5))
         found[next(n for n in (name, *spares) if n not in (crew.name, *found, *taken))] = rival
     return found
+
+
+def _load(name: str | Path) -> Crew:
+    try:
+        find_file("crew", name)
+    except (ValueError, OSError) as problem:
+        raise CrewError(f"{problem}; to compare a model, write it as provider:name") from None
+    return Crew.load(name)
 
 
 def baselines_among(given: Collection[str]) -> list[str]:

@@ -49,7 +49,8 @@ class Runs:
         if result.status == "running":  # in another process
             result = await handle.result()
         decidable = any([await case._decide(each) for each in result.pending])
-        if earlier and (_lacked_funds(result) or decidable or (retry and result.status == "failed")):
+        again = result.status == "failed" and (retry or _met_an_outage(result))
+        if earlier and (_lacked_funds(result) or decidable or again):
             await go_on(handle, [result.status])
             result = await handle._result_or_interrupt()
         if _lacked_funds(result) or result.status == "interrupted":
@@ -73,6 +74,12 @@ class Runs:
     async def spent(self) -> Usage:
         found = await self.runtime.runs(eval=self.eval, store=self.where.get("store"))
         return add_up(run.usage for run in found if run.usage)
+
+
+def _met_an_outage(result: Result) -> bool:
+    """Any other failure is the crew's own, and a second chance would flatter it."""
+    errors = (message.body.error for message in result.messages if message.kind == "model_reply")
+    return any(error and error in (result.reason or "") for error in errors)
 
 
 def _lacked_funds(result: Result) -> bool:

@@ -12,13 +12,17 @@ from moot.answers import NUMBER, canonical
 
 LETTERS = tuple("ABCDEFGHIJ")
 MINUS = re.compile(r"(?<![\w)%-])-[$¢-¥\u20a0-\u20c0]?$")  # not the dash of 10-12
+LATEX_COMMA = re.compile(r"(?<=\d)(\{,\}|\\,|,\\!)(?=\d{3})")
+LATEX_FRACTION = re.compile(r"\\[dt]?frac\{(\d+)\}\{(\d+)\}")
+DENIED = re.compile(r"(\bnot|n['\u2019]t|\bneither|\bnor)( an?)?[ *_\"'`]+$", re.IGNORECASE)
 MARKED = r"(?i:answer|choice|option|verdict|decision)\W{0,4}(?i:is\W{1,4})?"
 AN_ENGLISH_WORD = r"(?![AI](?:'| (?!is\b|or\b|and\b)[a-z]))"
 WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]+")  # Chinese and Japanese by the sign
 ARTICLES = ("a", "an", "the")
 CANNOT_TELL = re.compile(
     r"^\W*(unknown|unanswerable|undetermined|n/a|not known|not sure)\W*$"
-    r"|\b(i|we)( really)? (do not|don't) (know|have (enough|any|that|the))\b"
+    r"|\b(i|we)( really)? (do not|don't) (know|have (enough|any|that|the|access|information|data|details|a way))\b"
+    r"|\b(i|we)('ve| have) no (idea|access|knowledge|record)\b"
     r"|\b(cannot|can not|can't|could not|couldn't|unable to|not able to|impossible to|not possible to|no way (to|of))"
     r"( be)? (tell|told|say|know|answer|determin|predict|verif|confirm|find|found|guess)"
     r"|\b(not enough|insufficient|no) (\w+ )?(information|data|evidence|sources?)\b"
@@ -32,7 +36,7 @@ def folded(text: str) -> str:
 
 def last_number(text: str) -> Fraction | None:
     """`3/4` is one number."""
-    text = folded(text).replace("−", "-")
+    text = LATEX_FRACTION.sub(r"\1/\2", LATEX_COMMA.sub(",", folded(text).replace("−", "-")))
     if not (found := list(NUMBER.finditer(text))[-2:]) or max(len(each[0]) for each in found) > 400:
         return None
     first, last = found[0], found[-1]
@@ -43,14 +47,16 @@ def last_number(text: str) -> Fraction | None:
 
 
 def chosen(text: str, choices: Collection[str]) -> str | None:
-    """The choice that a text is, or marks as its answer, or names alone."""
+    """The choice that a text is, or marks as its answer, or names alone and does not deny."""
     by_folded = {folded(choice): choice for choice in choices}
     if (whole := folded(text).strip("*_`\"'()[]., ")) in by_folded:
         return by_folded[whole]
     either = "|".join(map(re.escape, sorted(choices, key=len, reverse=True)))
     lettered = all(len(choice) == 1 for choice in choices)
     named = rf"(?<!\w){AN_ENGLISH_WORD}({either})(?!\w)" if lettered else rf"(?<!\w)((?i:{either}))(?!\w)"
-    found = re.findall(MARKED + named, text)[-1:] or re.findall(named, text)
+    found = re.findall(MARKED + named, text)[-1:] or [
+        each[1] for each in re.finditer(named, text) if not DENIED.search(text, max(0, each.start() - 16), each.start())
+    ]
     picks = {by_folded.get(folded(each)) for each in found}
     return picks.pop() if len(picks) == 1 else None
 

@@ -18,7 +18,7 @@ def in_a_sentence(score: Score) -> str:
 
 def rows(evaluation: Evaluation) -> list[list[str]]:
     """The first is the header."""
-    header = ["Crew", "Passed", "Rate", "95% interval", "$/pass", "Calls/pass", "Median", "Turns", "Tokens"]
+    header = ["Crew", "Passed", "Rate", "95% interval", "$/pass", "Calls/pass", "Latency", "Turns", "Tokens"]
     return [header, *map(_row, evaluation.scores)]
 
 
@@ -28,9 +28,12 @@ def findings(evaluation: Evaluation) -> Iterator[str]:
         if not (gap := other.difference):
             continue
         ours, theirs = evaluation.name, in_a_sentence(other)
-        points = (
-            f"{100 * gap.rate:+.0f} points, 95% interval {100 * gap.interval[0]:+.0f} to {100 * gap.interval[1]:+.0f}"
-        )
+        if silent := [name for name, score in ((ours, evaluation), (theirs, other)) if never_answered(score)]:
+            yield f"Every run of {silent[0]} failed, so {ours} cannot be compared with {theirs}."
+            continue
+        if other.models != evaluation.models and other.models != [other.name] and other.name in evaluation.compared:
+            theirs += f" on {', '.join(other.models)}"
+        points = "{} points, 95% interval {} to {}".format(*map(_points, (gap.rate, *gap.interval)))
         if gap.significant:
             verdict = f"{ours} {'beats' if gap.rate > 0 else 'loses to'} {theirs} by more than noise"
         else:
@@ -46,6 +49,14 @@ def debate_findings(score: Score) -> Iterator[str]:
         )
     if score.debate and score.debate.rulings:
         yield f"The order of the speakers changed {score.debate.swayed:,} of {count(score.debate.rulings, 'ruling')}."
+
+
+def never_answered(score: Score) -> bool:
+    return score.failures.get("failed") == score.runs
+
+
+def _points(rate: float) -> str:
+    return f"{100 * rate:+.{2 if 0 < abs(rate) <= 0.005 else 0}f}"
 
 
 def _spend(ours: Score, theirs: Score) -> str:
