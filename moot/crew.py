@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from collections.abc import AsyncGenerator, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
@@ -113,7 +113,7 @@ class Crew(Definition):
         deltas: bool = False,
         output: type[Any] | None = None,
         **options: Unpack[RunOptions],
-    ) -> AsyncIterator[Message[Any]]:
+    ) -> AsyncGenerator[Message[Any], None]:
         """Run, yielding each message once it is committed. Leaving early interrupts the run."""
         refuse_misspelt(kinds)
         handle = await self.start(task, output=output, **options)

@@ -6,7 +6,7 @@ import asyncio
 import json
 import re
 import secrets
-from collections.abc import AsyncIterator, Callable, Collection, Mapping
+from collections.abc import AsyncGenerator, Callable, Collection, Mapping
 from contextlib import aclosing
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic
@@ -72,7 +72,7 @@ class Handle(Generic[Output]):
 
     async def stream(
         self, after: int = 0, *, kinds: Collection[str] | None = None, deltas: bool = False
-    ) -> AsyncIterator[Message[Any]]:
+    ) -> AsyncGenerator[Message[Any], None]:
         """Each message whose `seq` is above `after`, until the run stops. Deltas reach only the run's own process."""
         refuse_misspelt(kinds)
         wanted = [kinds] if isinstance(kinds, str) else kinds

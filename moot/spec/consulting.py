@@ -13,7 +13,8 @@ from moot.errors import CrewError
 from moot.guard.tool import Context, Tool, ToolError
 from moot.guard.toolkit import Toolkit
 from moot.run import Troupe
-from moot.spec.inputs import accept_inputs
+from moot.shapes import Schema
+from moot.spec.inputs import accept_inputs, inputs_schema
 
 if TYPE_CHECKING:
     from moot.spec.definition import Definition
@@ -29,6 +30,16 @@ def _crew(value: Any) -> Definition:
 
 def _dump(crew: Definition, info: Any) -> Any:
     return crew.model_dump(mode="json", exclude_defaults=info.exclude_defaults)
+
+
+def about(crew: Definition) -> str:
+    return crew.description or f"Hand a task to a crew of {', '.join(crew.agents)}."
+
+
+def arguments_of(crew: Definition) -> Schema:
+    task = {"type": "string", "description": "All that it needs to know. It sees nothing else."}
+    inputs = inputs_schema(crew.inputs)
+    return inputs | {"properties": {"task": task, **inputs["properties"]}, "required": ["task", *inputs["required"]]}
 
 
 class CrewTool(Toolkit):
@@ -47,17 +58,12 @@ class CrewTool(Toolkit):
             name = context._work.job.stretch.bus.find("tool_call", context.step).to
             return await hand_over(Troupe(crew, name, lambda _: inputs), task, context, to=name)
 
-        fields = {"task": {"type": "string", "description": "All that it needs to know. It sees nothing else."}}
-        for name, spec in crew.inputs.items():
-            about = {"description": spec.description} if spec.description else {}
-            fields[name] = (spec.shape.value_schema if spec.shape else {"type": "string"}) | about
-        required = ["task", *(name for name, spec in crew.inputs.items() if spec.required)]
         # Its own agents' tools pass through the guard, so calling it changes nothing by itself.
         made = Tool.from_schema(
             consult,
-            {"properties": fields, "required": required},
+            arguments_of(crew),
             name=re.sub(r"[^\w-]", "_", crew.name, flags=re.ASCII)[:48],
-            description=crew.description or f"Hand a task to a crew of {', '.join(crew.agents)}.",
+            description=about(crew),
             effect="read",
             cache=False,
             retries=0,

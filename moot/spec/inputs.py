@@ -83,6 +83,14 @@ class Input(Settings):
             raise problem
 
 
+def inputs_schema(declared: Mapping[str, Input]) -> Schema:
+    fields = {}
+    for name, spec in declared.items():
+        notes = {key: value for key in ("description", "default") if (value := getattr(spec, key)) is not None}
+        fields[name] = (spec.shape.value_schema if spec.shape else {"type": "string"}) | plain(notes)
+    return {"type": "object", "properties": fields, "required": [n for n, spec in declared.items() if spec.required]}
+
+
 def missing_inputs(declared: Mapping[str, Input], given: Mapping[str, Any]) -> list[str]:
     """One that was only misspelt is a fault already, and is not counted again."""
     meant = {name if name in declared else nearest(name, declared) for name in given}

@@ -1,0 +1,113 @@
+"""`moot serve` and `moot token`."""
+
+from __future__ import annotations
+
+import asyncio
+import ipaddress
+import logging
+import os
+import secrets
+import socket
+import sys
+from contextlib import redirect_stdout
+from typing import Any
+
+import click
+
+from moot.cli import options
+from moot.cli.loading import crew_or_scenario
+from moot.cli.screen import screen_for
+from moot.crew import Crew
+from moot.errors import CrewError
+from moot.plugins import require
+from moot.spec.casting import cast_of
+from moot.spec.loading import shipped
+
+SHUTDOWN_SECONDS = 3
+
+
+@click.command()
+@click.argument("crews", metavar="[CREW]...", nargs=-1)
+@click.option("--host", default="127.0.0.1", metavar="ADDRESS", help="Where to listen (127.0.0.1).")
+@click.option("--port", default=8765, metavar="N", type=click.IntRange(0, 65535), help="8765; 0 takes any free one.")
+@options.model
+@click.option("--concurrency", default=100, metavar="N", type=click.IntRange(1, 10**6), help="Runs at once (100).")
+@click.option("--queue", default=1000, metavar="N", type=click.IntRange(0, 10**9), help="Runs that may wait (1000).")
+@click.option("--allow-host", "hosts", metavar="NAME", multiple=True, help="A name by which callers reach it.")
+@click.option("--allow-origin", "origins", metavar="URL", multiple=True, help="Another site whose pages may call it.")
+@click.option("--stdio", is_flag=True, help="Speak MCP on standard input and output, and listen nowhere.")
+@options.store
+def serve(crews: tuple[str, ...], host: str, port: int, model: tuple[str, ...], stdio: bool, **settings: Any) -> None:
+    """Serve crews over HTTP, as chat models and as MCP tools, with a viewer for the store's runs.
+
+    With no CREW, it serves the ready ones. The token is MOOT_TOKEN, or one that it makes and prints.
+    """
+    from moot.server import create_app
+
+    with options.Flags() as flags, redirect_stdout(sys.stderr):
+        models = flags.models(model)
+        loaded = [crew_or_scenario(name, models)[0] for name in dict.fromkeys(crews or shipped("crew"))]
+    for crew in loaded if crews else ():  # the viewer alone needs no model
+        _refuse_unready(crew)
+    made = None if os.environ.get("MOOT_TOKEN", "").strip() else secrets.token_urlsafe(24)
+    settings["hosts"] += (host,)
+    app = create_app(*loaded, token=made, **settings)
+    logging.basicConfig(format="%(levelname)s: %(message)s")
+    if stdio:
+        from moot.server.mcp import serve_stdio
+
+        return asyncio.run(serve_stdio(app.state.service))
+    _ = app.state.service.store  # a store that cannot be opened is an error now
+    listening = _listen(host, port)
+    _announce(listening, [crew.name for crew in loaded], made)
+    return _run(app, listening)
+
+
+@click.command()
+@click.option("--scope", metavar="NAME", required=True, type=options.utf8, help="The user or tenant.")
+@click.option("--approve", is_flag=True, help="Let it see and settle what that scope's runs wait for.")
+@click.option("--seconds", metavar="N", type=click.IntRange(1, 10**10), help="How long it lasts. By default, for ever.")
+def token(scope: str, approve: bool, seconds: int | None) -> None:
+    """Print a token for one scope's runs, signed with MOOT_TOKEN."""
+    from moot.server import scoped_token
+
+    click.echo(scoped_token(scope, approve=approve, seconds=seconds))
+
+
+def _refuse_unready(crew: Crew) -> None:
+    cast = cast_of(crew).ready()
+    cast.refuse_lacks()
+    for model in cast.models:
+        for each in model.chain():
+            each.connect()
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        listening = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, TypeError) as error:
+        raise CrewError(f"cannot listen on {host}:{port}: {error}; choose another --port or --host") from None
+    listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each small answer waits 40 ms
+    return listening
+
+
+def _announce(listening: socket.socket, crews: list[str], token: str | None) -> None:
+    err, (host, port, *_) = screen_for(sys.stderr), listening.getsockname()
+    address = ipaddress.ip_address(host)
+    name = "localhost" if address.is_unspecified else f"[{host}]" if address.version == 6 else host
+    err.line(f"Serving {', '.join(crews)}" + ("" if token else " to holders of MOOT_TOKEN"))
+    if not address.is_loopback:
+        err.line("Other machines can reach it, and it has no TLS: put a proxy in front.", "warning")
+    click.echo(f"http://{name}:{port}/" + (f"#token={token}" if token else ""))
+
+
+def _run(app: Any, listening: socket.socket) -> None:
+    uvicorn = require("uvicorn", "server")
+
+    class Server(uvicorn.Server):  # type: ignore[name-defined, misc]
+        async def shutdown(self, sockets: object = None) -> None:
+            await app.state.service.queue.close()  # first, so that those who wait for a run are told
+            await super().shutdown(sockets)
+
+    settings = uvicorn.Config(app, log_level="warning", ws="none", timeout_graceful_shutdown=SHUTDOWN_SECONDS)
+    Server(settings).run([listening])

@@ -1,0 +1,80 @@
+"""Puts the server together."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Collection, Iterable
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from fastapi import Depends, FastAPI
+from fastapi.exceptions import RequestValidationError
+from fastapi.security import HTTPBearer
+from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
+
+from moot.crew import Crew
+from moot.errors import CrewError, MootError
+from moot.messages import MAX_BYTES
+from moot.server import completions, mcp, refusals, runs
+from moot.server.gate import Gate
+from moot.server.queue import Queue
+from moot.server.service import Service
+from moot.server.tokens import full_token
+
+
+def create_app(
+    *crews: Crew | str | Path,
+    token: str | None = None,
+    store: str | Path | None = None,
+    deps: Any = None,
+    concurrency: int = 100,
+    queue: int = 1000,
+    hosts: Collection[str] = (),
+    origins: Collection[str] = (),
+) -> FastAPI:
+    """An ASGI app that serves these crews. `token` is by default MOOT_TOKEN."""
+    if concurrency < 1 or queue < 0:
+        raise CrewError("`concurrency` is at least 1, and `queue` at least 0")
+    token, origins = full_token(token), [origin.lower().rstrip("/") for origin in _listed(origins)]
+    loaded = [crew if isinstance(crew, Crew) else Crew.load(crew) for crew in crews]
+    service = Service(loaded, store, deps, Queue(concurrency, queue))
+
+    @asynccontextmanager
+    async def lifespan(_: object) -> AsyncIterator[None]:
+        try:
+            await service.open()
+            yield
+        finally:
+            await service.close()
+
+    app = FastAPI(
+        title="Moot",
+        version=version("moot"),
+        lifespan=lifespan,
+        docs_url=None,  # those pages load scripts from the network
+        redoc_url=None,
+        max_body_size=MAX_BYTES,
+        generate_unique_id_function=lambda route: route.name,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+    app.state.service = service
+
+    @app.get("/health")
+    async def health() -> dict[str, str]:
+        return {"status": "ok"}
+
+    for router in (runs.router, completions.router):
+        app.include_router(router, dependencies=[Depends(HTTPBearer(auto_error=False))])  # for OpenAPI alone
+    app.add_route("/mcp", mcp.Endpoint(), ["POST"], include_in_schema=False)  # type: ignore[arg-type]
+    for error in (HTTPException, RequestValidationError, MootError):
+        app.add_exception_handler(error, refusals.answer)
+    app.add_middleware(Gate, service, token, _listed(hosts), origins)
+    if origins:
+        app.add_middleware(CORSMiddleware, origins, ["GET", "POST"], ["*"], expose_headers=["Retry-After"])
+    return app
+
+
+def _listed(names: Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)

@@ -1,0 +1,93 @@
+"""What the routes take and give. Nothing here can hold a definition, a path or a model's endpoint."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, model_validator
+from pydantic_core import PydanticSerializationError, to_json
+
+from moot.messages import Pending, Usage
+
+
+def _printable(text: str) -> str:
+    if not text.isprintable():
+        raise ValueError("expected printable text")
+    return text
+
+
+def _fits_a_url(id: str) -> str:
+    if id in (".", ".."):
+        raise ValueError("a run with this id could not be reached by URL; choose another")
+    return id
+
+
+Name = Annotated[str, Field(max_length=200), AfterValidator(_printable)]
+RunId = Annotated[Name, Field(min_length=1, pattern="^[^/]+$"), AfterValidator(_fits_a_url)]
+Status = Literal["queued", "running", "waiting", "done", "failed", "stopped", "cancelled", "interrupted"]
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _can_be_stored(cls, data: Any) -> Any:
+        try:
+            to_json(data)
+        except PydanticSerializationError:
+            raise ValueError("it is nested too deeply, or holds half of a surrogate pair") from None
+        return data
+
+
+class Start(Body):
+    crew: str = Field(description="The name of a served crew.")
+    task: str = ""
+    inputs: dict[str, JsonValue] = {}
+    scope: Name | None = None
+    id: RunId | None = Field(None, description="Your own id. Sending it again starts no second run.")
+    thread: Annotated[Name, Field(min_length=1)] | None = None
+
+
+class Settle(Body):
+    approve: bool | None = Field(None, description="May be left out if there is an answer.")
+    reason: str | None = None
+    answer: str | None = None
+
+
+class Resume(Body):
+    budget: dict[str, float] = Field({}, description="New totals, such as `calls`.")
+
+
+class Fork(Resume):
+    at: str | int = Field(description="A message's id or `seq`, a step, or `task`.")
+    edit: JsonValue = None
+    model: str | None = Field(None, description="The name of a model that a served crew uses.")
+    id: RunId | None = None
+
+
+class Listed(BaseModel):
+    run: str
+    scope: str
+    crew: str
+    title: str
+    status: str
+    usage: Usage
+    created: float
+
+
+class Page(BaseModel):
+    runs: list[Listed]
+    next: int | None = Field(description="The `before` of the next page.")
+
+
+class Waiting(Listed):
+    pending: list[Pending]
+
+
+class ServedCrew(BaseModel):
+    name: str
+    description: str | None
+    protocol: str
+    inputs: dict[str, Any] = Field(description="A JSON Schema.")
+    models: list[str]

@@ -1,0 +1,78 @@
+"""Every request passes here before its body is read, so a new route is closed unless it is listed as open."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from typing import Annotated
+
+from fastapi import Depends, HTTPException, Request
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from moot.server.refusals import refusal
+from moot.server.service import Service
+from moot.server.tokens import Caller, caller_of
+
+OPEN = re.compile(r"/|/health|/static/[\w-]+\.\w+")
+# DNS rebinding needs a name, so an address is always safe.
+ADDRESS = re.compile(r"localhost|\d+\.\d+\.\d+\.\d+|\[[0-9a-f:.]+\]")
+
+
+class Gate:
+    def __init__(
+        self, app: ASGIApp, service: Service, token: str, hosts: Collection[str], origins: Collection[str]
+    ) -> None:
+        self._app, self._service, self._token = app, service, token
+        self._hosts, self._origins = set(map(_without_port, hosts)), origins
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "lifespan":
+            path = scope["path"].removeprefix(scope.get("root_path", ""))
+            try:
+                scope["moot.caller"] = self._admit(path, Headers(scope=scope))
+            except HTTPException as error:
+                await refusal(path, error)(scope, receive, send)
+                return
+            scope["moot.service"] = self._service
+            await self._service.open()  # a mounted app may never hear of its host's start
+        await self._app(scope, receive, send)
+
+    def _admit(self, path: str, headers: Headers) -> Caller | None:
+        host, origin = headers.get("host", "").lower(), headers.get("origin")
+        if not ADDRESS.fullmatch(name := _without_port(host)) and name not in self._hosts:
+            raise HTTPException(403, f"the host '{name[:100]}' is not allowed; name it in --allow-host or `hosts`")
+        if origin is not None and origin not in (f"http://{host}", f"https://{host}", *self._origins):
+            raise HTTPException(
+                403, f"the origin '{origin[:100]}' is not allowed; name it in --allow-origin or `origins`"
+            )
+        if OPEN.fullmatch(path):
+            return None
+        scheme, _, bearer = headers.get("authorization", "").partition(" ")
+        if scheme.lower() == "bearer" and (caller := caller_of(bearer.strip(), self._token)):
+            return caller
+        problem = "this token is wrong or has expired" if bearer else "send a token, as Authorization: Bearer TOKEN"
+        raise HTTPException(401, problem, {"WWW-Authenticate": "Bearer"})
+
+
+def _without_port(host: str) -> str:
+    return re.sub(r":\d+$", "", host.lower())
+
+
+async def _service(request: Request) -> Service:
+    service: Service = request.scope["moot.service"]
+    return service
+
+
+async def _caller(request: Request) -> Caller:
+    caller: Caller = request.scope["moot.caller"]
+    return caller
+
+
+Served = Annotated[Service, Depends(_service)]
+Calling = Annotated[Caller, Depends(_caller)]
+
+
+async def operator_only(caller: Calling) -> None:
+    if caller.scope is not None:
+        raise HTTPException(403, "this needs the server's full token")

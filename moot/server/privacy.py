@@ -1,0 +1,42 @@
+"""What a scoped token is shown. Anything that may quote a prompt, a tool or this machine is left out."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from moot.messages import Message, Pending, Status
+from moot.result import Result
+from moot.server.tokens import Caller
+
+OWN_WORDS = ("stopped", "cancelled", "interrupted")  # the statuses whose reasons the engine alone writes
+STOCK_REASONS = {"failed": "it failed; the server's operator can see why", "waiting": "it waits for a person"}
+
+
+def result_for(caller: Caller, result: Result) -> Result:
+    if caller.scope is None:
+        return result
+    pending = result.pending if caller.approves else [_bare(request) for request in result.pending]
+    return result.model_copy(update=_ending(result) | {"warnings": [], "pending": pending})
+
+
+def message_for(caller: Caller, message: Message[Any]) -> Message[Any] | None:
+    if caller.scope is None or message.kind == "reply":
+        return message
+    if message.kind == "status":
+        return message.model_copy(update={"body": message.body.model_copy(update=_ending(message.body))})
+    return None
+
+
+def unfinished(result: Result) -> str:
+    """For a protocol that has only answers and errors."""
+    remedy = "settle it" if result.status == "waiting" else "read it"
+    return f"run {result.run} is {result.status}: {result.reason}; {remedy} at /runs/{result.run} or in the viewer"
+
+
+def _ending(end: Result | Status) -> dict[str, Any]:
+    reason = end.reason if end.status in OWN_WORDS else STOCK_REASONS.get(end.status)
+    return {"reason": reason, "output": end.output if end.status == "done" else None}
+
+
+def _bare(request: Pending) -> Pending:
+    return Pending(id=request.id, kind=request.kind, agent=request.agent, reason=STOCK_REASONS["waiting"])

@@ -1,0 +1,57 @@
+"""Works on so many runs at once. The store holds those that wait their turn, so a crash loses none."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from fastapi import HTTPException
+
+from moot.handle import Handle
+from moot.launching import work_on
+
+RETRY_SECONDS = 5
+
+
+class Queue:
+    def __init__(self, concurrency: int, length: int) -> None:
+        self._slots = asyncio.Semaphore(concurrency)
+        self._capacity = concurrency + length
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._waiting: dict[tuple[str, str], asyncio.Task[None]] = {}
+        self._promised = 0
+        self.closed = False
+
+    @contextmanager
+    def place(self) -> Iterator[None]:
+        """Holds room for a run while it is being stored."""
+        if len(self._tasks) + self._promised >= self._capacity:
+            raise HTTPException(429, "the queue is full; try again soon", {"Retry-After": str(RETRY_SECONDS)})
+        self._promised += 1
+        try:
+            yield
+        finally:
+            self._promised -= 1
+
+    async def dispatch(self, handle: Handle) -> None:
+        if not self.closed and (handle.scope, handle.id) not in self._waiting:
+            # A handle of its own, so that no request owns the run.
+            own: Handle = Handle(handle._runtime, handle._store, handle.id, handle.scope, handle._crew, handle._host)
+            task = self._waiting[handle.scope, handle.id] = handle._runtime._keep(self._work(own))
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
+
+    def withdraw(self, handle: Handle) -> None:
+        if task := self._waiting.pop((handle.scope, handle.id), None):
+            task.cancel()
+
+    async def close(self) -> None:
+        """Interrupt the runs at work. All are taken up again at the next start."""
+        self.closed = True
+        await asyncio.gather(*(task for task in list(self._tasks) if task.cancel()), return_exceptions=True)
+
+    async def _work(self, handle: Handle) -> None:
+        async with self._slots:
+            del self._waiting[handle.scope, handle.id]
+            await work_on(handle, streaming=True)

@@ -1,0 +1,75 @@
+"""Errors as HTTP answers."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from fastapi import Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from starlette.exceptions import HTTPException
+
+from moot.errors import CrewError, RunError
+from moot.messages import Record, well_formed
+
+MOST_FAULTS = 50
+
+log = logging.getLogger("moot")
+
+
+class Problem(Record):
+    detail: str
+
+
+@contextmanager
+def field(name: str) -> Iterator[None]:
+    """Blame this field of the body for any fault that names none."""
+    try:
+        yield
+    except CrewError as error:
+        raise CrewError(fault._replace(location=fault.location or (name,)) for fault in error.faults) from None
+
+
+async def answer(request: Request, error: Exception) -> JSONResponse:
+    return refusal(request.scope["path"].removeprefix(request.scope.get("root_path", "")), error)
+
+
+def refusal(path: str, error: Exception) -> JSONResponse:
+    status, detail = explained(error)
+    headers = error.headers if isinstance(error, HTTPException) else None
+    if not path.startswith("/v1/"):
+        return JSONResponse({"detail": detail}, status, headers)
+    return JSONResponse(openai_error(in_words(detail), status), 400 if status == 422 else status, headers)
+
+
+def openai_error(message: str, status: int, code: str | None = None) -> dict[str, Any]:
+    kind = "server_error" if status >= 500 else "invalid_request_error"
+    return {"error": {"message": message, "type": kind, "param": None, "code": code}}
+
+
+def explained(error: Exception) -> tuple[int, Any]:
+    """A status and a detail. Neither a caller's input nor a path on this machine is echoed."""
+    if isinstance(error, HTTPException):
+        return error.status_code, well_formed(error.detail)
+    if isinstance(error, RequestValidationError):
+        return 422, [_fault(each["loc"], each["msg"], each["type"]) for each in error.errors()[:MOST_FAULTS]]
+    if isinstance(error, CrewError):
+        return 422, [_fault(("body", *f.location), f.message, "value_error") for f in error.faults[:MOST_FAULTS]]
+    if isinstance(error, RunError):
+        return 409, well_formed(str(error))
+    log.error("%s", error)
+    return 503, "the store cannot be used; the server's log says why"
+
+
+def in_words(detail: Any) -> str:
+    if isinstance(detail, str):
+        return detail
+    return "; ".join(f"{'.'.join(map(str, each['loc'][1:])) or 'body'}: {each['msg']}" for each in detail)
+
+
+def _fault(location: Any, message: str, kind: str) -> dict[str, Any]:
+    place = [well_formed(part[:200]) if isinstance(part, str) else part for part in location]
+    return {"loc": place, "msg": well_formed(message[:2000]), "type": kind}
