@@ -17,7 +17,7 @@ from starlette.middleware.cors import CORSMiddleware
 from moot.crew import Crew
 from moot.errors import CrewError, MootError
 from moot.messages import MAX_BYTES
-from moot.server import completions, mcp, refusals, runs
+from moot.server import completions, mcp, refusals, runs, viewing
 from moot.server.gate import Gate
 from moot.server.queue import Queue
 from moot.server.service import Service
@@ -65,7 +65,8 @@ def create_app(
     async def health() -> dict[str, str]:
         return {"status": "ok"}
 
-    for router in (runs.router, completions.router):
+    app.include_router(viewing.pages)
+    for router in (runs.router, completions.router, viewing.router):
         app.include_router(router, dependencies=[Depends(HTTPBearer(auto_error=False))])  # for OpenAPI alone
     app.add_route("/mcp", mcp.Endpoint(), ["POST"], include_in_schema=False)  # type: ignore[arg-type]
     for error in (HTTPException, RequestValidationError, MootError):

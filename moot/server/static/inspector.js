@@ -1,0 +1,89 @@
+// One message in full: its prompt or arguments, its labels, what caused it, and a fork from it.
+
+import { call, linkTo } from "./api.js";
+import { attempting, chips, fill, h, labelled, problemLine } from "./dom.js";
+import { asText, duration, exact, fields, spending } from "./words.js";
+
+const TEXTUAL = ["task", "model_reply", "tool_result"];
+const NO_FORK = ["status", "warning"];
+
+export function inspector(view) {
+  const node = h("dialog", { "aria-labelledby": "inspected", onclick: ({ target }) => target === node && node.close() });
+
+  function open(message) {
+    const { kind, seq, sender, to, step, labels } = message;
+    const { byId, answers } = view.journal;
+    const link = (other) => other && h("button.link", { onclick: () => open(other) }, `${nameOf(other)} from ${other.sender}`);
+    const [cause, outcome] = [byId.get(message.caused_by), answers.get(message.id)];
+    const title = h("h2", { id: "inspected", tabindex: -1 }, nameOf(message));
+    const facts = fields([
+      ["From", to ? `${sender}, to ${to}` : sender],
+      step && ["Step", h("code", step)],
+      ["Labels", labels.length ? chips(labels) : "none"],
+      cause && ["Caused by", link(cause)],
+      outcome && ["Led to", link(outcome)],
+      ["Time", `${new Date(1000 * message.at).toLocaleString()}`],
+      message.body?.usage && ["Used", `${spending({ ...message.body.usage, calls: 1 })} · ${duration(message.body.seconds)}`],
+    ]);
+    const asked = kind === "reply" ? lastCall(view.journal.turns.get(step)) : kind === "model_reply" ? cause : message;
+    const sections = [
+      kind !== "model_call" && [h("h3", kind === "tool_call" ? "Arguments" : "Body"), bodyOf(message)],
+      view.mayFork && !NO_FORK.includes(kind) && h("details.fork", h("summary", "Fork from here"), forkForm(message, view)),
+      asked?.kind === "model_call" && [h("h3", "The prompt ", h("span.faint", `to ${asked.body.model}`)), prompt(asked, view)],
+      h("details", h("summary", `Message ${seq} as JSON`), exact(message)),
+    ];
+    const close = h("button.quiet", { onclick: () => node.close() }, "Close");
+    fill(node, h("div", h("div.bar", title, close), facts, sections));
+    if (!node.open) node.showModal();
+    title.focus();
+  }
+
+  return { node, open };
+}
+
+const nameOf = ({ kind, seq }) => `${kind.replace("_", " ")} ${seq}`;
+
+// The call that gave a turn its answer, and not one that summed up or reflected afterwards.
+const lastCall = (turn) => turn?.work.findLast(({ kind, step }) => kind === "model_call" && !/#(.*summary|reflect)-[^#/]*$/.test(step));
+
+function bodyOf({ kind, body }) {
+  if (kind === "tool_call") return exact(body.arguments);
+  if (kind === "attachment" && body.image) return h("img", { src: `data:${body.media_type};base64,${body.image}`, alt: body.name });
+  if (![...TEXTUAL, "attachment", "recall", "history"].includes(kind)) return exact(body);
+  const inputs = Object.keys(body.inputs ?? {}).length && body.inputs;
+  return [body.error, body.text, inputs, ...(body.tool_calls ?? [])].filter(Boolean).map(exact);
+}
+
+function prompt({ id }, view) {
+  const node = h("div.prompt", h("p.faint", "Loading…"));
+  view.api.prompt(id).then(
+    (turns) => fill(node, turns.map(({ role, text }) => [h("small", role), exact(text)])),
+    (error) => fill(node, h("p.problem", error.message)),
+  );
+  return node;
+}
+
+function forkForm({ kind, body, id }, view) {
+  const before = TEXTUAL.includes(kind) ? body.text : kind === "reply" || kind === "post" ? asText(body) : null;
+  const [problem, edit] = [problemLine(), h("textarea", { rows: 6, dir: "auto" }, before)];
+  const model = h("select", h("option", { value: "" }, "The crew's own"));
+  call("crews").then(
+    (crews) => model.append(...[...new Set(crews.flatMap(({ models }) => models))].map((name) => h("option", name))),
+    (error) => (problem.textContent = error.message),
+  );
+  const untouched = edit.value;
+
+  async function fork() {
+    const asked = { at: id, edit: edit.value === untouched ? null : edit.value, model: model.value || null };
+    location.hash = linkTo({ ...(await view.api.post("fork", asked)), scope: view.run.scope });
+  }
+
+  return h(
+    "form",
+    { onsubmit: attempting(problem, fork) },
+    h("p.faint", "A new run shares all that came before, and pays only for what follows."),
+    before !== null && labelled("Edit it, or leave it to have it made anew", edit),
+    h("div.row", labelled("Model", model), h("button.primary", "Fork")),
+    problem,
+  );
+}

@@ -1,0 +1,71 @@
+// Where each turn goes, by protocol. A layout has a `node`, is given each new turn to `place`, and may `update`.
+
+import { h } from "./dom.js";
+import { graph } from "./graph.js";
+import { oneLine } from "./words.js";
+
+export function layoutFor(protocol, view) {
+  return (new Map(Object.entries({ debate, pipeline, hierarchy, vote })).get(protocol?.type) ?? inOrder)(protocol, view);
+}
+
+// The shape of whatever a turn plays, if it is a nested crew or protocol.
+export function shapeWithin(shape, turn) {
+  const step = shape?.protocol?.steps?.find?.(({ name }) => name === turn.key.split("/")[0]);
+  if (step?.protocol) return { ...shape, protocol: step.protocol };
+  return step?.crew ? { protocol: step.crew.protocol, crews: {} } : shape?.crews[turn.agent.split("/").at(-1)];
+}
+
+function inOrder() {
+  const node = h("div.stack");
+  return { node, place: (_, card) => node.append(card) };
+}
+
+function vote() {
+  const node = h("div.ballots");
+  return { node, place: (_, card) => node.append(card) };
+}
+
+function debate({ debaters, sides }) {
+  const sideOf = (name) => h("div", h("b", name), sides[name] && h("span", oneLine(sides[name], 80)));
+  const node = h("div.debate", { style: { "--columns": Math.min(debaters.length, 3) } });
+  if (Object.keys(sides).length && debaters.length <= 3) node.append(h("div.columns.sides", debaters.map(sideOf)));
+  const rounds = new Map();
+
+  function place({ key }, card) {
+    const [first, name] = key.split("/");
+    const round = /^(opening|rebuttal-\d+)$/.test(first) ? first : "judging";
+    if (!rounds.has(round)) {
+      const seats = round === "judging" ? h("div.ballots") : h("div.columns", debaters.map(() => h("div")));
+      node.append(h("h2.round", round.replace("-", " ")), rounds.set(round, seats).get(round));
+    }
+    (round === "judging" ? rounds.get(round) : rounds.get(round).children[debaters.indexOf(name)]).append(card);
+  }
+
+  return { node, place };
+}
+
+function pipeline({ steps }, view) {
+  const [cards, turns] = [h("div.stack"), new Map(steps.map(({ name }) => [name, []]))];
+  const drawing = graph(steps, turns, view);
+
+  function place(turn, card) {
+    turns.get(turn.key.split("/")[0])?.push(turn);
+    cards.append(card);
+  }
+
+  return { node: h("div", drawing.node, cards), place, update: drawing.update };
+}
+
+function hierarchy() {
+  const node = h("ul.tree");
+  let workers = node;
+
+  function place({ key, task }, card) {
+    if (key.startsWith("work/")) {
+      card.firstChild.after(h("p.brief", { dir: "auto" }, oneLine(task.body.text, 300)));
+      workers.append(h("li", card));
+    } else node.append(h("li", card, (workers = h("ul"))));
+  }
+
+  return { node, place };
+}

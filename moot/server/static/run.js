@@ -1,0 +1,175 @@
+// One run, kept up to date for as long as its page is open.
+
+import { linkTo, pause, runApi } from "./api.js";
+import { requestCard } from "./approvals.js";
+import { attempting, fill, h, labelled, pill, problemLine, reconcile } from "./dom.js";
+import { inspector } from "./inspector.js";
+import { Journal } from "./journal.js";
+import { layoutFor, shapeWithin } from "./layouts.js";
+import { messageList, timeline } from "./ledgers.js";
+import { card } from "./turn.js";
+import { asText, oneLine, shown, spending, when } from "./words.js";
+
+const LIVE = ["queued", "running"];
+
+export async function runPage(page) {
+  const run = await runApi({ run: page.id, scope: page.query.get("scope") }).outline(page.signal);
+  const view = new RunView(run, page);
+  view.follow();
+  return view.node;
+}
+
+class RunView {
+  journal = new Journal();
+  #cards = new Map();
+  #layouts = new Map(); // by the turn that they are nested in
+  #parts = Object.fromEntries(["facts", "actions", "notes", "requests", "outcome"].map((name) => [name, h(`div.${name}`)]));
+  #problem = problemLine();
+  #title = h("h1.task", { dir: "auto" });
+  #wake = () => {};
+
+  constructor(run, page) {
+    Object.assign(this, { run, page, status: run.status, api: runApi(run), mayFork: page.operator && run.served });
+    const [{ facts, actions, notes, requests, outcome }, details] = [this.#parts, inspector(this)];
+    this.open = details.open;
+    this.#title.textContent = run.title || run.crew;
+    const story = { node: h("div", this.#layout(undefined).node, outcome), update: () => {} };
+    const tabs = this.#tabs({ Conversation: story, ...(page.operator && { Timeline: timeline(this) }), Messages: messageList(this) });
+    this.node = [h("div.bar.lead", this.#title, actions), facts, this.#problem, notes, requests, tabs, details.node];
+    this.#draw();
+  }
+
+  reveal(turn) {
+    const { node } = this.#cards.get(turn);
+    node.scrollIntoView({ block: "center" });
+    node.focus({ preventScroll: true });
+  }
+
+  async follow() {
+    const { signal } = this.page;
+    while (!signal.aborted) {
+      try {
+        await this.#readOn(signal);
+        if (this.status === "done") return;
+        // Someone else may settle or resume it.
+        do await Promise.race([pause(LIVE.includes(this.status) ? 0.2 : 2), new Promise((done) => (this.#wake = done))]);
+        while (!LIVE.includes(this.status) && !this.#hasMoved(await this.api.outline(signal)));
+      } catch (error) {
+        if (signal.aborted) return;
+        this.#problem.textContent = error.status === 404 ? error.message : "The server cannot be reached. Trying again…";
+        if (error.status === 404) return;
+        await pause(1);
+      }
+    }
+  }
+
+  #hasMoved({ status, usage }) {
+    return this.acted || status !== this.status || usage.calls !== this.result.usage.calls;
+  }
+
+  async #readOn(signal) {
+    this.acted = false;
+    this.journal.dropDrafts();
+    for await (const messages of this.api.messages(this.journal.seq, signal)) {
+      messages.forEach((message) => this.journal.add(message));
+      // While the past is being read, its statuses are not the run's.
+      if (this.result || LIVE.includes(this.status)) this.status = this.journal.status ?? this.status;
+      this.#problem.textContent = "";
+      this.frame ??= requestAnimationFrame(() => this.#draw());
+    }
+    this.result = await this.api.result(signal);
+    this.status = this.result.status;
+    this.#problem.textContent = "";
+    this.#draw();
+  }
+
+  #draw() {
+    const { journal, status } = this;
+    cancelAnimationFrame(this.frame);
+    this.frame = null;
+    const result = this.result?.status === status ? this.result : null;
+    const moved = this.drawn?.status !== status || this.drawn.result !== result || this.drawn.fork !== journal.fork;
+    this.drawn = { status, result, fork: journal.fork };
+    for (const turn of moved ? journal.turns.values() : journal.changed) {
+      if (!this.#cards.has(turn)) {
+        this.#cards.set(turn, card(turn, this));
+        this.#layout(turn.parent).place(turn, this.#cards.get(turn).node);
+      }
+      this.#cards.get(turn).update();
+    }
+    journal.changed.clear();
+    for (const layout of [...this.#layouts.values(), this.tab]) layout.update?.();
+    this.#drawFacts();
+    if (moved) this.#drawStanding(result);
+  }
+
+  #layout(parent) {
+    if (!this.#layouts.has(parent)) {
+      const shape = parent ? shapeWithin(this.#layout(parent.parent).shape, parent) : this.run.shape;
+      const layout = { shape, ...layoutFor(shape?.protocol, this) };
+      this.#layouts.set(parent, layout);
+      if (parent) this.#cards.get(parent).nested.append(layout.node);
+    }
+    return this.#layouts.get(parent);
+  }
+
+  #drawFacts() {
+    const { run, journal } = this;
+    const title = journal.task?.body.text.trim() && oneLine(journal.task.body.text, 300);
+    if (title && title !== this.#title.textContent) this.#title.textContent = title;
+    const usage = this.page.operator ? journal.usage : (this.result ?? run).usage;
+    const facts = [run.crew, spending(usage), when(run.created), run.scope && `scope ${run.scope}`, run.run].filter(Boolean);
+    const words = [this.status, ...facts].join();
+    if (words !== this.words) fill(this.#parts.facts, pill(this.status), facts.map((fact) => h("span", fact)));
+    this.words = words;
+  }
+
+  #drawStanding(result) {
+    const { run, status, journal } = this;
+    const { actions, notes, requests, outcome } = this.#parts;
+    const stoppable = [...LIVE, "waiting"].includes(status);
+    const resumable = run.served && status !== "done" && !stoppable;
+    fill(actions, stoppable && this.#button("button.danger", "Stop", "cancel"), resumable && this.#resumer(result));
+    const source = journal.fork && { run: journal.fork.fork_of, scope: run.scope };
+    fill(
+      notes,
+      source && h("p.faint", "Forked from ", h("a", { href: linkTo(source) }, source.run)),
+      Object.entries(journal.task?.body.inputs ?? {}).map(([name, it]) => h("p.faint", h("b", name), ` ${oneLine(asText(it), 200)}`)),
+      status !== "waiting" && result?.reason && h("p.notice", { "data-status": status }, result.reason),
+      result?.warnings.map((warning) => h("p.notice", warning)),
+    );
+    const settled = ({ warnings }) => (this.#goOn(), notes.append(...warnings.slice(result.warnings.length).map((it) => h("p.notice", it))));
+    reconcile(requests, result?.pending ?? [], ({ id }) => id, (request) => requestCard(run, request, this.page, settled));
+    const heading = run.shape?.protocol.type === "debate" ? "Verdict" : "Result";
+    fill(outcome, result?.status === "done" && h("section.card", h("h2", heading), shown(result.output)));
+  }
+
+  #goOn() {
+    this.acted = true;
+    this.#wake();
+  }
+
+  #button(look, text, action, body = () => ({})) {
+    const act = async () => (await this.api.post(action, body()), this.#goOn());
+    return h(look, { onclick: attempting(this.#problem, act) }, text);
+  }
+
+  #resumer(result) {
+    const [, limit, amount] = (this.page.operator && result?.reason?.match(/--budget (\S+)=([\d.]+)/)) || [];
+    const input = limit && h("input", { type: "number", min: 0, step: "any", value: amount });
+    const body = () => (limit ? { budget: { [limit]: Number(input.value) } } : {});
+    return h("div.row", limit && labelled(`New limit of ${limit}`, input), this.#button("button", "Resume", "resume", body));
+  }
+
+  #tabs(panes) {
+    const holder = h("div.pane");
+    const choose = (name) => {
+      (this.tab = panes[name]).update();
+      fill(holder, this.tab.node);
+      for (const button of buttons) button.ariaPressed = button.textContent === name;
+    };
+    const buttons = Object.keys(panes).map((name) => h("button", { onclick: () => choose(name) }, name));
+    choose("Conversation");
+    return [h("div.tabs", { role: "group", "aria-label": "View" }, buttons), holder];
+  }
+}

@@ -1,0 +1,61 @@
+// The list of runs.
+
+import { call, every, linkTo } from "./api.js";
+import { attempting, empty, fill, h, pill, problemLine, reconcile, table } from "./dom.js";
+import { startForm } from "./start.js";
+import { cost, number, tokens, when } from "./words.js";
+
+const STATUSES = ["queued", "running", "waiting", "done", "failed", "stopped", "cancelled", "interrupted"];
+const PAGE = 50;
+
+export async function runList(page) {
+  const { query, signal } = page;
+  const [rows, nothing, problem] = [h("tbody"), h("div"), problemLine()];
+  const list = table("runs", ["Task", "Status", "Calls", "Tokens", "Cost", "Started"], rows);
+  const search = h("input", { type: "search", placeholder: "Search", "aria-label": "Search runs" });
+  const status = h("select", { "aria-label": "Status" }, h("option", { value: "" }, "Any status"));
+  status.append(...STATUSES.map((each) => h("option", each)));
+  [search.value, status.value] = [query.get("search") ?? "", query.get("status") ?? ""];
+  let [pages, latest] = [1, 0];
+
+  async function load() {
+    const [mine, runs] = [++latest, []];
+    const filters = { search: search.value || null, status: status.value || null, limit: PAGE };
+    let before = null;
+    do {
+      const found = await call("runs", { query: { ...filters, before }, signal });
+      runs.push(...found.runs);
+      before = found.next;
+    } while (before && runs.length < pages * PAGE);
+    if (mine !== latest) return;
+    reconcile(rows, runs, linkTo, firstCell);
+    runs.forEach((run, place) => describe(rows.children[place], run));
+    [list.hidden, more.hidden] = [!runs.length, !before];
+    const filtered = search.value || status.value;
+    fill(nothing, !runs.length && (filtered ? empty("No run matches") : empty("No runs yet", "Start one above.")));
+  }
+
+  function filter() {
+    pages = 1;
+    history.replaceState(null, "", `#/?${new URLSearchParams({ search: search.value, status: status.value })}`);
+    load().catch((error) => (problem.textContent = error.message));
+  }
+
+  const more = h("button.more", { onclick: attempting(problem, () => (pages++, load())) }, "Show more");
+  const [crews] = await Promise.all([call("crews", { signal }), load()]);
+  every(2, signal, load);
+  const bar = h("div.bar", h("h1", "Runs"), h("div.controls", { oninput: filter }, search, status));
+  return [crews.length > 0 && startForm(crews, page), bar, problem, list, nothing, more];
+}
+
+function firstCell(run) {
+  const facts = [run.crew, run.run, run.scope && `scope ${run.scope}`].filter(Boolean).join(" · ");
+  return h("tr", h("td", h("a", { href: linkTo(run), dir: "auto" }, run.title || "(no task)"), h("small", facts)));
+}
+
+function describe(row, { status, usage, created }) {
+  const used = tokens(usage);
+  const cells = [pill(status), number(usage.calls), number(used), used ? cost(usage.usd) : "–", when(created)];
+  while (row.children[1]) row.lastChild.remove();
+  row.append(...cells.map((cell) => h("td", cell)));
+}

@@ -1,0 +1,54 @@
+// Numbers and data as a reader is shown them.
+
+import { h } from "./dom.js";
+import { markdown } from "./markdown.js";
+
+const NUMBER = new Intl.NumberFormat("en");
+const DATE = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
+const DEEPEST = 5;
+
+export const number = (value) => NUMBER.format(value);
+
+export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
+
+export const tokens = (usage) => (usage.input_tokens ?? 0) + (usage.output_tokens ?? 0);
+
+export const when = (seconds) => DATE.format(1000 * seconds);
+
+export const duration = (seconds) => (seconds < 1 ? `${Math.round(1000 * seconds)} ms` : `${seconds.toFixed(1)} s`);
+
+export function cost(usd) {
+  if (usd == null) return "unknown";
+  return usd && usd < 0.0001 ? "<$0.0001" : `$${usd.toFixed(usd >= 1 || !usd ? 2 : 4)}`;
+}
+
+export function spending(usage) {
+  const price = usage.usd == null ? "cost unknown" : cost(usage.usd);
+  return [count(usage.calls, "call"), ...(tokens(usage) ? [count(tokens(usage), "token"), price] : [])].join(" · ");
+}
+
+export const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
+
+export function oneLine(value, limit = 120) {
+  const line = (typeof value === "string" ? value : JSON.stringify(value)).slice(0, 2 * limit).replace(/\s+/g, " ");
+  return line.length > limit ? `${line.slice(0, limit - 1)}…` : line;
+}
+
+// Spells out what draws nothing or reorders a line, for where a person must see exactly what is there.
+export function exact(value) {
+  const unseen = /(?![\n\t])[\p{C}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}\u2800]/gu;
+  return h("pre.exact", asText(value).replace(unseen, (sign) => `\\u{${sign.codePointAt(0).toString(16)}}`));
+}
+
+export const fields = (pairs) => h("dl.fields", pairs.filter(Boolean).map(([name, it]) => [h("dt", name), h("dd", it)]));
+
+export function shown(value, depth = 0) {
+  if (typeof value === "string") return markdown(value);
+  if (typeof value === "boolean") return value ? "yes" : "no";
+  if (value === null) return h("span.faint", "none");
+  if (typeof value !== "object" || JSON.isRawJSON?.(value)) return JSON.stringify(value);
+  if (!Object.keys(value).length) return h("span.faint", "none");
+  if (depth > DEEPEST) return exact(value);
+  if (Array.isArray(value)) return h("ul.items", value.map((item) => h("li", shown(item, depth + 1))));
+  return fields(Object.entries(value).map(([name, part]) => [name.replaceAll("_", " "), shown(part, depth + 1)]));
+}
