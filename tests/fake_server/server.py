@@ -32,6 +32,7 @@ class FakeServer:
         self.requests = []
         self.embedding = embeddings.Embeddings()
         self.most_at_once = 0
+        self.holding = False  # while true, each stream pauses half way
         self._at_once = 0
         self._signed = {}  # thinking that must come back unchanged
 
@@ -144,6 +145,11 @@ class FakeServer:
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream" if stream else "application/json"})
         if item is not Fault.RESET:
             await response.prepare(http)
+            if stream and self.holding:
+                await response.write(content[: len(content) // 2])
+                content = content[len(content) // 2 :]
+                while self.holding:
+                    await asyncio.sleep(0.01)
             await response.write(content)
         if item in (Fault.RESET, Fault.BROKEN):
             http.transport.close()

@@ -155,9 +155,9 @@ class RunView {
   }
 
   #resumer(result) {
-    const [, limit, amount] = (this.page.operator && result?.reason?.match(/--budget (\S+)=([\d.]+)/)) || [];
-    const input = limit && h("input", { type: "number", min: 0, step: "any", value: amount });
-    const body = () => (limit ? { budget: { [limit]: Number(input.value) } } : {});
+    const [, limit] = (this.page.operator && result?.reason?.match(/resume with a higher '(.+)'$/)) || [];
+    const input = limit && h("input", { type: "number", min: 0, step: "any" });
+    const body = () => (input?.value ? { budget: { [limit]: Number(input.value) } } : {});
     return h("div.row", limit && labelled(`New limit of ${limit}`, input), this.#button("button", "Resume", "resume", body));
   }
 
