@@ -1,31 +1,53 @@
-"""A Chat Completions server that answers at once with 600 characters. Prints its base URL, and serves until killed."""
+"""A Chat Completions server that answers with 600 characters, at once or after the seconds given as its argument.
 
+It prints its base URL, and serves until it is killed.
+"""
+
+import asyncio
 import json
 import socket
+import sys
 
 from aiohttp import web
 
 TEXT = ("The flock crossed the ford before noon, and none was lost. " * 11)[:600]
-REPLY = json.dumps(
-    {
-        "id": "chatcmpl-1",
-        "object": "chat.completion",
-        "created": 0,
-        "model": "bench",
-        "choices": [{"index": 0, "message": {"role": "assistant", "content": TEXT}, "finish_reason": "stop"}],
-        "usage": {"prompt_tokens": 300, "completion_tokens": 150, "total_tokens": 450},
-    }
-)
+PIECE = 30  # characters in each chunk of a stream
+USAGE = {"prompt_tokens": 300, "completion_tokens": 150, "total_tokens": 450}
+LATENCY = float(sys.argv[1]) if sys.argv[1:] else 0
 
 
-async def reply(request: web.Request) -> web.Response:
-    await request.read()
-    return web.json_response(text=REPLY)
+def filled(schema: dict) -> object:
+    if "properties" in schema:
+        return {name: filled(part) for name, part in schema["properties"].items()}
+    return schema["enum"][0] if "enum" in schema else {"number": 1}.get(schema.get("type"), TEXT[:60])
+
+
+def completion(kind: str, choices: list[dict], **more: object) -> str:
+    return json.dumps({"id": "chatcmpl-1", "object": kind, "created": 0, "model": "bench", "choices": choices, **more})
+
+
+async def reply(request: web.Request) -> web.StreamResponse:
+    body = await request.json()
+    schema = body.get("response_format", {}).get("json_schema", {}).get("schema")
+    text = json.dumps(filled(schema)) if schema else TEXT
+    if LATENCY:
+        await asyncio.sleep(LATENCY)
+    if not body.get("stream"):
+        choice = {"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": "stop"}
+        return web.json_response(text=completion("chat.completion", [choice], usage=USAGE))
+    response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+    await response.prepare(request)
+    for start in range(0, len(text), PIECE):
+        chunk = completion("chat.completion.chunk", [{"index": 0, "delta": {"content": text[start : start + PIECE]}}])
+        await response.write(f"data: {chunk}\n\n".encode())
+    last = completion("chat.completion.chunk", [{"index": 0, "delta": {}, "finish_reason": "stop"}], usage=USAGE)
+    await response.write(f"data: {last}\n\ndata: [DONE]\n\n".encode())
+    return response
 
 
 if __name__ == "__main__":
-    app = web.Application()
+    app = web.Application(client_max_size=100_000_000)
     app.router.add_post("/v1/chat/completions", reply)
-    listener = socket.create_server(("127.0.0.1", 0))
+    listener = socket.create_server(("127.0.0.1", 0), backlog=2048)
     print(f"http://127.0.0.1:{listener.getsockname()[1]}/v1", flush=True)
-    web.run_app(app, sock=listener, print=None, access_log=None)
+    web.run_app(app, sock=listener, print=None, access_log=None, backlog=2048)

@@ -144,6 +144,7 @@ def _execute(handle: Handle, cast: Cast, bus: Bus, ledger: Ledger, providers: di
     runtime, host = handle._runtime, handle._host
     stretch = Stretch(bus, ledger, runtime._pool, handle.scope, host.deps, providers)
     handle._execution = runtime._adopt(Execution(stretch, cast.stage(bus.task, host.output), host.approver))
+    runtime._tracing.watch(handle._execution, cast.crew.name)
 
 
 async def _open_providers(handle: Handle, cast: Cast) -> dict[int, Any]:

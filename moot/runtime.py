@@ -21,6 +21,7 @@ from moot.messages import well_formed
 from moot.models.pool import Pool
 from moot.result import total_usage
 from moot.stats import CrewStats, stats_of
+from moot.tracing import Tracing
 
 if TYPE_CHECKING:
     from moot.crew import Models
@@ -36,6 +37,7 @@ class Runtime:
     def __init__(self, store: str | Path | None = None) -> None:
         self._default_store = store
         self._pool = Pool()
+        self._tracing = Tracing()
         self._executions: dict[tuple[Store, int], Execution] = {}
         self._executor: Executor | None = None
         self._awaited: dict[tuple[Store, int], set[asyncio.Future[None]]] = {}
@@ -159,6 +161,7 @@ class Runtime:
         for store in stores.values():
             store.close()
         self._pool.close()
+        self._tracing.close()
 
     async def aclose(self) -> None:
         await self._leave_loop()

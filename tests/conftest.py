@@ -8,7 +8,7 @@ from moot import Runtime
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
-PROVIDER_SETTINGS = ("MOOT_", "OPENAI_", "ANTHROPIC_", "GEMINI_", "OPENROUTER_", "OLLAMA_", "AZURE_", "AWS_")
+PROVIDER_SETTINGS = ("MOOT_", "OPENAI_", "ANTHROPIC_", "GEMINI_", "OPENROUTER_", "OLLAMA_", "AZURE_", "AWS_", "OTEL_")
 os.environ["LANGSMITH_TRACING"] = os.environ["LANGCHAIN_TRACING_V2"] = "false"
 
 

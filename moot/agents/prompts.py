@@ -36,6 +36,15 @@ def render(entries: Iterable[Entry], messages: Mapping[str, Message[Any]]) -> tu
     return system, turns
 
 
+def whole_prompt(call: Message[Any], messages: Mapping[str, Message[Any]]) -> list[Entry]:
+    """A model call keeps only what it added to the one before."""
+    entries = list(call.body.prompt)
+    while not call.body.fresh and (reply := messages[call.caused_by or ""]).kind == "model_reply":
+        call = messages[reply.caused_by or ""]
+        entries[:0] = call.body.prompt
+    return entries
+
+
 def _retold(entries: Iterable[Entry], messages: Mapping[str, Message[Any]]) -> Iterator[Entry]:
     """After a compaction, thinking no longer fits the history, and some servers refuse a tool call that lacks it.
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from fastapi import APIRouter, Depends, HTTPException, Response
 
-from moot.agents.prompts import render
-from moot.messages import Entry, Message, ModelReply, as_text
+from moot.agents.prompts import render, whole_prompt
+from moot.messages import ModelReply, as_text
 from moot.models.provider import ToolOutput, UserTurn
 from moot.server.gate import Calling, Served, operator_only
 from moot.server.runs import Stored, listed
@@ -62,7 +62,7 @@ async def get_prompt(service: Served, stored: Stored, id: str) -> list[dict[str,
     messages = {message.id: message for message in await service.store.messages(stored)}
     if id not in messages or messages[id].kind != "model_call":
         raise HTTPException(404, "there is no such model call")
-    system, turns = render(_entries(messages[id], messages), messages)
+    system, turns = render(whole_prompt(messages[id], messages), messages)
     return [*([{"role": "system", "text": system}] if system else []), *map(_turn, turns)]
 
 
@@ -88,14 +88,6 @@ async def get_eval(service: Served, id: str, page: bool = False) -> dict[str, An
 def _shape(crew: dict[str, Any]) -> dict[str, Any]:
     nested = {name: _shape(agent["crew"]) for name, agent in crew["agents"].items() if agent.get("crew")}
     return {"protocol": crew["protocol"], "crews": nested}
-
-
-def _entries(call: Message[Any], messages: dict[str, Message[Any]]) -> list[Entry]:
-    entries = list(call.body.prompt)
-    while not call.body.fresh and (reply := messages[call.caused_by or ""]).kind == "model_reply":
-        call = messages[reply.caused_by or ""]
-        entries[:0] = call.body.prompt
-    return entries
 
 
 def _turn(turn: UserTurn | ModelReply | ToolOutput) -> dict[str, str]:

@@ -25,23 +25,37 @@ function vote() {
   return { node, place: (_, card) => node.append(card) };
 }
 
-function debate({ debaters, sides }) {
+function debate({ debaters, sides }, view) {
   const sideOf = (name) => h("div", h("b", name), sides[name] && h("span", oneLine(sides[name], 80)));
   const node = h("div.debate", { style: { "--columns": Math.min(debaters.length, 3) } });
   if (Object.keys(sides).length && debaters.length <= 3) node.append(h("div.columns.sides", debaters.map(sideOf)));
-  const rounds = new Map();
+  const [rounds, speakers, rulings] = [new Map(), new Map(), h("div.ballots")];
+  const judging = h("details.judging", h("summary", "How it was judged"), rulings);
+  let status;
 
-  function place({ key }, card) {
-    const [first, name] = key.split("/");
-    const round = /^(opening|rebuttal-\d+)$/.test(first) ? first : "judging";
-    if (!rounds.has(round)) {
-      const seats = round === "judging" ? h("div.ballots") : h("div.columns", debaters.map(() => h("div")));
-      node.append(h("h2.round", round.replace("-", " ")), rounds.set(round, seats).get(round));
+  function place({ key, reply }, card) {
+    const [round, name] = key.split("/");
+    if (/^(opening|rebuttal-\d+)$/.test(round)) {
+      if (!rounds.has(round)) {
+        rounds.set(round, h("div.columns", debaters.map(() => h("div"))));
+        node.append(h("h2.round", round.replace("-", " ")), rounds.get(round));
+      }
+      rounds.get(round).children[debaters.indexOf(name)].append(card);
+    } else if (key.endsWith("/speakers") && reply) {
+      speakers.set(key, Object.entries(reply.body).map((pair) => pair.join(" is ")).join(", "));
+    } else {
+      card.firstChild.after(h("p.brief", speakers.get(`${key}/speakers`)));
+      rulings.append(card);
+      if (!judging.parentNode) node.append(judging);
     }
-    (round === "judging" ? rounds.get(round) : rounds.get(round).children[debaters.indexOf(name)]).append(card);
   }
 
-  return { node, place };
+  // The rulings fold away once there is a verdict to read.
+  function update() {
+    if (status !== view.status) judging.open = (status = view.status) !== "done";
+  }
+
+  return { node, place, update };
 }
 
 function pipeline({ steps }, view) {
@@ -60,11 +74,12 @@ function hierarchy() {
   const node = h("ul.tree");
   let workers = node;
 
-  function place({ key, task }, card) {
-    if (key.startsWith("work/")) {
-      card.firstChild.after(h("p.brief", { dir: "auto" }, oneLine(task.body.text, 300)));
+  function place(turn, card) {
+    if (turn.key.startsWith("work/")) {
+      card.firstChild.after(h("p.brief", { dir: "auto" }, oneLine(turn.task.body.text, 300)));
       workers.append(h("li", card));
-    } else node.append(h("li", card, (workers = h("ul"))));
+    } else node.append(h("li", card, (workers = h("ul.branches"))));
+    if (turn.key.startsWith("plan/")) turn.field = "reasoning"; // its assignments are the branches
   }
 
   return { node, place };

@@ -118,7 +118,7 @@ class RunView {
     const title = journal.task?.body.text.trim() && oneLine(journal.task.body.text, 300);
     if (title && title !== this.#title.textContent) this.#title.textContent = title;
     const usage = this.page.operator ? journal.usage : (this.result ?? run).usage;
-    const facts = [run.crew, spending(usage), when(run.created), run.scope && `scope ${run.scope}`, run.run].filter(Boolean);
+    const facts = [run.crew, spending(usage), when(run.created), run.scope && `scope ${run.scope}`, `run ${run.run}`].filter(Boolean);
     const words = [this.status, ...facts].join();
     if (words !== this.words) fill(this.#parts.facts, pill(this.status), facts.map((fact) => h("span", fact)));
     this.words = words;

@@ -12,7 +12,7 @@ export function card(turn, view) {
   const [name, tags] = [turn.step.endsWith("/subagent") ? `${turn.agent}'s subagent` : turn.agent, h("span.tags")];
   const open = () => view.open(turn.reply ?? turn.work.findLast(({ kind }) => kind === "model_call") ?? turn.task);
   const details = h("button.quiet", { onclick: open, "aria-label": `Open ${turn.step}` }, "Open");
-  const place = turn.key.includes("#") ? "" : turn.key.replace(`/${turn.agent}`, "");
+  const place = turn.key.includes("#") ? "" : turn.key;
   fill(head, h("b", name), h("span.step", place), tags, details);
   let [listed, drawn] = [0, null];
 
@@ -22,7 +22,10 @@ export function card(turn, view) {
     fill(tags, chips([...((turn.reply ?? turn.task).labels), ...(edited ? ["edited"] : [])]), state !== "done" && pill(state));
     for (; listed < turn.work.length; listed++) work.append(...line(turn.work[listed], view));
     if (!turn.reply) fill(words, turn.draft && h(turn.task.body.reply ? "pre.draft" : "div.words", turn.draft));
-    else if (drawn !== turn.reply) fill(words, shown((drawn = turn.reply).body));
+    else if (drawn !== turn.reply) {
+      const { body } = (drawn = turn.reply);
+      fill(words, shown(turn.field ? body[turn.field] : body));
+    }
   }
 
   return { node, nested, update };
