@@ -25,6 +25,8 @@ bench: .venv/dev
 	$(BIN)/python benchmarks/evals.py
 	$(BIN)/python benchmarks/guard.py
 	$(BIN)/python benchmarks/recall.py
+	$(BIN)/python benchmarks/serving.py
+	$(BIN)/python benchmarks/viewer.py
 
 clean:
 	rm -rf .venv build dist *.egg-info

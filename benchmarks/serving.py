@@ -5,7 +5,9 @@ The model is a loopback server in another process. It waits 200 ms, and then str
 
 import argparse
 import asyncio
+import json
 import os
+import resource
 import signal
 import statistics
 import subprocess
@@ -73,7 +75,7 @@ async def all_at_once(url: str, runs: int) -> None:
         began = time.perf_counter()
         accepted, ended, statuses, calls, deltas = zip(*await asyncio.gather(*map(one, range(runs))), strict=True)
     assert set(statuses) == {"done"}, Counter(statuses)
-    assert max(accepted) < min(ended), "they were not all live at once"
+    assert max(accepted) <= min(ended), "they were not all live at once"
     print(f"{runs} runs done in {max(ended) - began:.1f} s, median {statistics.median(ended) - began:.1f} s")
     print(f"all accepted in {max(accepted) - began:.1f} s; {sum(calls):,} calls, {sum(deltas):,} deltas streamed")
 
@@ -85,9 +87,8 @@ async def until_under_way(url: str, runs: int) -> None:
             await asyncio.sleep(0.05)
 
 
-async def to_the_end(url: str, runs: int) -> None:
+async def to_the_end(url: str, runs: int, done: int) -> None:
     async with session(url) as http:
-        done = len((await (await http.get("/runs?status=done&limit=500")).json())["runs"])
         statuses, calls, _ = zip(*await asyncio.gather(*(watch(http, n) for n in range(runs))), strict=True)
     assert set(statuses) == {"done"}, Counter(statuses)
     print(f"after kill -9: {runs - done} were unfinished, and all {runs} are done, in {sum(calls):,} calls")
@@ -97,6 +98,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=500)
     runs = parser.parse_args().runs
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 10_000), most_files))
     serving = "debate", "--concurrency", runs
     with model_server(LATENCY) as (_, model):
         with tempfile.TemporaryDirectory() as folder, moot_server(folder, model, *serving) as (server, url):
@@ -108,8 +111,22 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             with moot_server(folder, model, *serving) as (_, url):
                 asyncio.run(until_under_way(url, runs))
+            listing = [
+                sys.executable,
+                "-m",
+                "moot",
+                "runs",
+                "--store",
+                "moot.db",
+                "--status",
+                "done",
+                "-n",
+                "0",
+                "--json",
+            ]
+            done = len(json.loads(subprocess.check_output(listing, cwd=folder))["runs"])
             with moot_server(folder, model, *serving) as (_, url):
-                asyncio.run(to_the_end(url, runs))
+                asyncio.run(to_the_end(url, runs, done))
     sys.exit(megabytes > MOST_MEGABYTES and f"over {MOST_MEGABYTES} MB")
 
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 import ipaddress
 import logging
 import os
 import secrets
 import socket
 import sys
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from typing import Any
 
 import click
@@ -24,6 +25,9 @@ from moot.spec.casting import cast_of
 from moot.spec.loading import shipped
 
 SHUTDOWN_SECONDS = 3
+IDLE_SECONDS = 75  # longer than clients keep a connection, so that none is closed as they send on it
+YOUNG_OBJECTS = 20_000
+SOCKETS = 65_536
 
 
 @click.command()
@@ -109,5 +113,17 @@ def _run(app: Any, listening: socket.socket) -> None:
             await app.state.service.queue.close()  # first, so that those who wait for a run are told
             await super().shutdown(sockets)
 
-    settings = uvicorn.Config(app, log_level="warning", ws="none", timeout_graceful_shutdown=SHUTDOWN_SECONDS)
+    timeouts = {"timeout_graceful_shutdown": SHUTDOWN_SECONDS, "timeout_keep_alive": IDLE_SECONDS}
+    settings = uvicorn.Config(app, log_level="warning", ws="none", **timeouts)
+    _make_room()
     Server(settings).run([listening])
+
+
+def _make_room() -> None:
+    gc.set_threshold(YOUNG_OBJECTS)  # live runs hold many objects, which the default would walk again and again
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(ValueError, OSError):  # each stream and each model call holds a socket
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, SOCKETS) if hard > 0 else SOCKETS), hard))
