@@ -5,6 +5,7 @@ It prints its base URL, and serves until it is killed.
 
 import asyncio
 import json
+import logging
 import socket
 import sys
 
@@ -46,6 +47,7 @@ async def reply(request: web.Request) -> web.StreamResponse:
 
 
 if __name__ == "__main__":
+    logging.getLogger("aiohttp.server").disabled = True  # a client that is killed is no news
     app = web.Application(client_max_size=100_000_000)
     app.router.add_post("/v1/chat/completions", reply)
     listener = socket.create_server(("127.0.0.1", 0), backlog=2048)

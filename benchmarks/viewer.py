@@ -33,7 +33,7 @@ def main() -> None:
         with moot_server(folder, model, "long.yaml") as (_, url):
             api = playwright.request.new_context(extra_http_headers={"Authorization": f"Bearer {TOKEN}"}, timeout=0)
             api.post(f"{url}/runs", data={"crew": "long", "task": "Sheep should use the bridge", "id": "r"})
-            messages = api.get(f"{url}/runs/r/messages").text().count("\nevent: ")
+            messages = api.get(f"{url}/runs/r/messages?brief=true").text().count("\nevent: ")
             times = []
             for _ in range(OPENINGS):
                 page = browser.new_page()

@@ -46,6 +46,7 @@ class Host:
     output: Shape | None = None
     model: Models | None = None  # in place of those of the stored crew
     shared: Account | None = None
+    brief: bool = False  # whether its results and streams may leave out what each prompt was made of
 
 
 class Handle(Generic[Output]):
@@ -65,7 +66,7 @@ class Handle(Generic[Output]):
         if wait and (execution := self._local()):
             return await self._presented(await asyncio.shield(execution.task))
         stored = await until_not(self, LIVE if wait else ())
-        result = read_result(self.id, stored.status, await self._store.messages(stored))
+        result = read_result(self.id, stored.status, await self._store.messages(stored, brief=self._host.brief))
         if result.pending and (decided := await self._store.decisions(stored.key)):
             result = result.model_copy(update={"pending": [each for each in result.pending if each.id not in decided]})
         return await self._presented(result)

@@ -38,7 +38,7 @@ async def follow(handle: Handle, after: int, *, deltas: bool) -> AsyncGenerator[
         stored = await handle._stored()
         if execution := await handle._runtime._execution_of(store, stored.key, 0):
             break
-        for message in await store.messages(stored, after):
+        for message in await store.messages(stored, after, brief=handle._host.brief):
             after, pauses = message.seq, _pauses()
             yield message
         if stored.status not in LIVE:

@@ -27,6 +27,7 @@ from moot.spec.loading import shipped
 SHUTDOWN_SECONDS = 3
 IDLE_SECONDS = 75  # longer than clients keep a connection, so that none is closed as they send on it
 YOUNG_OBJECTS = 20_000
+BACKLOG = 2048
 SOCKETS = 65_536
 
 
@@ -88,7 +89,8 @@ def _refuse_unready(crew: Crew) -> None:
 
 def _listen(host: str, port: int) -> socket.socket:
     try:
-        listening = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listening = socket.create_server((host, port), family=family, backlog=BACKLOG)
     except (OSError, TypeError) as error:
         raise CrewError(f"cannot listen on {host}:{port}: {error}; choose another --port or --host") from None
     listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each small answer waits 40 ms

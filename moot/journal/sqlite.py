@@ -20,6 +20,10 @@ from moot.messages import Decision, Message, Usage, dump_message, load_message, 
 Row = tuple[int, str]
 
 SMALL_CHARACTERS = 100_000
+BRIEF = """CASE json_extract(data, '$.kind')
+    WHEN 'task' THEN json_remove(data, '$.body.sees')
+    WHEN 'model_call' THEN json_replace(data, '$.body.prompt', json('[]'))
+    ELSE data END"""
 CONDITIONS = {
     "start": "substr(id, 1, length(:start)) = :start",
     "search": "instr(lower(id || ' ' || crew || ' ' || title), lower(:search))",
@@ -172,8 +176,8 @@ class SqliteStore:
 
         return self._writer.submit(work, "read")
 
-    async def messages(self, run: StoredRun, after: int = 0) -> list[Message[Any]]:
-        query = "SELECT data FROM messages WHERE run = ? AND seq > ? ORDER BY seq"
+    async def messages(self, run: StoredRun, after: int = 0, *, brief: bool = False) -> list[Message[Any]]:
+        query = f"SELECT {BRIEF if brief else 'data'} FROM messages WHERE run = ? AND seq > ? ORDER BY seq"
         rows = await self._writer.submit(lambda db: db.execute(query, (run.key, after)).fetchall(), "read")
         return [load_message(run.id, data) for (data,) in rows]
 

@@ -110,7 +110,8 @@ class Store(Protocol):
     ) -> Awaitable[list[StoredRun]]:
         """The runs that match, newest first. `start` is how their ids begin, and `before` is a key."""
 
-    def messages(self, run: StoredRun, after: int = 0) -> Awaitable[list[Message[Any]]]: ...
+    def messages(self, run: StoredRun, after: int = 0, *, brief: bool = False) -> Awaitable[list[Message[Any]]]:
+        """A `brief` reading may empty `sees` and `prompt`, which in a long debate are nearly all of the journal."""
 
     def definition(self, key: int) -> Awaitable[str]: ...
 

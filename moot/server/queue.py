@@ -21,6 +21,8 @@ class Queue:
         self._tasks: set[asyncio.Task[None]] = set()
         self._waiting: dict[tuple[str, str], asyncio.Task[None]] = {}
         self._promised = 0
+        self.moving = asyncio.Event()
+        self.moving.set()
         self.closed = False
 
     @contextmanager
@@ -52,6 +54,7 @@ class Queue:
         await asyncio.gather(*(task for task in list(self._tasks) if task.cancel()), return_exceptions=True)
 
     async def _work(self, handle: Handle) -> None:
+        await self.moving.wait()
         async with self._slots:
             del self._waiting[handle.scope, handle.id]
             await work_on(handle, streaming=True)

@@ -101,10 +101,12 @@ async def stream_messages(
     stored: Stored,
     after: Annotated[int, Query(ge=0, le=LARGEST)] = 0,
     deltas: bool = False,
+    brief: Annotated[bool, Query(description="Let it empty `sees` and `prompt`, which can be long.")] = False,
     last_event_id: Annotated[int | None, Header(ge=0, le=LARGEST)] = None,
 ) -> EventSourceResponse:
     """Server-sent events until the run stops. An event's name is its message's `kind`, and its id the `seq`."""
-    following = service.handle(stored).stream(last_event_id or after, deltas=deltas and caller.scope is None)
+    handle = service.handle(stored, brief=brief or caller.scope is not None)
+    following = handle.stream(last_event_id or after, deltas=deltas and caller.scope is None)
 
     async def events() -> AsyncIterator[bytes]:
         with suppress(MootError):  # the run was erased or its store failed, which the next request will say
@@ -136,7 +138,7 @@ async def settle(service: Served, caller: Calling, stored: Stored, id: str, body
         raise CrewError([Fault(("approve",), "give true or false, or an `answer`")])
     handle, approves = service.handle(stored), body.approve is not False
     decision = Decision(approve=approves, reason=body.reason, answer=body.answer if approves else None)
-    requests = {m.id: m.body for m in await service.store.messages(stored) if m.kind == "approval"}
+    requests = {m.id: m.body for m in await service.store.messages(stored, brief=True) if m.kind == "approval"}
     if id not in requests:
         raise HTTPException(404, f"run {stored.id} has no request '{id[:200]}'")
     if problem := requests[id].refuses(decision):
@@ -177,7 +179,7 @@ async def fork_run(service: Served, stored: Stored, body: Fork) -> Result:
 
 
 async def listed(service: Service, run: StoredRun) -> Listed:
-    usage = run.usage or total_usage(await service.store.messages(run))
+    usage = run.usage or total_usage(await service.store.messages(run, brief=True))
     facts: dict[str, Any] = vars(run) | {"run": run.id, "usage": usage}
     return Listed(**facts)
 

@@ -55,9 +55,11 @@ class Service:
             return
         async with self._opening:
             if not self._opened:
+                self.queue.moving.clear()  # or the first runs would slow the finding of the rest, and so the start
                 for status in ("interrupted", "waiting", "queued"):
                     for run in reversed(await self.store.runs(eval="", status=status)):
                         await self._recover(run)
+                self.queue.moving.set()
                 self._opened = True
 
     async def close(self) -> None:
@@ -102,9 +104,10 @@ class Service:
             raise HTTPException(409, f"several scopes have a run '{id}'; name one as ?scope=")
         return found[0]
 
-    def handle(self, run: StoredRun) -> Handle:
+    def handle(self, run: StoredRun, *, brief: bool = True) -> Handle:
         """A run goes on with the served crew of its name. No stored definition is ever loaded."""
-        return Handle(self._runtime, self.store, run.id, run.scope, self.crews.get(run.crew), Host(deps=self._deps))
+        host = Host(deps=self._deps, brief=brief)
+        return Handle(self._runtime, self.store, run.id, run.scope, self.crews.get(run.crew), host)
 
     def served_handle(self, run: StoredRun) -> Handle:
         if run.crew not in self.crews:
@@ -142,7 +145,7 @@ class Service:
 
     async def _was_accepted(self, run: StoredRun) -> bool:
         """Only a server queues a run, whoever began it. One that a person interrupted elsewhere is theirs."""
-        return any(m.kind == "status" and m.body.status == "queued" for m in await self.store.messages(run))
+        return any(m.kind == "status" and m.body.status == "queued" for m in await self.store.messages(run, brief=True))
 
 
 def _check(crew: Crew, task: str, inputs: Mapping[str, Any], scope: str, id: str | None) -> None:

@@ -58,7 +58,7 @@ export function runApi({ run, scope }) {
     result: (signal) => call(path, { query: { scope }, signal }),
     outline: (signal) => call(`viewer/${path}`, { query: { scope }, signal }),
     prompt: (id) => call(`viewer/${path}/prompts/${id}`, { query: { scope } }),
-    messages: (after, signal) => events(`${path}/messages`, { query: { scope, after, deltas: true }, signal }),
+    messages: (after, signal) => events(`${path}/messages`, { query: { scope, after, deltas: true, brief: true }, signal }),
     post: (action, body = {}) => call(`${path}/${action}`, { query: { scope }, body }),
   };
 }

@@ -30,7 +30,7 @@ export function inspector(view) {
       kind !== "model_call" && [h("h3", kind === "tool_call" ? "Arguments" : "Body"), bodyOf(message)],
       view.mayFork && !NO_FORK.includes(kind) && h("details.fork", h("summary", "Fork from here"), forkForm(message, view)),
       asked?.kind === "model_call" && [h("h3", "The prompt ", h("span.faint", `to ${asked.body.model}`)), prompt(asked, view)],
-      h("details", h("summary", `Message ${seq} as JSON`), exact(message)),
+      h("details", h("summary", `Message ${seq} as JSON`), exact(withoutReferences(message))),
     ];
     const close = h("button.quiet", { onclick: () => node.close() }, "Close");
     fill(node, h("div", h("div.bar", title, close), facts, sections));
@@ -39,6 +39,13 @@ export function inspector(view) {
   }
 
   return { node, open };
+}
+
+// The viewer reads a run without these lists, which the prompt shows in full.
+function withoutReferences(message) {
+  if (message.kind !== "task" && message.kind !== "model_call") return message;
+  const { sees, prompt, ...body } = message.body;
+  return { ...message, body };
 }
 
 const nameOf = ({ kind, seq }) => `${kind.replace("_", " ")} ${seq}`;

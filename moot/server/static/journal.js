@@ -46,6 +46,12 @@ export class Journal {
     }
   }
 
+  // A run that is done ends with its result, so the server need not read it all again.
+  result() {
+    const warnings = this.messages.filter(({ kind }) => kind === "warning").map(({ body }) => body);
+    return this.status === "done" && { ...this.messages.at(-1).body, warnings, pending: [], usage: this.usage };
+  }
+
   // A stream that is opened again begins with each draft whole.
   dropDrafts() {
     for (const turn of this.turns.values()) turn.draft = "";

@@ -77,7 +77,7 @@ class RunView {
       this.#problem.textContent = "";
       this.frame ??= requestAnimationFrame(() => this.#draw());
     }
-    this.result = await this.api.result(signal);
+    this.result = (this.page.operator && this.journal.result()) || (await this.api.result(signal));
     this.status = this.result.status;
     this.#problem.textContent = "";
     this.#draw();
