@@ -59,13 +59,12 @@ def serve(crews: tuple[str, ...], host: str, port: int, model: tuple[str, ...], 
     app = create_app(*loaded, token=made, **settings)
     logging.basicConfig(format="%(levelname)s: %(message)s")
     if stdio:
-        from moot.server.mcp import serve_stdio
-
-        return asyncio.run(serve_stdio(app.state.service))
+        asyncio.run(require("moot.server.mcp", "server").serve_stdio(app.state.service))
+        return
     _ = app.state.service.store  # a store that cannot be opened is an error now
     listening = _listen(host, port)
     _announce(listening, [crew.name for crew in loaded], made)
-    return _run(app, listening)
+    _run(app, listening)
 
 
 @click.command()

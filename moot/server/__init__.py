@@ -2,7 +2,7 @@
 
 from moot.plugins import require
 
-for _module in ("fastapi", "jwt", "mcp", "sse_starlette"):
+for _module in ("fastapi", "jwt", "sse_starlette"):
     require(_module, "server")
 
 from moot.server.app import create_app  # noqa: E402

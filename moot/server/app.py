@@ -13,15 +13,25 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
+from starlette.types import Receive, Scope, Send
 
+from moot.concurrency import call_off_loop
 from moot.crew import Crew
 from moot.errors import CrewError, MootError
 from moot.messages import MAX_BYTES
-from moot.server import completions, mcp, refusals, runs, viewing
+from moot.plugins import require
+from moot.server import completions, refusals, runs, viewing
 from moot.server.gate import Gate
 from moot.server.queue import Queue
 from moot.server.service import Service
 from moot.server.tokens import full_token
+
+
+class Mcp:
+    """The SDK is large, so it is loaded by the first caller that wants it."""
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await (await call_off_loop(require, "moot.server.mcp", "server")).serve_request(scope, receive, send)
 
 
 def create_app(
@@ -68,7 +78,7 @@ def create_app(
     app.include_router(viewing.pages)
     for router in (runs.router, completions.router, viewing.router):
         app.include_router(router, dependencies=[Depends(HTTPBearer(auto_error=False))])  # for OpenAPI alone
-    app.add_route("/mcp", mcp.Endpoint(), ["POST"], include_in_schema=False)  # type: ignore[arg-type]
+    app.add_route("/mcp", Mcp(), ["POST"], include_in_schema=False)  # type: ignore[arg-type]
     for error in (HTTPException, RequestValidationError, MootError):
         app.add_exception_handler(error, refusals.answer)
     app.add_middleware(Gate, service, token, _listed(hosts), origins)

@@ -29,14 +29,12 @@ from moot.spec.consulting import about, arguments_of
 Context = ServerRequestContext[Any, Any]
 
 
-class Endpoint:
-    """It keeps no sessions, so each request is served for its own token."""
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        server = _server(scope["moot.service"], scope["moot.caller"])
-        manager = StreamableHTTPSessionManager(server, stateless=True, max_request_body_size=MAX_BYTES)
-        async with manager.run():
-            await manager.handle_request(scope, receive, send)
+async def serve_request(scope: Scope, receive: Receive, send: Send) -> None:
+    """No session is kept, so each request is served for its own token."""
+    server = _server(scope["moot.service"], scope["moot.caller"])
+    manager = StreamableHTTPSessionManager(server, stateless=True, max_request_body_size=MAX_BYTES)
+    async with manager.run():
+        await manager.handle_request(scope, receive, send)
 
 
 async def serve_stdio(service: Service) -> None:

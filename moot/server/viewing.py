@@ -31,12 +31,12 @@ router = APIRouter(prefix="/viewer", tags=["viewer (may change)"])
 
 
 @pages.get("/")
-def index() -> Response:
-    return static("index.html")
+async def index() -> Response:
+    return await static("index.html")
 
 
 @pages.get("/static/{name}")
-def static(name: str) -> Response:
+async def static(name: str) -> Response:
     shipped = [*files("moot.server").joinpath("static").iterdir(), files("moot.export").joinpath("page.css")]
     for file in (file for file in shipped if file.name == name):
         return Response(file.read_bytes(), headers=HEADERS, media_type=MEDIA_TYPES[name.rpartition(".")[2]])

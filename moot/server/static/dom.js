@@ -4,20 +4,26 @@ export function h(tag, ...children) {
   const [name, ...classes] = tag.split(".");
   const svg = name === "svg" || name === "path";
   const node = svg ? document.createElementNS("http://www.w3.org/2000/svg", name) : document.createElement(name);
-  if (classes.length) node.classList.add(...classes);
+  if (classes.length) node.setAttribute("class", classes.join(" "));
   const attributes = children[0]?.constructor === Object ? children.shift() : {};
   for (const [key, value] of Object.entries(attributes)) {
     if (key.startsWith("on")) node.addEventListener(key.slice(2), value);
     else if (key === "style") for (const pair of Object.entries(value)) node.style.setProperty(...pair);
     else if (value != null && value !== false) node.setAttribute(key, value === true ? "" : value);
   }
-  return fill(node, ...children);
+  return add(node, children);
 }
 
 export function fill(node, ...children) {
-  const all = new DocumentFragment();
-  for (const child of children.flat(Infinity)) if (child || child === 0) all.append(child);
-  node.replaceChildren(all);
+  if (node.firstChild) node.replaceChildren();
+  return add(node, children);
+}
+
+function add(node, children) {
+  for (const child of children) {
+    if (Array.isArray(child)) add(node, child);
+    else if (child || child === 0) node.append(child);
+  }
   return node;
 }
 
