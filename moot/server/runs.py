@@ -12,7 +12,7 @@ from sse_starlette import EventSourceResponse
 from moot.errors import CrewError, Fault, MootError, unknown
 from moot.handle import Handle
 from moot.journal import StoredRun
-from moot.messages import Decision
+from moot.messages import Decision, Message
 from moot.models.model import Model
 from moot.result import Result, total_usage
 from moot.server.bodies import Fork, Listed, Page, Resume, ServedCrew, Settle, Start, Status, Waiting
@@ -25,6 +25,7 @@ from moot.spec.casting import cast_of
 from moot.spec.inputs import inputs_schema
 from moot.spec.protocol import name_of
 
+EVENTS_IN_A_WRITE = 500
 LARGEST = 2**62
 NOT_SERVED = "the decision is recorded, but this server does not serve the crew; continue the run with `moot resume`"
 
@@ -105,16 +106,19 @@ async def stream_messages(
     last_event_id: Annotated[int | None, Header(ge=0, le=LARGEST)] = None,
 ) -> EventSourceResponse:
     """Server-sent events until the run stops. An event's name is its message's `kind`, and its id the `seq`."""
-    handle = service.handle(stored, brief=brief or caller.scope is not None)
-    following = handle.stream(last_event_id or after, deltas=deltas and caller.scope is None)
+    brief, after = brief or caller.scope is not None, last_event_id or after
 
     async def events() -> AsyncIterator[bytes]:
         with suppress(MootError):  # the run was erased or its store failed, which the next request will say
-            async with aclosing(following):
-                async for message in following:
-                    if shown := message_for(caller, message):
-                        id = f"id: {shown.seq}\n" if shown.seq else ""
-                        yield f"{id}event: {shown.kind}\ndata: {shown.model_dump_json(by_alias=True)}\n\n".encode()
+            past = await service.store.messages(stored, after, brief=brief)
+            for start in range(0, len(past), EVENTS_IN_A_WRITE):
+                yield b"".join(_event(caller, message) for message in past[start : start + EVENTS_IN_A_WRITE])
+            seen, past = past[-1].seq if past else after, []
+            live = service.handle(stored, brief=brief).stream(seen, deltas=deltas and caller.scope is None)
+            async with aclosing(live):
+                async for message in live:
+                    if event := _event(caller, message):
+                        yield event
 
     return EventSourceResponse(events(), sep="\n")
 
@@ -182,6 +186,13 @@ async def listed(service: Service, run: StoredRun) -> Listed:
     usage = run.usage or total_usage(await service.store.messages(run, brief=True))
     facts: dict[str, Any] = vars(run) | {"run": run.id, "usage": usage}
     return Listed(**facts)
+
+
+def _event(caller: Caller, message: Message[Any]) -> bytes:
+    if not (shown := message_for(caller, message)):
+        return b""
+    id = f"id: {shown.seq}\n" if shown.seq else ""
+    return f"{id}event: {shown.kind}\ndata: {shown.model_dump_json(by_alias=True)}\n\n".encode()
 
 
 async def _so_far(caller: Caller, handle: Handle) -> Result:
