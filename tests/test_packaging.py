@@ -43,11 +43,14 @@ def git_url(source):
     return f"git+{source.as_uri()}"
 
 
-def test_a_wheel_holds_every_file_of_the_scenarios(source):
+def test_a_wheel_holds_every_file_of_the_scenarios_and_the_viewer(source):
     files = {f"moot/{file.relative_to(source).as_posix()}" for file in source.glob("scenarios/**/*") if file.is_file()}
+    files |= {file.relative_to(source).as_posix() for file in source.glob("moot/server/static/*")}
     sh(sys.executable, "-m", "compileall", source / "scenarios")
     with ZipFile(wheel(source)) as archive:
-        assert {name for name in archive.namelist() if name.startswith("moot/scenarios/")} == files
+        assert {
+            name for name in archive.namelist() if name.startswith(("moot/scenarios/", "moot/server/static/"))
+        } == files
 
 
 @pytest.mark.parametrize("package", [wheel, git_url])
@@ -61,6 +64,6 @@ def test_a_base_install_runs_a_debate(source, package):
         result = json.loads(sh(moot, "debate", "Ship on Friday", "--model", "openai:any", "--json", env=environment))
     assert result["status"] == "done"
     assert set(result["output"]) == {"winner", "answer", "confidence", "reason", "dissent"}
-    lacking = subprocess.run([moot, "debate", "Ship", "--model", "local:tiny"], capture_output=True, text=True)
-    assert lacking.returncode == 2
-    assert "pip install 'moot[local]'" in lacking.stderr
+    for extra, command in {"local": ["debate", "Ship", "--model", "local:tiny"], "server": ["serve"]}.items():
+        lacking = subprocess.run([moot, *command], capture_output=True, text=True)
+        assert lacking.returncode == 2 and f"pip install 'moot[{extra}]'" in lacking.stderr
