@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
 
 from moot.budget import Account
 from moot.bus import Bus
-from moot.errors import CrewError, RunError
+from moot.errors import CrewError, RunError, unknown
 from moot.execution import Approver
 from moot.handle import Callback, Handle, Host, checked_id
 from moot.labels import UNTRUSTED
@@ -128,13 +128,15 @@ class Crew(Definition):
     ) -> Handle[Output]:
         """Begin a run that outlives its caller. A `run_id` used before resumes that run if it was interrupted."""
         if strangers := options.keys() - RunOptions.__optional_keys__:
-            raise TypeError(f"unexpected keyword argument '{strangers.pop()}'")
+            raise TypeError(unknown("keyword argument", strangers.pop(), sorted(RunOptions.__optional_keys__)))
         return await self._start(task, Origin(), options, output)
 
     async def _start(self, task: str, origin: Origin, options: RunOptions, output: Any = None) -> Handle:
         given = self._task(task, options.get("inputs") or {}, origin)
         files = _attachments(options.get("attachments") or ())
         run_id, budget = options.get("run_id"), options.get("budget") or {}
+        if not isinstance(budget, Mapping):
+            raise CrewError('a budget is a mapping, such as {"calls": 5}')
         where: Any = {key: options.get(key) for key in Where.__optional_keys__}
         handle = self.attach(checked_id(run_id), scope=options.get("scope"), output=output, **where)
         handle._host = replace(handle._host, shared=origin.shared)

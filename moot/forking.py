@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic_core import from_json
 
 from moot.bus import Bus
-from moot.errors import CrewError, RunError, unknown
+from moot.errors import CrewError, Fault, RunError, unknown
 from moot.guard.toolbox import NOT_STARTED, OUT_OF_TIME
 from moot.handle import Handle, checked_id
 from moot.launching import begin
@@ -65,7 +65,8 @@ def _choose(messages: Messages, at: str) -> Message[Any]:
     found = exact or ([steps[at]] if at in steps else [m for m in messages if at[3:] and m.id.startswith(at)])
     if len(found) != 1:
         names = (step for step in steps if "#" not in step)
-        raise CrewError(f"{unknown('message', at, names)} (or give a message's number, from 1 to {len(messages)})")
+        problem = f"{unknown('message', at, names)} (or give a message's number, from 1 to {len(messages)})"
+        raise CrewError([Fault(("at",), problem)])
     return found[0]
 
 

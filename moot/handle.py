@@ -77,7 +77,7 @@ class Handle(Generic[Output]):
         """Each message whose `seq` is above `after`, until the run stops. Deltas reach only the run's own process."""
         refuse_misspelt(kinds)
         wanted = [kinds] if isinstance(kinds, str) else kinds
-        async with aclosing(follow(self, after, deltas=deltas)) as messages:
+        async with aclosing(follow(self, after, deltas=deltas or "delta" in (wanted or ()))) as messages:
             async for message in messages:
                 if wanted is None or message.kind in wanted or message.kind == "delta":
                     yield message
@@ -144,6 +144,8 @@ class Handle(Generic[Output]):
         return await self.result(wait=wait)
 
     async def _decide(self, id: str | None, decision: Decision) -> None:
+        if not isinstance(id, str | None):
+            raise CrewError("name a request by its id, such as result.pending[0].id")
         self._execution = None
         result = await self.result(wait=False)
         if result.pending and id in await self._store.decisions((await self._stored()).key):

@@ -80,6 +80,15 @@ def test_callbacks_get_every_message_in_order_and_the_text_as_it_is_written():
     assert written == ["Hello"]
 
 
+async def test_deltas_are_asked_for_by_their_kind_and_mistaken_arguments_are_explained():
+    crew = solo(ScriptedModel(obliging))
+    assert [each.body async for each in crew.stream("Hi", kinds=["delta"])] == ["words of solo"]
+    with pytest.raises(CrewError, match="a mapping"):
+        await crew.arun("Hi", budget=5)
+    with pytest.raises(CrewError, match="by its id"):
+        await crew.attach("r").approve({"id": "x"})
+
+
 def test_a_failing_callback_only_warns_and_a_stuck_one_holds_up_nothing(monkeypatch):
     monkeypatch.setattr("moot.handle.CALLBACK_SECONDS", 0.2)
     crew, stuck = solo(ScriptedModel(obliging)), threading.Event()

@@ -53,6 +53,9 @@ def test_an_id_starts_one_run_in_each_scope(served, model):
         served.events(served.start("Hi", id="order 7?", scope=scope).replace("?", "%3F"), scope=scope)
     assert len(model.requests) == 2
     assert served.http.get("/runs/order 7%3F").status_code == 409
+    served.start("ÉCOLE", id="order 7?")
+    assert served.http.get("/runs/order 7%3F").status_code == 200
+    assert len(served.http.get("/runs?search=école").json()["runs"]) == 1
     other = served.http.post("/runs", json={"crew": "desk", "task": "Bye", "id": "order 7?", "scope": "ann"})
     assert other.status_code == 409 and "another task" in other.text
 
@@ -103,7 +106,8 @@ def test_bad_input_names_its_field_and_nothing_can_be_supplied_but_names(served,
         ("/runs", start | {"inputs": {"tone": "rude"}}, ["inputs", "tone"]),
         ("/runs", start | {"inputs": {"tnoe": "calm"}}, ["inputs"]),
         ("/runs", start | {"task": "\ud800"}, []),
-        (f"/runs/{run}/fork", {"at": "nowhere"}, ["at"]),
+        (f"/runs/{run}/fork", {"at": "nowhere", "edit": "x"}, ["at"]),
+        (f"/runs/{run}/fork", {"at": "task", "edit": " "}, ["edit"]),
         (f"/runs/{run}/fork", {"at": 1, "model": "local:./model.gguf"}, ["model"]),
         (f"/runs/{run}/fork", {"at": 1, "model": {"name": "openai:x", "base_url": model.url}}, ["model"]),
         (f"/runs/{run}/fork", {"at": 1, "budget": {"cals": 1}}, ["budget"]),
@@ -111,6 +115,7 @@ def test_bad_input_names_its_field_and_nothing_can_be_supplied_but_names(served,
         answer = served.http.post(path, content=json.dumps(body), headers={"Content-Type": "application/json"})
         assert (answer.status_code, answer.json()["detail"][0]["loc"]) == (422, ["body", *where]), body
         assert str(Path.cwd()) not in answer.text
+    assert "Content-Type" in served.http.post("/runs", data=start).text
     for path in ("/runs", "/v1/chat/completions", "/mcp"):
         for content in (b" " * 20_000_001, iter([b" " * 1_000_000] * 21)):
             assert served.http.post(path, content=content).status_code == 413

@@ -62,9 +62,9 @@ def test_what_is_not_an_answer_is_an_error_that_the_client_does_not_pay_for_agai
         (openai.NotFoundError, "did you mean 'desk'", "Hi", {"model": "dessk"}),
         (openai.BadRequestError, "data: URL", image(f"{model.url}/picture.png"), {}),
         (openai.BadRequestError, "n: ", "Hi", {"n": 2}),
-        (openai.InternalServerError, "is failed", "BREAK", {}),
+        (openai.InternalServerError, " failed: ", "BREAK", {}),
         (openai.ConflictError, "is waiting", "PAY", {"extra_headers": {"Idempotency-Key": "k"}}),
-        (openai.APIError, "is failed", "BREAK", {"stream": True}),
+        (openai.APIError, " failed: ", "BREAK", {"stream": True}),
     ]:
         with pytest.raises(error, match=words):
             list(chat(client, content, **more))

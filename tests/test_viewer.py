@@ -22,19 +22,25 @@ LINE = """
         - {name: never, agent: a, when: "left == 'no'"}
         - {name: talk, protocol: {type: debate, debaters: [a, b], sides: {a: for, b: against}, rounds: 0}}
 """
+REVIEWED = """
+    agents: {writer: {}, me: {human: true}}
+    protocol: {type: pipeline, steps: [{name: draft, agent: writer, review: me}]}
+    budget: {calls: 1}
+"""
 
 
 @pytest.fixture
 def model():
     write_desk()
     write("line.yaml", LINE)
+    write("reviewed.yaml", REVIEWED)
     with FakeServer(clerk) as server:
         yield server
 
 
 @pytest.fixture
 def served(model):
-    with Serving(model, "debate", "desk.yaml", "line.yaml", "team") as server:
+    with Serving(model, "debate", "desk.yaml", "line.yaml", "reviewed.yaml", "team") as server:
         yield server
 
 
@@ -127,6 +133,19 @@ def test_a_pipeline_lights_up_and_is_stopped_and_resumed(page):
     page.get_by_role("button", name="Resume").click()
     lit("done", "done", "skipped", "done")
     expect(step(page, "talk").locator(".columns .turn")).to_have_count(2)
+
+
+def test_a_step_waits_with_its_review_and_a_spent_budget_is_raised(page):
+    start(page, "reviewed", "A long task.\n" * 40 + "Its end.")
+    expect(page.locator(".node")).to_have_attribute("data-state", "waiting")
+    assert step(page, "draft").bounding_box()["y"] < step(page, "draft/review-1").bounding_box()["y"]
+    page.get_by_text("The whole task").click()
+    expect(page.get_by_text("Its end.").first).to_be_visible()
+    page.get_by_label("Your answer").fill("No, shorter")
+    page.get_by_role("button", name="Answer", exact=True).click()
+    page.get_by_label("New limit of calls").fill("5")
+    page.keyboard.press("Enter")
+    expect(step(page, "draft/revision-1")).to_have_attribute("data-state", "done")
 
 
 def test_a_hierarchy_is_a_tree_and_the_list_is_searched(page, served):

@@ -6,7 +6,7 @@ from html import escape
 from typing import Any
 
 from moot.export.document import entries
-from moot.export.requests import title
+from moot.export.requests import facts, title
 from moot.export.text import clean, count, fields, spending
 from moot.export.transcript import Speech
 from moot.messages import plain
@@ -19,7 +19,7 @@ MOST_SHOWN = 200
 
 def result_html(result: Result) -> str:
     tone = TONES.get(result.status, OTHERWISE)
-    notes = [result.reason, *(f"Waiting: {title(each)}" for each in result.pending), *result.warnings]
+    notes = [result.reason, *result.warnings]
     said = [entry for kind, entry in entries(result.messages, calls=False) if kind == "reply"]
     speeches = [
         f"<b>{_text(each.speaker)}</b> {_faint(each.about)}{_value(each.body)}"
@@ -30,6 +30,7 @@ def result_html(result: Result) -> str:
     parts = [
         f'<b style="color:{tone}">{result.status}</b> {_faint(f"run {result.run} · {spending(result.usage)}")}',
         *(f'<div style="color:{OTHERWISE}">{_text(note)}</div>' for note in notes if note),
+        *(f"<div><b>{_text(title(each))}</b> {_faint(each.id)}</div>{_value(facts(each))}" for each in result.pending),
         "" if result.output is None else _value(plain(result.output, fallback=repr)),
         f"<details><summary>{_faint(count(len(speeches), 'reply', 'replies'))}</summary>{shown}</details>"
         * bool(shown),

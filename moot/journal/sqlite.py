@@ -26,7 +26,7 @@ BRIEF = """CASE json_extract(data, '$.kind')
     ELSE data END"""
 CONDITIONS = {
     "start": "substr(id, 1, length(:start)) = :start",
-    "search": "instr(lower(id || ' ' || crew || ' ' || title), lower(:search))",
+    "search": "instr(casefold(id || ' ' || crew || ' ' || title), casefold(:search))",
     "before": "key < CAST(:before AS INTEGER)",
 }
 
@@ -35,6 +35,7 @@ class SqliteStore:
     def __init__(self, location: str) -> None:
         try:
             db = connect(location)
+            db.create_function("casefold", 1, str.casefold, deterministic=True)  # SQLite's own knows only ASCII
             self._owners = Owners(location)
         except (OSError, sqlite3.Error) as error:
             raise explain(error, location) from None

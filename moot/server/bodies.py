@@ -33,6 +33,8 @@ class Body(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _can_be_stored(cls, data: Any) -> Any:
+        if isinstance(data, bytes):
+            raise ValueError("send it with the header Content-Type: application/json")
         try:
             to_json(data)
         except PydanticSerializationError:
@@ -90,4 +92,5 @@ class ServedCrew(BaseModel):
     description: str | None
     protocol: str
     inputs: dict[str, Any] = Field(description="A JSON Schema.")
+    needs_scope: bool
     models: list[str]

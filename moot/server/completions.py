@@ -79,6 +79,7 @@ class Chat(Lenient):
     response_format: Format | None = None
     inputs: dict[str, JsonValue] = {}
     scope: Name | None = None
+    thread: Name | None = None
 
 
 @router.get("/models")
@@ -102,7 +103,14 @@ async def complete_chat(
     """The last message is the task, and those before it are attached."""
     crew, (task, files) = _crew(service, chat.model), _task_of(chat.messages)
     handle = await service.start(
-        caller, crew, task, inputs=chat.inputs, scope=chat.scope, id=idempotency_key, attachments=files
+        caller,
+        crew,
+        task,
+        inputs=chat.inputs,
+        scope=chat.scope,
+        thread=chat.thread,
+        id=idempotency_key,
+        attachments=files,
     )
     head = {"id": f"chatcmpl-{handle.id}", "created": int(time.time()), "model": chat.model, "run": handle.id}
 

@@ -10,6 +10,7 @@ from fastapi import Depends, HTTPException, Request
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from moot.messages import MAX_BYTES
 from moot.server.refusals import refusal
 from moot.server.service import Service
 from moot.server.tokens import Caller, caller_of
@@ -50,6 +51,8 @@ class Gate:
             return None
         scheme, _, bearer = headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer" and (caller := caller_of(bearer.strip(), self._token)):
+            if (length := headers.get("content-length", "")).isdecimal() and int(length[:20]) > MAX_BYTES:
+                raise HTTPException(413, "the body is over the limit of 20 MB")
             return caller
         problem = "this token is wrong or has expired" if bearer else "send a token, as Authorization: Bearer TOKEN"
         raise HTTPException(401, problem, {"WWW-Authenticate": "Bearer"})

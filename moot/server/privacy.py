@@ -29,8 +29,9 @@ def message_for(caller: Caller, message: Message[Any]) -> Message[Any] | None:
 
 def unfinished(result: Result) -> str:
     """For a protocol that has only answers and errors."""
+    state = "failed" if result.status == "failed" else f"is {result.status}"
     remedy = "settle it" if result.status == "waiting" else "read it"
-    return f"run {result.run} is {result.status}: {result.reason}; {remedy} at /runs/{result.run} or in the viewer"
+    return f"run {result.run} {state}: {result.reason}; a person can {remedy} in the viewer, or from `moot show`"
 
 
 def _ending(end: Result | Status) -> dict[str, Any]:

@@ -52,6 +52,7 @@ async def list_crews(service: Served, caller: Calling) -> list[ServedCrew]:
             description=crew.description,
             protocol=name_of(crew.protocol),
             inputs=inputs_schema(crew.inputs),
+            needs_scope=bool(cast_of(crew).scoped_tool),
             models=list(_models(service, name)) if caller.scope is None else [],
         )
         for name, crew in service.crews.items()
@@ -176,7 +177,7 @@ async def fork_run(service: Served, stored: Stored, body: Fork) -> Result:
         raise CrewError([Fault(("model",), unknown("model", body.model, models))])
     with field("budget"):
         cast_of(service.crews[stored.crew]).budgets(body.budget)
-    with service.queue.place(), field("at"):
+    with service.queue.place(), field("crew" if body.edit is None else "edit"):
         model = models.get(body.model or "")
         fork = await source.fork(body.at, edit=body.edit, model=model, run_id=body.id, budget=body.budget)
     return await fork.result(wait=False)

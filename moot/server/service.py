@@ -100,7 +100,7 @@ class Service:
         found = await self.store.runs(id=id, scope=self.scope_for(caller, scope), eval=evals, limit=2)
         if not found:
             raise HTTPException(404, f"there is no run '{id[:200]}'")
-        if found[1:]:
+        if found[1:] and not (found := await self.store.runs(id=id, scope="")):
             raise HTTPException(409, f"several scopes have a run '{id}'; name one as ?scope=")
         return found[0]
 

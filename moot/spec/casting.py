@@ -111,9 +111,9 @@ class Cast:
         """For what would be wrong on any machine."""
         if self.unsafe:
             raise CrewError(self.unsafe)
-        if not scope and self._scoped:
+        if not scope and self.scoped_tool:
             raise CrewError(
-                f"the tool '{self._scoped}' is limited by {{scope}}, and this run has none; give it a scope"
+                f"the tool '{self.scoped_tool}' is limited by {{scope}}, and this run has none; give it a scope"
             )
 
     def lacks(self) -> Iterator[str]:
@@ -125,7 +125,7 @@ class Cast:
                 yield f"the tool '{grant.name}': {error}"
 
     @cached_property
-    def _scoped(self) -> str | None:
+    def scoped_tool(self) -> str | None:
         using = (g.name for g in self.grants for text in g.scope.templates.values() if "scope" in names_in(text))
         return next(using, None)
 

@@ -71,7 +71,10 @@ function signIn(problem) {
 }
 
 addEventListener("hashchange", show);
-addEventListener("decided", () => countWaiting().catch(() => {}));
+addEventListener("decided", () => {
+  main.focus({ preventScroll: true }); // the button that had the focus is gone
+  countWaiting().catch(() => {});
+});
 addEventListener("unauthorised", () => signIn("That token is wrong or has expired."));
 nav.querySelector("#leave").addEventListener("click", () => signIn());
 show();

@@ -52,7 +52,7 @@ export function requestCard(run, request, caller, settled, source) {
   const [prompt, ...choices] = {
     question: ["Your answer", answer("button.primary", "Answer")],
     in_doubt: ["Its result, if it took effect", approve("Call it again"), answer("button", "Give its result")],
-  }[kind] ?? ["A note for the agent (optional)", approve("Approve")];
+  }[kind] ?? ["If you deny it, tell the agent why", approve("Approve")];
   const values = Object.entries(request.arguments).filter(([, value]) => kind !== "question" || value !== reason);
 
   return h(
@@ -61,7 +61,7 @@ export function requestCard(run, request, caller, settled, source) {
     source,
     fields([reason !== rule && [kind === "question" ? "Question" : "Reason", h("div.words", reason)], rule && ["Held because", rule]]),
     values.length > 0 && h("div.arguments", fields(values.map(([name, value]) => [exact(name), exact(value)]))),
-    h("div.row", labelled(prompt, words), choices, button("button.danger", "Deny", (why) => ({ approve: false, reason: why }))),
+    h("div.row", labelled(prompt, words), choices, button("button.danger", kind === "question" ? "Decline to answer" : "Deny", (why) => ({ approve: false, reason: why }))),
     problem,
   );
 }

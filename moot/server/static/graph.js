@@ -3,7 +3,7 @@
 import { h } from "./dom.js";
 import { stateOf } from "./journal.js";
 
-const [WIDTH, HEIGHT, GAP_X, GAP_Y] = [150, 54, 44, 14];
+const [WIDTH, HEIGHT, GAP_X, GAP_Y] = [170, 54, 44, 14];
 const URGENT = ["running", "waiting", "unfinished", "failed", "done"];
 
 export function graph(steps, turns, view) {
@@ -45,7 +45,7 @@ export function graph(steps, turns, view) {
       const doer = step.agent ?? (step.call ? "function" : (step.protocol?.type ?? step.crew?.name));
       states.set(step.name, (boxes[place].dataset.state = state));
       boxes[place].disabled = !own.length;
-      boxes[place].lastChild.textContent = state === "ahead" ? doer : `${doer} · ${state}`;
+      boxes[place].lastChild.textContent = state === "ahead" ? doer : `${state} · ${doer}`;
     });
     for (const edge of edges) edge.dataset.state = states.get(edge.dataset.to);
   }

@@ -60,7 +60,9 @@ export class Journal {
   #turn(message, agent) {
     const { step } = message;
     if (!this.turns.has(step)) {
-      const parent = this.#owner(message);
+      // A review's step lies under its draft's, but only what a turn itself set going is drawn inside it.
+      const cause = this.byId.get(message.caused_by);
+      const parent = cause && (this.turns.get(cause.step) ?? this.#owner(cause));
       const key = parent ? step.slice(parent.step.length + 1) : step;
       this.turns.set(step, { step, key, parent, agent, voice: this.voice(agent), draft: "", work: [] });
     }
@@ -104,7 +106,7 @@ export function gist({ kind, body, to }) {
     model_reply: () => body.error || body.text || `calls ${body.tool_calls.map((call) => call.name).join(", ")}`,
     tool_call: () => `${to} ${JSON.stringify(body.arguments)}`,
     tool_result: () => [body.error, body.text].filter(Boolean).join(": "),
-    approval: () => `asks a person about ${body.tool ?? `a ${body.kind}`}`,
+    approval: () => (body.kind === "question" ? "waits for an answer" : `asks a person about ${body.tool ?? "its plan"}`),
     decision: () => [body.answer !== null ? "answered" : body.approve ? "approved" : "denied", body.answer ?? body.reason],
     status: () => [body.status, body.reason],
     attachment: () => body.name,

@@ -4,8 +4,6 @@ import { chips, fill, h, table } from "./dom.js";
 import { gist } from "./journal.js";
 import { cost, duration, number, oneLine } from "./words.js";
 
-const LONGEST_GAP = 1; // seconds that a wait between stretches is drawn as
-
 export function timeline(view) {
   const { journal } = view;
   const [body, open] = [h("tbody"), new Map()];
@@ -16,7 +14,7 @@ export function timeline(view) {
     for (; read < journal.messages.length; read++) {
       const message = journal.messages[read];
       const resumed = message.kind === "status" && ["queued", "running"].includes(message.body.status);
-      clock += Math.min(Math.max(0, message.at - (last ?? message.at)), resumed ? LONGEST_GAP : Infinity);
+      if (!resumed) clock += Math.max(0, message.at - (last ?? message.at)); // waiting is left out
       last = message.at;
       if (message.kind === "model_call" || message.kind === "tool_call") {
         const row = body.appendChild(h(`tr.voice-${journal.voice(message.sender)}`, { "data-kind": message.kind }));

@@ -11,6 +11,7 @@ import { card } from "./turn.js";
 import { asText, oneLine, shown, spending, when } from "./words.js";
 
 const LIVE = ["queued", "running"];
+const TITLE = 110; // characters
 
 export async function runPage(page) {
   const run = await runApi({ run: page.id, scope: page.query.get("scope") }).outline(page.signal);
@@ -23,19 +24,19 @@ class RunView {
   journal = new Journal();
   #cards = new Map();
   #layouts = new Map(); // by the turn that they are nested in
-  #parts = Object.fromEntries(["facts", "actions", "notes", "requests", "outcome"].map((name) => [name, h(`div.${name}`)]));
+  #parts = Object.fromEntries(["facts", "whole", "actions", "notes", "requests", "outcome"].map((name) => [name, h(`div.${name}`)]));
   #problem = problemLine();
   #title = h("h1.task", { dir: "auto" });
   #wake = () => {};
 
   constructor(run, page) {
     Object.assign(this, { run, page, status: run.status, api: runApi(run), mayFork: page.operator && run.served });
-    const [{ facts, actions, notes, requests, outcome }, details] = [this.#parts, inspector(this)];
+    const [{ facts, whole, actions, notes, requests, outcome }, details] = [this.#parts, inspector(this)];
     this.open = details.open;
-    this.#title.textContent = run.title || run.crew;
+    this.#title.textContent = oneLine(run.title, TITLE) || run.crew;
     const story = { node: h("div", this.#layout(undefined).node, outcome), update: () => {} };
     const tabs = this.#tabs({ Conversation: story, ...(page.operator && { Timeline: timeline(this) }), Messages: messageList(this) });
-    this.node = [h("div.bar.lead", this.#title, actions), facts, this.#problem, notes, requests, tabs, details.node];
+    this.node = [h("div.bar.lead", this.#title, actions), facts, whole, this.#problem, notes, requests, tabs, details.node];
     this.#draw();
   }
 
@@ -115,8 +116,10 @@ class RunView {
 
   #drawFacts() {
     const { run, journal } = this;
-    const title = journal.task?.body.text.trim() && oneLine(journal.task.body.text, 300);
-    if (title && title !== this.#title.textContent) this.#title.textContent = title;
+    const task = journal.task?.body.text.trim();
+    if (task && task !== this.#title.textContent && !this.#parts.whole.firstChild) {
+      fill(this.#parts.whole, h("details", h("summary", "The whole task"), h("div.card.words", { dir: "auto" }, task)));
+    }
     const usage = this.page.operator ? journal.usage : (this.result ?? run).usage;
     const facts = [run.crew, spending(usage), when(run.created), run.scope && `scope ${run.scope}`, `run ${run.run}`].filter(Boolean);
     const words = [this.status, ...facts].join();
@@ -129,7 +132,7 @@ class RunView {
     const { actions, notes, requests, outcome } = this.#parts;
     const stoppable = [...LIVE, "waiting"].includes(status);
     const resumable = run.served && status !== "done" && !stoppable;
-    fill(actions, stoppable && this.#button("button.danger", "Stop", "cancel"), resumable && this.#resumer(result));
+    fill(actions, stoppable && h("button.danger", { onclick: this.#posting("cancel") }, "Stop"), resumable && this.#resumer(result));
     const source = journal.fork && { run: journal.fork.fork_of, scope: run.scope };
     fill(
       notes,
@@ -149,16 +152,16 @@ class RunView {
     this.#wake();
   }
 
-  #button(look, text, action, body = () => ({})) {
-    const act = async () => (await this.api.post(action, body()), this.#goOn());
-    return h(look, { onclick: attempting(this.#problem, act) }, text);
+  #posting(action, body = () => ({})) {
+    return attempting(this.#problem, async () => (await this.api.post(action, body()), this.#goOn()));
   }
 
   #resumer(result) {
     const [, limit] = (this.page.operator && result?.reason?.match(/resume with a higher '(.+)'$/)) || [];
-    const input = limit && h("input", { type: "number", min: 0, step: "any" });
-    const body = () => (input?.value ? { budget: { [limit]: Number(input.value) } } : {});
-    return h("div.row", limit && labelled(`New limit of ${limit}`, input), this.#button("button", "Resume", "resume", body));
+    const input = limit && h("input", { type: "number", min: 0, step: "any", required: true });
+    const body = () => (limit ? { budget: { [limit]: Number(input.value) } } : {});
+    const onsubmit = this.#posting("resume", body);
+    return h("form.row", { onsubmit }, limit && labelled(`New limit of ${limit}`, input), h("button", "Resume"));
   }
 
   #tabs(panes) {

@@ -11,7 +11,8 @@ export function startForm(crews, caller) {
   const scope = h("input", { placeholder: "optional" });
 
   function choose() {
-    const { description, inputs: schema } = crews[pick.selectedIndex];
+    const { description, inputs: schema, needs_scope } = crews[pick.selectedIndex];
+    Object.assign(scope, { required: needs_scope, placeholder: needs_scope ? "required" : "optional" });
     about.textContent = description;
     const control = ([name, type]) => labelled(name, controlFor(name, type, schema.required.includes(name)));
     fill(inputs, Object.entries(schema.properties).map(control));
@@ -33,8 +34,9 @@ export function startForm(crews, caller) {
     "form.card.start",
     { onsubmit: attempting(problem, start), "aria-label": "Start a run" },
     labelled("Task", task),
+    h("div.row", labelled("Crew", pick), caller.operator && labelled("Scope", scope), about),
     inputs,
-    h("div.row", labelled("Crew", pick), caller.operator && labelled("Scope", scope), about, h("button.primary", "Start")),
+    h("button.primary", "Start"),
     problem,
   );
 }
@@ -47,6 +49,9 @@ function controlFor(name, type, required) {
   if (choices) {
     const option = (choice) => h("option", { selected: asText(choice) === usual }, asText(choice));
     return h("select", attributes, !usual && h("option"), choices.map(option));
+  }
+  if (type.type === "integer" || type.type === "number") {
+    return h("input", { ...attributes, type: "number", step: type.type === "number" && "any", placeholder: usual });
   }
   const hint = usual || type.description || { array: "a JSON list", object: "a JSON object" }[type.type];
   return h("textarea", { ...attributes, rows: 1, placeholder: hint });

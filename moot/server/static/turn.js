@@ -21,7 +21,7 @@ export function card(turn, view) {
     const edited = turn.reply && turn.reply.id === view.journal.fork?.edited;
     fill(tags, chips([...((turn.reply ?? turn.task).labels), ...(edited ? ["edited"] : [])]), state !== "done" && pill(state));
     for (; listed < turn.work.length; listed++) work.append(...line(turn.work[listed], view));
-    if (!turn.reply) fill(words, turn.draft && h(turn.task.body.reply ? "pre.draft" : "div.words", turn.draft));
+    if (!turn.reply) fill(words, turn.draft && h("div.words", turn.task.body.reply ? unpacked(turn.draft) : turn.draft));
     else if (drawn !== turn.reply) {
       const { body } = (drawn = turn.reply);
       fill(words, shown(turn.field ? body[turn.field] : body));
@@ -29,6 +29,12 @@ export function card(turn, view) {
   }
 
   return { node, nested, update };
+}
+
+// Half-written JSON, as lines of names and values.
+function unpacked(json) {
+  const lines = json.replace(/[{,]\s*"([\w ]+)"\s*:\s*/g, "\n$1: ").replaceAll("\\n", "\n");
+  return lines.replace(/\\?"|[{}[\]]/g, "").trim();
 }
 
 function line(message, view) {
