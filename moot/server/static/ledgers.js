@@ -13,8 +13,8 @@ export function timeline(view) {
   function update() {
     for (; read < journal.messages.length; read++) {
       const message = journal.messages[read];
-      const resumed = message.kind === "status" && ["queued", "running"].includes(message.body.status);
-      if (!resumed) clock += Math.max(0, message.at - (last ?? message.at)); // waiting is left out
+      // What comes before a status is a wait, for a person or a place in the queue, or a crash.
+      if (message.kind !== "status") clock += Math.max(0, message.at - (last ?? message.at));
       last = message.at;
       if (message.kind === "model_call" || message.kind === "tool_call") {
         const row = body.appendChild(h(`tr.voice-${journal.voice(message.sender)}`, { "data-kind": message.kind }));
