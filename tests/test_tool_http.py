@@ -14,7 +14,7 @@ from moot.tools.endpoints import Endpoint
 
 pytest_plugins = ["site_fixtures"]
 
-TOKEN, KEY = "t0ken-8f3a9c", 'k3y/5d "1e7"+b2é'
+TOKEN, KEY = "t0ken-8f3a9c", 'k3y/5d "1z7"+b2é'
 ENDPOINTS = {
     "order": {"path": "/orders/{id}", "description": "One order.", "parameters": {"id": "str"}},
     "find": {
@@ -113,7 +113,7 @@ def test_secrets_that_a_response_echoes_are_hidden(shop, site, status):
         return reply({"url": request.target, "query": request.query, "as": request.headers["Authorization"]}, status)
 
     site.routes = {"*": echo}
-    (result,) = use(shop, ORDER, secrets=[TOKEN, "k3y", "1e7"])
+    (result,) = use(shop, ORDER, secrets=[TOKEN, "k3y", "1z7"])
     assert (result.text.count("${SHOP_KEY}"), result.text.count("Bearer ${SHOP_TOKEN}")) == (2, 1)
 
 
