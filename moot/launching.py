@@ -15,7 +15,7 @@ from moot.journal import NewRun, Store, StoredRun
 from moot.memory.knowledge import index
 from moot.memory.library import Library
 from moot.messages import Status
-from moot.result import Result, budget_changes, own_part, read_result, total_usage, undecided
+from moot.result import budget_changes, own_part, read_result, total_usage, undecided
 from moot.spec.casting import Cast, cast_of
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ async def go_on(handle: Handle, statuses: Collection[str], budget: Limits | None
     return True
 
 
-async def work_on(handle: Handle, *, streaming: bool = False) -> Result:
+async def work_on(handle: Handle, *, streaming: bool = False) -> None:
     """What an executor's worker does with a run. Cancelling this interrupts it."""
     waiting = ("queued", "interrupted")
     try:
@@ -72,10 +72,10 @@ async def work_on(handle: Handle, *, streaming: bool = False) -> Result:
     except CrewError as error:  # whoever started it is no longer there to be told
         await end(handle, waiting, "failed", str(error))
     if not handle._execution:
-        return await handle.result(wait=False)
+        return
     if streaming:
         handle._execution.keep_drafts()
-    return await handle._result_or_interrupt()
+    await handle._result_or_interrupt()
 
 
 async def end(handle: Handle, statuses: Collection[str], status: str, reason: str) -> None:

@@ -29,8 +29,10 @@ def asked_for(output: Any) -> Shape | None:
 
 def shape_in(task: Task, given: Shape | None) -> Shape | None:
     """The caller's own class if it is here, and otherwise the schema that the run keeps of it."""
-    if not task.output or (given and given.name == task.reply):
-        return given if task.output else None
+    if not task.output:
+        return None
+    if given and given.name == task.reply:
+        return given
     return _stored(task.reply or "", to_json(task.output))
 
 

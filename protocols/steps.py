@@ -21,9 +21,9 @@ from moot.spec import (
     Settings,
     Text,
     Typed,
-    context_parameter,
     expressions,
     names_in,
+    parameters_of,
     placeholders,
     schema_at,
     template_faults,
@@ -86,14 +86,7 @@ class Step(Typed):
     @cached_property
     def parameters(self) -> dict[str, bool]:
         """The names that its function takes, and whether each is required."""
-        if not self.call:
-            return {}
-        return {
-            name: parameter.default is parameter.empty
-            for name, parameter in inspect.signature(self.call).parameters.items()
-            if name != context_parameter(self.call)
-            and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-        }
+        return parameters_of(self.call) if self.call else {}
 
     @cached_property
     def reads(self) -> set[str]:

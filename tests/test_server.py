@@ -6,28 +6,16 @@ from pathlib import Path
 
 import httpx
 import pytest
-from fake_server import FakeServer
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
-from serving import TOKEN, Serving, bearer, clerk, eventually, write_desk
+from serving import TOKEN, Serving, bearer, eventually
 from support import moot, obliging, solo, write
 
 from moot import Context, CrewError, tool
 from moot.server import create_app
 from moot.testing import ScriptedModel, call
 
-
-@pytest.fixture
-def model():
-    write_desk()
-    with FakeServer(clerk) as server:
-        yield server
-
-
-@pytest.fixture
-def served(model):
-    with Serving(model, "desk.yaml", "debate") as server:
-        yield server
+pytest_plugins = ["server_fixtures"]
 
 
 def test_a_run_is_started_streamed_from_any_event_and_listed(served, model):

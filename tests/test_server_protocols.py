@@ -7,25 +7,13 @@ from pathlib import Path
 import httpx2
 import openai
 import pytest
-from fake_server import FakeServer
 from mcp import Client, MCPError, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
-from serving import TOKEN, Serving, bearer, clerk, eventually, for_scope, write_desk
+from serving import TOKEN, Serving, bearer, eventually, for_scope
+
+pytest_plugins = ["server_fixtures"]
 
 PIXEL = "data:image/png;base64,iVBORw0KGgo="
-
-
-@pytest.fixture
-def model():
-    write_desk()
-    with FakeServer(clerk) as server:
-        yield server
-
-
-@pytest.fixture
-def served(model):
-    with Serving(model, "desk.yaml", "debate") as server:
-        yield server
 
 
 @pytest.fixture

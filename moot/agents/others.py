@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import re
 from collections.abc import Callable, Collection
 from contextlib import suppress
@@ -16,7 +15,7 @@ from moot.agents.prompts import render
 from moot.concurrency import call_off_loop
 from moot.errors import StepError, describe
 from moot.guard.approvals import consult
-from moot.guard.tool import context_parameter
+from moot.guard.tool import context_parameter, parameters_of
 from moot.messages import Entry, Message, Pending, Quote, as_text, plain, well_formed
 from moot.models.provider import UserTurn
 from moot.shapes import Schema, Shape
@@ -34,13 +33,7 @@ def prompt_of(job: Job) -> str:
     entry = Entry(role="user", parts=(*seen_by(job), Quote(id=job.task.id)))
     (turn,) = render([entry], job.stretch.bus.by_id)[1]
     assert isinstance(turn, UserTurn)
-    return "\n\n".join(part for part in turn.parts if isinstance(part, str))
-
-
-def parameters_of(function: Callable[..., Any]) -> dict[str, bool]:
-    """The names that it is given, and whether each is required."""
-    named = (each for each in inspect.signature(function).parameters.values() if "VAR_" not in each.kind.name)
-    return {each.name: each.default is each.empty for each in named if each.name != context_parameter(function)}
+    return turn.text
 
 
 def fitted(value: Any, shape: Shape | None) -> Any:
@@ -81,7 +74,8 @@ class Function:
             "reply": job.shape and job.shape.type,
         }
         arguments = {name: offered[name] for name in parameters_of(self.function) if name in offered}
-        arguments |= dict.fromkeys(filter(None, [context_parameter(self.function)]), context)
+        if parameter := context_parameter(self.function):
+            arguments[parameter] = context
         try:
             value = await call_off_loop(self.function, **arguments)
         except Exception as error:

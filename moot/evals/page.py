@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import AsyncIterator, Iterable, Iterator
 from dataclasses import dataclass
-from html import escape
 from importlib.resources import files
 
 from moot.evals import summary
 from moot.evals.chart import chart, costs_of
 from moot.evals.report import Evaluation, Score, Trial
-from moot.export.html import VOICES, page, transcript_html
-from moot.export.text import clean, count, one_line, spending
+from moot.export.html import VOICES, escaped, page, transcript_html
+from moot.export.text import count, one_line, spending
 from moot.journal import Store, StoredRun
 
 MOST_FAILURES = 100  # of one cause, for one crew
@@ -29,16 +28,16 @@ def _lead(found: Evaluation) -> Iterator[str]:
     cases = f"{found.cases:,} of " * (found.cases != found.planned) + count(found.planned, "case")
     repeats = f" × {found.repeats}" if found.repeats > 1 else ""
     facts = f"Eval {found.eval} of {found.scenario} · {cases}{repeats} · {spending(found.spent)}"
-    yield f'<header><h1>Is {_text(found.name)} worth its cost?</h1><p class="note">{_text(facts)}</p></header>'
+    yield f'<header><h1>Is {escaped(found.name)} worth its cost?</h1><p class="note">{escaped(facts)}</p></header>'
     if found.status != "done":
         why = f"Unfinished: {found.reason or 'it was interrupted'}. The figures cover only the cases that are complete."
-        yield f'<p class="caution">{_text(why)}</p>'
+        yield f'<p class="caution">{escaped(why)}</p>'
     tone, answer = _verdict(found)
-    yield f'<section class="verdict {tone}"><p>{_text(answer)}</p>{_list(summary.findings(found))}'
+    yield f'<section class="verdict {tone}"><p>{escaped(answer)}</p>{_list(summary.findings(found))}'
     if found.runs and len(found.scores) == 1:
         yield "<div>To find out, run the eval with <code>--baseline single,vote</code>.</div>"
     yield "</section>"
-    yield from (f'<p class="caution">Warning: {_text(warning)}</p>' for warning in found.warnings)
+    yield from (f'<p class="caution">Warning: {escaped(warning)}</p>' for warning in found.warnings)
 
 
 def _verdict(found: Evaluation) -> tuple[str, str]:
@@ -73,12 +72,14 @@ def _figures(found: Evaluation) -> Iterator[str]:
     if not (wide := chart(found)):
         return
     (first, *header), *rows = summary.rows(found)
-    yield f'<h2>Figures</h2><table class="figures"><thead><tr><th scope="col">{_text(first)}</th>'
-    yield "".join(f'<th scope="col">{_text(title)}</th>' for title in header) + "</tr></thead><tbody>"
+    yield f'<h2>Figures</h2><table class="figures"><thead><tr><th scope="col">{escaped(first)}</th>'
+    yield "".join(f'<th scope="col">{escaped(title)}</th>' for title in header) + "</tr></thead><tbody>"
     for voice, (score, (_, *cells)) in enumerate(zip(found.scores, rows, strict=True)):
         models = ", ".join(model for model in score.models if model != score.name)
-        yield f'<tr><th scope="row">{_name(score, voice)}<small>{_text(models)}</small></th>'
-        yield from (f'<td data-title="{_text(h)}">{_text(cell)}</td>' for h, cell in zip(header, cells, strict=True))
+        yield f'<tr><th scope="row">{_name(score, voice)}<small>{escaped(models)}</small></th>'
+        yield from (
+            f'<td data-title="{escaped(h)}">{escaped(cell)}</td>' for h, cell in zip(header, cells, strict=True)
+        )
         yield "</tr>"
     yield "</tbody></table><h2>Accuracy against cost</h2>"
     yield f'<figure class="wide">{wide}</figure><figure class="narrow">{chart(found, width=330)}</figure>'
@@ -95,7 +96,7 @@ def _causes(found: Evaluation) -> Iterator[str]:
     for voice, score in enumerate(found.scores):
         yield f'<section><h3>{_name(score, voice)}</h3><div class="causes voice-{voice % VOICES}">'
         for number, (cause, times) in enumerate(score.failures.items()):
-            yield f'<a href="#failures-{voice}-{number}">{_text(cause)}</a>'
+            yield f'<a href="#failures-{voice}-{number}">{escaped(cause)}</a>'
             yield f'<span class="bar"><i style="width:{times / score.runs:.1%}"></i></span><span>{times:,}</span>'
         yield f'</div><p class="note">{score.runs - score.passed:,} of {count(score.runs, "run")} failed</p></section>'
     yield "</div>"
@@ -132,7 +133,7 @@ class Failures:
                 extent = f"the first {len(shown)} of " * (times > len(shown)) + count(times, "run")
                 yield (
                     f'<details class="group"{" open" * (score is found)}><summary>{_name(score, voice)} · '
-                    f'{_text(cause)} <span class="note">{extent}</span></summary><div id="failures-{voice}-{number}">'
+                    f'{escaped(cause)} <span class="note">{extent}</span></summary><div id="failures-{voice}-{number}">'
                 )
                 for trial in shown:
                     yield await self._failure(trial, repeated=found.repeats > 1)
@@ -143,12 +144,12 @@ class Failures:
         case = f"Case {trial.case}" + f", repeat {trial.repeat}" * repeated
         facts = {"task": run and run.title, "answer": one_line(trial.answer, 300), "failure": trial.detail}
         rows = "".join(
-            f'<dt>{label}</dt><dd class="words of-{label}" dir="auto">{_text(words)}</dd>'
+            f'<dt>{label}</dt><dd class="words of-{label}" dir="auto">{escaped(words)}</dd>'
             for label, words in facts.items()
             if words
         )
         return (
-            f'<article><div class="why"><b>{_text(case)}</b><code>moot show {_text(trial.run)}</code>'
+            f'<article><div class="why"><b>{escaped(case)}</b><code>moot show {escaped(trial.run)}</code>'
             f'<dl class="fields">{rows}</dl></div>{await self._transcript(run)}</article>'
         )
 
@@ -163,13 +164,9 @@ class Failures:
 
 
 def _name(score: Score, voice: int) -> str:
-    return f'<span class="name voice-{voice % VOICES}">{_text(summary.title(score))}</span>'
+    return f'<span class="name voice-{voice % VOICES}">{escaped(summary.title(score))}</span>'
 
 
 def _list(sentences: Iterable[str]) -> str:
-    items = "".join(f"<li>{_text(sentence)}</li>" for sentence in sentences)
+    items = "".join(f"<li>{escaped(sentence)}</li>" for sentence in sentences)
     return items and f"<ul>{items}</ul>"
-
-
-def _text(text: str) -> str:
-    return escape(clean(text))

@@ -25,7 +25,7 @@ def page(title: str, body: str, extra_css: str = "") -> str:
         '<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
         f'<meta http-equiv="Content-Security-Policy" content="{POLICY}">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
-        f"<title>{_text(title)}</title>\n<style>\n{style}{extra_css}</style>\n</head>\n"
+        f"<title>{escaped(title)}</title>\n<style>\n{style}{extra_css}</style>\n</head>\n"
         f"<body>\n<main>\n{body}\n</main>\n</body>\n</html>\n"
     )
 
@@ -38,16 +38,16 @@ def transcript_html(messages: Sequence[Message[Any]], *, calls: bool = False) ->
 
 def run_html(result: Result, *, calls: bool = False) -> str:
     title = f"Run {result.run}"
-    header = f"<header><h1>{_text(title)}</h1>{_fields(summary(result))}</header>\n"
+    header = f"<header><h1>{escaped(title)}</h1>{_fields(summary(result))}</header>\n"
     return page(title, header + transcript_html(result.messages, calls=calls))
 
 
 def _entry(kind: str, entry: Speech | Aside) -> str:
-    tags = f'<span class="tags">{_text(entry.tags.strip(" ·"))}</span>'
+    tags = f'<span class="tags">{escaped(entry.tags.strip(" ·"))}</span>'
     if isinstance(entry, Aside):
-        return f'<p class="aside {entry.tone}"><span>{_text(entry.text)}</span>{tags}</p>'
+        return f'<p class="aside {entry.tone}"><span>{escaped(entry.text)}</span>{tags}</p>'
     about = one_line(entry.body, 80) if kind.startswith("tool_") else entry.about.removesuffix(f"/{entry.speaker}")
-    heading = f'<b>{_text(entry.speaker)}</b> <span class="about">{_text(about)}</span> {tags}'
+    heading = f'<b>{escaped(entry.speaker)}</b> <span class="about">{escaped(about)}</span> {tags}'
     if kind in FOLDED:
         return f'<details class="call"><summary>{heading}</summary>{_fields(entry.body)}</details>'
     look = "answer" if kind == "answer" else "" if entry.voice is None else f"voice-{entry.voice % VOICES}"
@@ -57,10 +57,10 @@ def _entry(kind: str, entry: Speech | Aside) -> str:
 def _fields(value: Any) -> str:
     rows = list(fields(value))
     if not any(label for label, _ in rows):
-        return "".join(f'<div class="words" dir="auto">{_text(text)}</div>' for _, text in rows)
-    cells = (f'<dt>{_text(label)}</dt><dd class="words" dir="auto">{_text(text)}</dd>' for label, text in rows)
+        return "".join(f'<div class="words" dir="auto">{escaped(text)}</div>' for _, text in rows)
+    cells = (f'<dt>{escaped(label)}</dt><dd class="words" dir="auto">{escaped(text)}</dd>' for label, text in rows)
     return f'<dl class="fields">{"".join(cells)}</dl>'
 
 
-def _text(text: str) -> str:
+def escaped(text: str) -> str:
     return escape(clean(text))

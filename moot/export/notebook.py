@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from html import escape
 from typing import Any
 
 from moot.export.document import entries
+from moot.export.html import escaped
 from moot.export.requests import facts, title
-from moot.export.text import clean, count, fields, spending
+from moot.export.text import count, fields, spending
 from moot.export.transcript import Speech
 from moot.messages import plain
 from moot.result import Result
@@ -22,15 +22,18 @@ def result_html(result: Result) -> str:
     notes = [result.reason, *result.warnings]
     said = [entry for kind, entry in entries(result.messages, calls=False) if kind == "reply"]
     speeches = [
-        f"<b>{_text(each.speaker)}</b> {_faint(each.about)}{_value(each.body)}"
+        f"<b>{escaped(each.speaker)}</b> {_faint(each.about)}{_value(each.body)}"
         for each in said
         if isinstance(each, Speech)
     ]
     shown = "".join(f'<div style="margin-top:.7em">{speech}</div>' for speech in speeches[:MOST_SHOWN])
     parts = [
         f'<b style="color:{tone}">{result.status}</b> {_faint(f"run {result.run} · {spending(result.usage)}")}',
-        *(f'<div style="color:{OTHERWISE}">{_text(note)}</div>' for note in notes if note),
-        *(f"<div><b>{_text(title(each))}</b> {_faint(each.id)}</div>{_value(facts(each))}" for each in result.pending),
+        *(f'<div style="color:{OTHERWISE}">{escaped(note)}</div>' for note in notes if note),
+        *(
+            f"<div><b>{escaped(title(each))}</b> {_faint(each.id)}</div>{_value(facts(each))}"
+            for each in result.pending
+        ),
         "" if result.output is None else _value(plain(result.output, fallback=repr)),
         f"<details><summary>{_faint(count(len(speeches), 'reply', 'replies'))}</summary>{shown}</details>"
         * bool(shown),
@@ -43,13 +46,9 @@ def result_html(result: Result) -> str:
 def _value(value: Any) -> str:
     rows = list(fields(value))
     columns = "auto 1fr" if any(label for label, _ in rows) else "0 1fr"
-    cells = "".join(f'{_faint(label and label + " ")}<span dir="auto">{_text(text)}</span>' for label, text in rows)
+    cells = "".join(f'{_faint(label and label + " ")}<span dir="auto">{escaped(text)}</span>' for label, text in rows)
     return f'<div style="display:grid;grid-template-columns:{columns};white-space:pre-wrap;margin:.3em 0">{cells}</div>'
 
 
 def _faint(text: str) -> str:
-    return f'<span style="opacity:.65">{_text(text)}</span>'
-
-
-def _text(text: str) -> str:
-    return escape(clean(text))
+    return f'<span style="opacity:.65">{escaped(text)}</span>'

@@ -193,6 +193,16 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[ToolOp
     return Tool(parameters=parameters, function=function, validate=validate, context_parameter=context, **declared)
 
 
+def parameters_of(function: Callable[..., Any]) -> dict[str, bool]:
+    """The names that a function takes beside its `Context`, and whether each is required."""
+    context = context_parameter(function)
+    return {
+        name: parameter.default is parameter.empty
+        for name, parameter in inspect.signature(function).parameters.items()
+        if name != context and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+    }
+
+
 def context_parameter(function: Callable[..., Any]) -> str | None:
     """The name of the parameter annotated `Context`, whether or not annotations are postponed."""
     for name, parameter in inspect.signature(function).parameters.items():

@@ -118,16 +118,13 @@ async def complete_chat(
         if not idempotency_key:  # nobody can ask for this answer again
             service.abandon(handle)
 
-    async def ending() -> Result:
-        return result_for(caller, await handle.result())
-
     async def chunks() -> AsyncIterator[bytes]:
         yield _chunk(head, {"role": "assistant", "content": ""})
         async with aclosing(handle.stream(kinds=["reply"])) as replies:
             async for reply in replies:
                 words = "\n".join(field_lines(plain(reply.body)))
                 yield _chunk(head, {"reasoning_content": f"{reply.sender}:\n{words}\n\n"})
-        if (result := await ending()).status != "done":
+        if (result := result_for(caller, await handle.result())).status != "done":
             yield _event(_error(result)[1])
             return
         yield _chunk(head, {"content": as_text(result.output)})
@@ -138,10 +135,10 @@ async def complete_chat(
 
     if chat.stream:
         return EventSourceResponse(chunks(), sep="\n", client_close_handler_callable=left)
-    if not await _ends_first(handle, request):
+    if not (ended := await _result_unless_left(handle, request)):
         await left()
         return Response(status_code=499)
-    if (result := await ending()).status != "done":
+    if (result := result_for(caller, ended)).status != "done":
         status, error = _error(result)
         return JSONResponse(error, status, {"x-should-retry": "false"})  # or the SDK would pay for two more runs
     message = {"role": "assistant", "content": as_text(result.output)}
@@ -149,11 +146,12 @@ async def complete_chat(
     return JSONResponse(head | {"object": "chat.completion", "choices": [choice], "usage": _usage(result)})
 
 
-async def _ends_first(handle: Handle, request: Request) -> bool:
-    """False if the caller hangs up before the run stops."""
+async def _result_unless_left(handle: Handle, request: Request) -> Result | None:
+    """None if the caller hangs up before the run stops."""
     tasks: list[asyncio.Future[Any]] = [asyncio.create_task(handle.result()), asyncio.ensure_future(request.receive())]
     try:
-        return tasks[0] in (await asyncio.wait(tasks, return_when="FIRST_COMPLETED"))[0]
+        await asyncio.wait(tasks, return_when="FIRST_COMPLETED")
+        return tasks[0].result() if tasks[0].done() else None
     finally:
         for task in tasks:
             task.cancel()

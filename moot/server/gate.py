@@ -11,7 +11,7 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from moot.messages import MAX_BYTES
-from moot.server.refusals import refusal
+from moot.server.refusals import refusal, route_of
 from moot.server.service import Service
 from moot.server.tokens import Caller, caller_of
 
@@ -29,7 +29,7 @@ class Gate:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "lifespan":
-            path = scope["path"].removeprefix(scope.get("root_path", ""))
+            path = route_of(scope)
             try:
                 scope["moot.caller"] = self._admit(path, Headers(scope=scope))
             except HTTPException as error:

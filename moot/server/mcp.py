@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import re
 from contextlib import aclosing
 from importlib.metadata import version
 from typing import Any
@@ -24,7 +23,7 @@ from moot.server.privacy import result_for, unfinished
 from moot.server.refusals import explained, in_words
 from moot.server.service import Service
 from moot.server.tokens import Caller
-from moot.spec.consulting import about, arguments_of
+from moot.spec.consulting import about, arguments_of, tool_name
 
 Context = ServerRequestContext[Any, Any]
 
@@ -49,7 +48,7 @@ async def serve_stdio(service: Service) -> None:
 def _server(service: Service, caller: Caller) -> Server[Any]:
     crews: dict[str, Crew] = {}
     for crew in service.crews.values():
-        name = re.sub(r"[^\w-]", "_", crew.name, flags=re.ASCII)[:56]
+        name = tool_name(crew)[:56]
         crews[f"{name}-{len(crews) + 1}" if name in crews else name] = crew
 
     async def list_tools(_: Context, __: object) -> types.ListToolsResult:

@@ -11,6 +11,7 @@ from fastapi import Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
+from starlette.types import Scope
 
 from moot.errors import CrewError, RunError
 from moot.messages import Record, well_formed
@@ -34,7 +35,12 @@ def field(name: str) -> Iterator[None]:
 
 
 async def answer(request: Request, error: Exception) -> JSONResponse:
-    return refusal(request.scope["path"].removeprefix(request.scope.get("root_path", "")), error)
+    return refusal(route_of(request.scope), error)
+
+
+def route_of(scope: Scope) -> str:
+    """A request's path, without the prefix under which the app is mounted."""
+    return str(scope["path"]).removeprefix(scope.get("root_path", ""))
 
 
 def refusal(path: str, error: Exception) -> JSONResponse:

@@ -13,7 +13,7 @@ from fastapi import HTTPException
 
 from moot.crew import Crew, Origin, RunOptions
 from moot.errors import CrewError, Fault, unknown
-from moot.handle import Handle, Host, checked_id
+from moot.handle import Handle, Host
 from moot.journal import Store, StoredRun
 from moot.launching import decided, go_on
 from moot.messages import Attachment
@@ -84,7 +84,7 @@ class Service:
         attachments: Sequence[Attachment] = (),
     ) -> Handle:
         scope = self.scope_for(caller, scope) or ""
-        _check(crew, task, inputs, scope, id)
+        _check(crew, task, inputs, scope)
         options = RunOptions(inputs=inputs, attachments=attachments, scope=scope, run_id=id, thread=thread)
         repeated = id and await self.store.runs(id=id, scope=scope)
         with nullcontext() if repeated else self.queue.place(), field("crew"):
@@ -148,7 +148,7 @@ class Service:
         return any(m.kind == "status" and m.body.status == "queued" for m in await self.store.messages(run, brief=True))
 
 
-def _check(crew: Crew, task: str, inputs: Mapping[str, Any], scope: str, id: str | None) -> None:
+def _check(crew: Crew, task: str, inputs: Mapping[str, Any], scope: str) -> None:
     """What starting would refuse anyway, but with the field that is at fault."""
     if missing := missing_inputs(crew.inputs, inputs):
         raise CrewError(Fault(("inputs", name), "this input is required") for name in missing)
@@ -158,5 +158,3 @@ def _check(crew: Crew, task: str, inputs: Mapping[str, Any], scope: str, id: str
         crew._task(task, inputs, Origin())
     with field("scope"):
         cast_of(crew).refuse_unfit(scope)
-    with field("id"):
-        checked_id(id)

@@ -3,7 +3,7 @@
 from moot import expressions
 from moot.answers import canonical
 from moot.errors import Fault, unknown
-from moot.guard.tool import context_parameter
+from moot.guard.tool import context_parameter, parameters_of
 from moot.messages import plain
 from moot.plugins import require
 from moot.references import Function, LocalPath
@@ -32,6 +32,7 @@ __all__ = [
     "fill",
     "fill_value",
     "names_in",
+    "parameters_of",
     "placeholders",
     "plain",
     "require",

@@ -32,6 +32,10 @@ def _dump(crew: Definition, info: Any) -> Any:
     return crew.model_dump(mode="json", exclude_defaults=info.exclude_defaults)
 
 
+def tool_name(crew: Definition) -> str:
+    return re.sub(r"[^\w-]", "_", crew.name, flags=re.ASCII)
+
+
 def about(crew: Definition) -> str:
     return crew.description or f"Hand a task to a crew of {', '.join(crew.agents)}."
 
@@ -62,7 +66,7 @@ class CrewTool(Toolkit):
         made = Tool.from_schema(
             consult,
             arguments_of(crew),
-            name=re.sub(r"[^\w-]", "_", crew.name, flags=re.ASCII)[:48],
+            name=tool_name(crew)[:48],
             description=about(crew),
             effect="read",
             cache=False,

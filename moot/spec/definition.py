@@ -11,13 +11,13 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 
-from moot.agents.others import FUNCTION_TAKES, parameters_of
+from moot.agents.others import FUNCTION_TAKES
 from moot.agents.strategies import AnyStrategy, Strategy
 from moot.budget import Budget
 from moot.errors import Fault, unknown
 from moot.guard.grants import Grant
 from moot.guard.scope import Scope
-from moot.guard.tool import PORTABLE_NAME
+from moot.guard.tool import PORTABLE_NAME, parameters_of
 from moot.labels import Label
 from moot.memory.settings import Memory, Subagents
 from moot.messages import READ_MORE
