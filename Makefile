@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 SOURCE := moot protocols scenarios tools
+ON_OLDER_SDKS := chat cli debate hierarchy pipeline resume wires wire_faults
 MOTION ?= A small team should ship on Fridays
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test test-interop lint bench clean
 
 demo: .venv/local
 	$(BIN)/moot debate "$(MOTION)" --model local:tiny
@@ -11,6 +12,10 @@ demo: .venv/local
 test: lint
 	$(BIN)/python -m compileall -q $(SOURCE)
 	$(BIN)/pytest -q -n auto --dist worksteal
+
+# CrewAI pins older SDKs than the rest take, so it has an environment of its own.
+test-interop: .venv/interop/ready
+	.venv/interop/bin/pytest -q --disable-warnings tests/interop $(ON_OLDER_SDKS:%=tests/test_%.py)
 
 lint: .venv/dev
 	$(BIN)/ruff check .
@@ -35,6 +40,11 @@ $(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Moot needs Python 3.11 or later: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q -c constraints.txt uv
+
+.venv/interop/ready: pyproject.toml constraints.txt | $(BIN)/uv
+	$(BIN)/uv venv -q --clear -p $(BIN)/python $(@D)
+	$(BIN)/uv pip install -q -p $(@D) --compile-bytecode -c constraints.txt -e '.[autogen,crewai]' --group interop
+	@touch $@
 
 # One marker file for each extra that has been installed.
 .venv/local .venv/dev: pyproject.toml constraints.txt | $(BIN)/uv

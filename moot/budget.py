@@ -12,7 +12,7 @@ from typing import Any
 from pydantic import Field
 
 from moot.errors import Halt
-from moot.messages import Message, Usage
+from moot.messages import Message, Usage, further_calls
 from moot.models.model import Price
 from moot.settings import Settings
 
@@ -158,5 +158,6 @@ class Ledger:
             for account in accounts:
                 account.charge(reserved, -1)
                 account.charge(usage)
+                account.calls += further_calls(usage)
                 account.reported["tokens"] += usage.tokens
                 account.reported["usd"] += usage.usd or 0

@@ -57,7 +57,7 @@ class Origin:
     eval: str | None = None
     simulated: bool = False
     shared: Account | None = None
-    via: str | None = None  # "serve" or "batch", whose tasks are untrusted
+    via: str | None = None  # "serve", "batch" or "interop", whose tasks are untrusted
 
 
 class Crew(Definition):

@@ -8,20 +8,22 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Generic, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import VERSION, BaseModel, ConfigDict
 from pydantic_core import from_json, to_json, to_jsonable_python
 
 from moot.errors import CrewError
 
 T = TypeVar("T")
 
+# pydantic 2.12, which CrewAI pins, cannot serialise a model that has not been built yet.
+DEFER_BUILD = not VERSION.startswith("2.12.")
 READ_MORE = "read_more"
 MAX_BYTES = 20_000_000
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
 class Record(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True)
+    model_config = ConfigDict(frozen=True, defer_build=DEFER_BUILD)
 
 
 class Message(Record, Generic[T]):
@@ -62,6 +64,11 @@ class Usage(Record):
         return self.input_tokens + self.output_tokens
 
 
+def further_calls(reported: Usage) -> int:
+    """An attempt counts as one call, unless a member from another framework reports that it made more."""
+    return max(0, reported.calls - 1)
+
+
 class Quote(Record):
     """An earlier message, by reference, the heading that it is shown under, and how much of it is shown."""
 
@@ -80,7 +87,7 @@ class Task(Textual):
     eval: str | None = None  # the eval that the run is part of, which gives it memories of its own
     simulated: bool = False  # its `act` tools do not run
     output: dict[str, Any] | None = None  # the schema of `reply`, for a process that lacks the caller's class
-    via: str | None = None  # "serve" or "batch", if it is not the operator's own
+    via: str | None = None  # "serve", "batch" or "interop", if it is not the operator's own
 
 
 class Earlier(Textual):

@@ -22,6 +22,7 @@ class Turn:
     key: str | None = None  # the first part of its steps' keys, to tell one agent's turns apart
     name: str | None = None
     plays: Any = None  # the protocol or crew that `run.play` is given, under the name `agent`
+    saves: str | None = None  # the path that `run.save` is given for its reply, as a template
 
     @property
     def agents(self) -> Sequence[str | None]:

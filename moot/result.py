@@ -10,7 +10,7 @@ from pydantic import Field
 from typing_extensions import TypeVar
 
 from moot.errors import RunError
-from moot.messages import Message, Pending, Record, Status, Usage, plain
+from moot.messages import Message, Pending, Record, Status, Usage, further_calls, plain
 
 Output = TypeVar("Output", default=Any)
 
@@ -110,7 +110,7 @@ def total_usage(messages: Sequence[Message[Any]]) -> Usage:
     reported = [m.body.usage for m in messages if m.kind == "model_reply" and m.body.usage]
     priced = all(call.reserved.usd is not None for call in calls)
     return Usage(
-        calls=len(calls),
+        calls=len(calls) + sum(map(further_calls, reported)),
         input_tokens=sum(usage.input_tokens for usage in reported),
         output_tokens=sum(usage.output_tokens for usage in reported),
         usd=round(sum(usage.usd or 0 for usage in reported), 10) if priced else None,

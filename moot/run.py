@@ -7,6 +7,7 @@ import typing
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any, TypeVar, overload
 
 from moot.agents.agent import ModelAgent
@@ -15,7 +16,8 @@ from moot.agents.sources import find_quotation, has_sources
 from moot.bus import digest
 from moot.concurrency import call_off_loop
 from moot.errors import Halt, ModelError, StepError, describe, unknown
-from moot.guard.tool import Context
+from moot.guard.folder import Folder, places_of
+from moot.guard.tool import Context, ToolError
 from moot.labels import UNTRUSTED, carries_no_text, mark_untrusted, steerable
 from moot.messages import Message, Quote, Task, plain
 from moot.models.model import Model
@@ -186,6 +188,21 @@ class Run:
         done = self._bus.find("post", step) or await self._oversee(self._do(step, work, shape, labels))
         self._hearing.after(None, key, done.labels)
         return self._replay(done, shape).body
+
+    async def save(self, message: Message[Any], path: str) -> None:
+        """Write a message, once, to a file below the working directory. The file keeps the message's labels."""
+
+        async def write() -> str:
+            folder = Folder(Path.cwd().resolve(), hidden=False)
+            try:
+                file = folder.resolve(path)
+                await self._bus.store.mark(places_of(folder.root / file), message.labels)
+                await call_off_loop(folder.write, file, message.text.encode())
+            except (ToolError, OSError, ValueError) as error:
+                raise StepError(f"cannot write '{path}': {getattr(error, 'strerror', error)}") from None
+            return path
+
+        await self.step(f"{message.step.removeprefix(self._path(''))}/#saved", write)
 
     def record(self, key: str, body: Any) -> Message[Any]:
         """Journal a value as a message that agents can be shown. When replayed, the first value stands."""

@@ -21,6 +21,7 @@ from pydantic import (
 from pydantic_core import ErrorDetails, InitErrorDetails, PydanticCustomError, core_schema
 
 from moot.errors import CrewError, Fault, nearest, unknown
+from moot.messages import DEFER_BUILD
 
 MAX_FAULTS = 50
 ENV_REFERENCE = re.compile(r"\$\{(\w+)\}")
@@ -98,7 +99,7 @@ class Settings(BaseModel, metaclass=_RaisesCrewError):
         extra="forbid",
         coerce_numbers_to_str=True,
         allow_inf_nan=False,
-        defer_build=True,
+        defer_build=DEFER_BUILD,
     )
 
     @model_validator(mode="before")

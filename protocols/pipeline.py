@@ -19,6 +19,7 @@ from moot.spec import (
     Text,
     context_parameter,
     expressions,
+    fill,
     fill_value,
     placeholders,
     plain,
@@ -65,11 +66,11 @@ class Pipeline(Protocol):
 
     @cached_property
     def waits(self) -> dict[str, list[str]]:
-        """The steps that each step waits for: those it sees, and any that it mentions."""
+        """The steps that each step waits for: those it sees, comes after or mentions."""
         waits: dict[str, list[str]] = {}
         ends: list[str] = []  # waiting for these is waiting for all so far
         for step in self.steps:
-            named = dict.fromkeys([*(ends if step.needs is None else step.needs), *sorted(step.reads)])
+            named = dict.fromkeys([*(ends if step.needs is None else step.needs), *step.after, *sorted(step.reads)])
             waits[step.name] = [name for name in named if name in self.shown]
             ends = [step.name] if step.needs is None else [*ends, step.name]
         return waits
@@ -159,6 +160,8 @@ class Flow:
             if message := await self.unless_skipped(
                 step, name, partial(produce, step, name, values), step.for_each is None
             ):
+                if step.save_to:
+                    await run.save(message, fill(step.save_to, values))
                 self.messages[name] = message
                 self.outputs[name] = values[name] = plain(message.body)
                 if (

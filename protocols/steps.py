@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
@@ -64,6 +65,7 @@ class Step(Typed):
     inputs: dict[str, Any] = Field(default={})
     task: Text | None = None
     needs: Annotated[tuple[Text, ...], OneOrMany] | None = None
+    after: Annotated[tuple[Text, ...], OneOrMany] = ()
     hide: Annotated[tuple[Literal["task", "attachments"], ...], OneOrMany] = ()
     when: Text | None = None
     stop_when: Text | None = None
@@ -71,10 +73,12 @@ class Step(Typed):
     max_items: int = Field(default=50, ge=1)
     on_error: Literal["fail", "skip"] = "fail"
     review: Review | None = None
+    save_to: Text | None = None
 
     @property
     def templates(self) -> dict[tuple[str, ...], str]:
         found = {("task",): self.task, ("review", "task"): self.review and self.review.task}
+        found["save_to",] = self.save_to
         found |= {("inputs", name): value for name, value in self.inputs.items()}
         return {location: text for location, text in found.items() if isinstance(text, str)}
 
@@ -116,7 +120,7 @@ class Step(Typed):
             yield Turn(self.review.by, name=critique, hears=(*hears, self.name), most=most, **both)
             hears += (critique, self.name) if self.review.rounds else ()
         doer, plays = None if self.call else self.agent or self.name, self.protocol or self.crew
-        yield Turn(doer, hears=hears, most=most, reply=self.reply, plays=plays, **both)
+        yield Turn(doer, hears=hears, most=most, reply=self.reply, plays=plays, saves=self.save_to, **both)
 
     def output_fields(self) -> dict[str, Any] | None:
         nested = self.protocol or (self.crew and self.crew.protocol)
@@ -137,19 +141,23 @@ class Step(Typed):
             yield Fault((), "a step needs one of `agent`, `protocol`, `crew` or `call`")
         elif len(doers) > 1:
             yield Fault((doers[1],), f"a step has `{doers[0]}` or `{doers[1]}`, not both")
-        for index, need in enumerate(self.needs or ()):
-            if need not in reviewed:
-                yield Fault(("needs", index), unknown("step", need, reviewed))
+        for key in ("needs", "after"):
+            for index, other in enumerate(getattr(self, key) or ()):
+                if other not in reviewed:
+                    yield Fault((key, index), unknown("step", other, reviewed))
+        if self.save_to and re.search(r"^[/~]|(^|/)\.(?!/)|/$", self.save_to):
+            yield Fault(("save_to",), "name a file below the working directory, with no '..' and no hidden part")
         for key, source in self.conditions.items():
             yield from (Fault((key,), problem) for problem in expressions.problems(source, names, reviewed))
         if isinstance(self.for_each, list) and len(self.for_each) > self.max_items:
             yield Fault(("for_each",), f"{len(self.for_each)} items are over max_items, {self.max_items}; raise it")
         if isinstance(self.for_each, str) and schema_at(self.for_each.strip(), names).get("type") in NOT_LISTS:
             yield Fault(("for_each",), f"'{self.for_each}' is not a list; name a list, or declare it as one")
+        yield from template_faults(self.save_to, names, ("save_to",))
         if self.for_each is not None:
             names = {**names, "item": self.item_fields(names), "index": {"type": "integer"}}
         for location, template in self.templates.items():
-            if location[0] != "inputs":
+            if location[0] not in ("inputs", "save_to"):
                 yield from template_faults(template, names, location)
         for name, required in self.parameters.items():
             if required and name not in names:

@@ -13,16 +13,12 @@ from urllib.parse import unquote, urlsplit
 from pydantic import AfterValidator
 
 from moot import ToolError
+from moot.keys import SECRET_NAME
 from moot.spec import Text, expand
 
 MAX_ERROR = 2000
 VARIABLE = re.compile(r"\$\{\w+\}")
 REFERENCE = re.compile(r"\$?\{\w+\}")
-SECRET_NAME = re.compile(
-    r"(authorization|cookie|password|passwd|secret|token|signature|(?<![a-z])(auth|pass|pat)"
-    r"|(?<!sort.)(?<!project.)(?<!public.)(?<!partition.)key)$",
-    re.IGNORECASE,
-)
 
 
 def refuse_literal(name: str, value: str) -> None:

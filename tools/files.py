@@ -14,9 +14,8 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from moot import Context, CrewError, Tool, ToolError, Toolkit, tool
+from moot.guard.folder import Folder
 from moot.spec import LocalPath
-
-from .folder import Folder
 
 MAX_LISTED = 1000
 MAX_MATCHES = 100

@@ -8,26 +8,10 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
 
+from moot.keys import FORMATS, START, URL_PASSWORD
 from moot.spec import plain
 
-# Each starts a word, which also keeps the search linear.
-START = r"(?<![A-Za-z0-9_-])"
-FORMATS = {
-    "a private key": r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----[\s\S]{0,200}?[A-Za-z0-9+/]{40}",
-    "an AWS access key": r"(?:AKIA|ASIA)[A-Z0-9]{16}\b",
-    "an API key": r"(?:sk-|gsk_|xai-|tvly-)(?=[\w-]{0,30}[A-Za-z0-9]{16})(?=[\w-]{0,60}\d)[\w-]{28,}",
-    "a GitHub token": r"(?:gh[pousr]_[A-Za-z0-9]{36,}|github_pat_\w{50,})",
-    "a GitLab token": r"glpat-[\w-]{20,}",
-    "a Google API key": r"AIza[\w-]{35}",
-    "a Slack token": r"xox[abeprs]-\d[\w-]{20,}",
-    "a Slack webhook": r"hooks\.slack\.com/services/T\w+/B\w+/\w{20,}",
-    "a Stripe key": r"(?:[sr]k_(?:live|test)|whsec)_[A-Za-z0-9]{20,}",
-    "a SendGrid key": r"SG\.[\w-]{22}\.[\w-]{43}",
-    "a package registry's token": r"(?:(?:hf|npm)_[A-Za-z0-9]{34,}|pypi-AgE[\w-]{50,})",
-    "a signed web token": r"eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{20,}",
-}
 SAMPLE = re.compile(r"EXAMPLE|[xX]{8}|0{12}")
-URL_PASSWORD = re.compile(r"://[^\s:/?#@\[]{0,200}:([^\s/?#@\"]{1,200})@[\w\[]")
 PLACEHOLDER = re.compile(
     r"[$<{\[].*|%\(?\w+\)s|%s|[*x.…]+|(?:your|my|db)?[_-]?(?:pass(?:word)?|pwd?|secret|token)", re.I
 )

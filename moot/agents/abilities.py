@@ -72,6 +72,19 @@ async def delegate(task: Annotated[str, Field(min_length=1)], context: Context) 
     return await hand_over(_work(context).agent.as_subagent(), task, context)
 
 
+@tool(effect="read", cache=False, retries=0, timeout=10**9)
+async def ask_coworker(coworker: str, task: Annotated[str, Field(min_length=1)], context: Context) -> str:
+    """Hand a job or a question to one of your coworkers, and get back its answer.
+
+    Args:
+        coworker: Its name.
+        task: All that it needs to know, and what to hand back. It sees nothing of this conversation.
+    """
+    if coworker not in (coworkers := _work(context).agent.coworkers):
+        raise ToolError(unknown("coworker", coworker, coworkers), "bad_arguments")
+    return await hand_over(coworkers[coworker](), task, context, to=coworker)
+
+
 async def hand_over(member: Member, task: str, context: Context, to: str | None = None) -> str:
     """Have a member do a task within a tool call. With no name `to` go by, it works as the caller."""
     job = _work(context).job

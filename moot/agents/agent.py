@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -29,6 +29,7 @@ class ModelAgent:
     grants: Sequence[Grant]
     checks: Sequence[Callable[..., Any]]
     memory: Memory
+    coworkers: Mapping[str, Callable[[], ModelAgent]]
     max_turns: int
     max_tool_errors: int
     max_result_chars: int

@@ -13,7 +13,7 @@ from moot.agents.compaction import TOO_LONG
 from moot.agents.member import Job
 from moot.budget import Reservation
 from moot.errors import ModelError
-from moot.messages import Entry, Message, ModelCall, ModelReply, Usage, as_text
+from moot.messages import Entry, Message, ModelCall, ModelReply, Usage, as_text, further_calls
 from moot.models.model import Model
 from moot.models.prices import price_of
 from moot.models.provider import Provider, Request
@@ -155,4 +155,5 @@ def _priced(call: Call, model: Model, reply: ModelReply, reservation: Reservatio
             f"an estimate fell short at '{call.job.task.step}': {reserved.tokens:,} tokens were reserved and "
             f"{read + written:,} were used, so the budget may be overspent"
         )
-    return Usage(calls=1, input_tokens=read, output_tokens=written, usd=usd)
+    calls = 1 + further_calls(reply.usage or Usage())
+    return Usage(calls=calls, input_tokens=read, output_tokens=written, usd=usd)

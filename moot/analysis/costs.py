@@ -70,7 +70,9 @@ def _crew(crew: Definition, inherited: Model | None) -> tuple[float, Cost]:
     asks = {name: _ask(crew, agent, model) for name, agent in crew.agents.items()}
     tally = Tally()
     _count(crew.protocol, crew, model, asks, tally, 1, 1)
-    budgets = {name: agent.budget for name, agent in crew.agents.items()}
+    # Those whom an agent consults do not pay from its budget.
+    alone = {name: agent for name, agent in crew.agents.items() if not (agent.coworkers or any(crew.crews_of(agent)))}
+    budgets = {name: agent.budget for name, agent in alone.items()}
     by_agent = _total(_total(costs).under(budgets.get(name)) for name, costs in tally.by_agent.items())
     return tally.usual, _total(tally.by_turn).within(*by_agent[:3])
 
@@ -107,12 +109,15 @@ def _count(
 def _ask(crew: Definition, agent: Agent, model: Model | None) -> tuple[float, Cost]:
     if agent.crew:
         return _crew(agent.crew.model_copy(update={"model": agent.model}) if agent.model else agent.crew, model)
+    if agent.use:
+        return 1, Cost(1, *[UNKNOWN] * 5).times(1 + REPAIRS)
     if not agent.is_model:
         return 0, Cost()
     consulted = [
         _crew(other, model)[1].times(UNKNOWN if scope.max_calls is None else scope.max_calls)
         for _, other, scope in crew.crews_of(agent)
     ]
+    consulted += [_ask(crew, crew.as_coworker(name), model)[1].times(UNKNOWN) for name in agent.coworkers]
     model = agent.model or model
     strategy, memory, tools = agent.strategy, agent.memory, bool(agent.tools or agent.abilities or agent.most_subagents)
     turn = _attempts(model)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import count
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Any
 
 import networkx as nx
@@ -106,6 +106,9 @@ class Flows:
             heard += [given[n] for turn in turns for n in (given if turn.reads is None else turn.reads) if n in given]
             spoken = self._turn(name, key, turns, [setting.entry, *heard], setting, everything)
             for turn in turns:
+                if turn.saves:
+                    self._places[place := str(Path(turn.saves.partition("{")[0] + "x").parent.resolve())] = None
+                    self.graph.add_edge(self._node(spoken, name=turn.saves, kind="tool"), ("written", place))
                 closed = turn.reply not in (None, str) and is_closed(shape_of(turn.reply).value_schema)
                 for heard_as in turn.heard_as:
                     known = self.graph.get_edge_data(spoken, said[heard_as], {"closed": True})
@@ -134,6 +137,10 @@ class Flows:
         if agent and not agent.crew:
             node = self._node(*heard, name=setting.prefix + name, kind="agent", key=key)
             self._seat(node, name, agent, setting)
+            for coworker in agent.coworkers:
+                asked = self._node(node, name=setting.prefix + coworker, kind="agent", key=key)
+                self._seat(asked, coworker, setting.crew.as_coworker(coworker), setting)
+                self.graph.add_edge(asked, node)
         else:
             node = self._node(*heard)
         return self._node(node, *(self._nested(each, name, node, setting) for each in played))
@@ -150,6 +157,10 @@ class Flows:
         if (key := (id(setting.crew), name)) not in self._grants:
             self._grants[key] = setting.crew.grants_of(agent)
         self.seats.append(Seat(node, setting.prefix + name, agent, self._grants[key], setting.steerable))
+        if agent.use:
+            self.graph.add_edge(
+                self._node(UNTRUSTED, name=f"{name}'s own tools", kind="tool", yields=[UNTRUSTED]), node
+            )
         for tool_name, crew, _ in setting.crew.crews_of(agent):
             self.graph.add_edge(self._nested(crew, tool_name, self._node(node), setting), node)
         self._memory(node, setting.prefix + name, agent, {grant.name for grant in self._grants[key]})

@@ -24,6 +24,7 @@ class Report(Record):
     unsafe: list[Unsafe]
     waits: list[Noted]
     accepted: list[Noted]
+    outside: list[Noted]  # members from other frameworks, with whom no bound on tokens or dollars holds
     warnings: list[str]  # what a run on this machine would lack
     _flows: Flows = PrivateAttr()
 
@@ -39,10 +40,11 @@ def report_on(crew: Definition) -> Report:
     safety = Safety(flows)
     report = Report(
         expected_calls=expected,
-        bound=bound,
+        bound=Bound(calls=bound.calls, tokens=None, usd=None) if safety.outside else bound,
         unsafe=safety.unsafe,
         waits=safety.waits,
         accepted=safety.accepted,
+        outside=safety.outside,
         warnings=list(cast_of(crew).lacks()),
     )
     report._flows = flows

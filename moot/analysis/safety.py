@@ -11,6 +11,8 @@ from moot.guard.tool import UNNAMED, Tool
 from moot.labels import PRIVATE, UNTRUSTED
 from moot.messages import Record
 
+NO_GUARANTEE = "its tools and its spending are outside Moot's guarantees; each of its turns counts as one call here"
+
 
 class Unsafe(Record):
     """`path` leads from where untrusted text starts to the tool. For a leak, `private_path` does so for the data."""
@@ -29,7 +31,7 @@ class Unsafe(Record):
 
 
 class Noted(Record):
-    """A call that will wait, or whose risk was accepted. A plan or a person has no `tool`."""
+    """A call that will wait, or whose risk was accepted. A plan or a whole member has no `tool`."""
 
     agent: str
     tool: str | None
@@ -46,9 +48,9 @@ class Safety:
             for kind, finding in self._findings(seat):
                 found.setdefault((kind, finding.agent, finding.tool), finding)
         self.unsafe = [each for each in found.values() if isinstance(each, Unsafe)]
-        self.waits, self.accepted = (
+        self.waits, self.accepted, self.outside = (
             [each for key, each in found.items() if isinstance(each, Noted) and key[0] == kind]
-            for kind in ("waits", "accepted")
+            for kind in ("waits", "accepted", "outside")
         )
 
     def _labels(self, seat: Seat) -> set[str]:
@@ -58,6 +60,8 @@ class Safety:
         labels = self._labels(seat)
         if seat.agent.human:
             yield "waits", Noted(agent=seat.name, tool=None, reason="this member is a person")
+        if seat.agent.use:
+            yield "outside", Noted(agent=seat.name, tool=None, reason=NO_GUARANTEE)
         if isinstance(seat.agent.strategy, Plan) and seat.agent.strategy.approval == "always":
             yield "waits", Noted(agent=seat.name, tool=None, reason="its plan needs approval")
         for grant in seat.grants:

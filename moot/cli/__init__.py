@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import sys
 from importlib import import_module
+from keyword import iskeyword
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ COMMANDS = {
     "debate": ("starting", "Debate a motion with the ready crew."),
     "eval": ("evaluating", "Score a crew on cases, and see whether it beats one agent."),
     "init": ("authoring", "Write a working crew to edit."),
+    "import": ("importing", "Write a crew file from a CrewAI project or an AutoGen team."),
     "check": ("authoring", "Find a crew's faults, unsafe flows and cost, with no model and no key."),
     "schema": ("authoring", "Print the crew file's JSON Schema, for editors."),
     "runs": ("browsing", "List runs, or sum up how each crew has done."),
@@ -43,7 +45,8 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, name: str) -> click.Command:
         if name not in COMMANDS:
             ctx.fail(unknown("command", name, COMMANDS))
-        command: click.Command = getattr(import_module(f"moot.cli.{COMMANDS[name][0]}"), name)
+        module = import_module(f"moot.cli.{COMMANDS[name][0]}")
+        command: click.Command = getattr(module, name + "_" * iskeyword(name))
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

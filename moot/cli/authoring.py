@@ -91,6 +91,7 @@ def _describe(out: Screen, crew: Crew, report: Report) -> None:
     findings.costs(out, report, crew)
     findings.noted(out, "Waits for a person", report.waits)
     findings.noted(out, "Accepted risks", report.accepted)
+    findings.noted(out, "From other frameworks", report.outside)
     findings.unsafe(out, report)
 
 

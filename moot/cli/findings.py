@@ -36,7 +36,7 @@ def noted(screen: Screen, heading: str, calls: list[Noted]) -> None:
 
 def costs(screen: Screen, report: Report, crew: Crew) -> None:
     usual, bound = report.expected_calls, report.bound
-    tokens, usd = _to_be_known(crew)
+    tokens, usd = ["a member is from another framework"] * 2 if report.outside else _to_be_known(crew)
     screen.line("\nCost of a run", "heading")
     screen.fields(
         {

@@ -66,6 +66,9 @@ class Flags:
     def inputs(self, given: Sequence[str]) -> dict[str, str]:
         return self._pairs("-i", given, r"(?s)([^=]+)=(.*)", "NAME=VALUE")
 
+    def bindings(self, given: Sequence[str]) -> dict[str, str]:
+        return self._pairs("--bind", given, r"(.+)=([^=]+)", "TASK=AGENT")
+
     def models(self, given: Sequence[str]) -> dict[str, str]:
         named = [each if re.match(r"[^:]*=", each) else f"*={each}" for each in given]
         return self._pairs("--model", named, r"(?s)([^=]+)=(.*)", "MODEL or AGENT=MODEL")

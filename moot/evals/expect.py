@@ -17,7 +17,7 @@ from moot.evals import scorers
 from moot.export.text import one_line
 from moot.messages import Message, as_text
 from moot.references import Function
-from moot.result import Result
+from moot.result import Result, total_usage
 from moot.settings import OneOrMany, Settings, Text, refuse
 from moot.templates import dig
 
@@ -123,7 +123,7 @@ class Expect(Settings):
             yield Failure("called", f"it never called {', '.join(lacking)}")
         if present := [tool for tool in self.not_called if tool in used]:
             yield Failure("not_called", f"it called {', '.join(present)}")
-        if self.max_calls is not None and (calls := sum(m.kind == "model_call" for m in messages)) > self.max_calls:
+        if self.max_calls is not None and (calls := total_usage(messages).calls) > self.max_calls:
             yield Failure("max_calls", f"{calls} model calls are over {self.max_calls}")
         if self.approvals is not None:
             asked = [each.body.tool or each.body.kind for each in messages if each.kind == "approval"]

@@ -10,6 +10,8 @@ from typing import Any
 from moot.errors import CrewError
 from moot.guard.tool import Tool, tool
 
+CREWAI_TOOLS = "crewai.tools.base_tool"
+
 _of_function = lru_cache(maxsize=1024)(tool)
 
 
@@ -18,8 +20,10 @@ def as_tool(value: Any) -> Tool:
         return value
     if hasattr(value, "ainvoke") and hasattr(value, "tool_call_schema"):
         return _from_langchain(value)
+    if any(kind.__module__ == CREWAI_TOOLS for kind in getattr(value, "__mro__", type(value).__mro__)):
+        return _from_crewai(value() if isinstance(value, type) else value)
     if not callable(value):
-        raise CrewError(f"expected a function or a LangChain tool, not {type(value).__name__}")
+        raise CrewError(f"expected a function, or a LangChain or CrewAI tool, not {type(value).__name__}")
     return _of_function(value) if inspect.isfunction(value) else tool(value)
 
 
@@ -31,5 +35,13 @@ def _from_langchain(theirs: Any) -> Tool:
     schema = declared if isinstance(declared, dict) else declared.model_json_schema()
     if theirs.args_schema is None and "args" in schema.get("properties", ()):  # their plain `Tool`, of one string
         schema = {"properties": theirs.args, "required": list(theirs.args)}
-    name = re.sub(r"[^\w-]", "_", theirs.name, flags=re.ASCII)[:64]
-    return Tool.from_schema(invoke, schema, name=name, description=theirs.description)
+    return Tool.from_schema(invoke, schema, name=_portable(theirs.name), description=theirs.description)
+
+
+def _from_crewai(theirs: Any) -> Tool:
+    schema = theirs.args_schema.model_json_schema()
+    return Tool.from_schema(theirs.run, schema, name=_portable(theirs.name), description=theirs.description)
+
+
+def _portable(name: str) -> str:
+    return re.sub(r"[^\w-]", "_", name, flags=re.ASCII)[:64]

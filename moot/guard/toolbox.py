@@ -13,6 +13,7 @@ from typing import Any
 from moot.bus import digest
 from moot.guard.admission import Admitted, admit
 from moot.guard.approvals import consult
+from moot.guard.folder import places_of
 from moot.guard.grants import Grant
 from moot.guard.running import run_tool
 from moot.guard.tool import Tool, ToolError
@@ -201,9 +202,9 @@ class Toolbox:
 
 
 def _places(call: Admitted) -> list[str]:
-    """What a call touches, then each folder above it. Digests, so that the store keeps no file's name."""
+    """What a call touches, then each folder above it."""
     try:
         path = PurePath(call.tool.locate(call.arguments) if call.tool.locate else call.tool.place or "")
     except (OSError, ValueError):  # the call itself will fail on such a path
         path = PurePath(call.tool.place or "")
-    return [digest(str(each).casefold()) for each in (path, *path.parents)]
+    return places_of(path)

@@ -13,6 +13,7 @@ from pydantic import BaseModel
 from moot.agents.agent import ModelAgent
 from moot.agents.member import Member
 from moot.agents.others import Function, Person
+from moot.agents.outsiders import Outsider
 from moot.budget import DEFAULT_CALLS, RUN, Budget
 from moot.bus import digest
 from moot.errors import CrewError, Fault, StepError, unknown
@@ -181,9 +182,7 @@ def all_agents(crew: Definition) -> Iterator[tuple[Definition, Agent]]:
 
 
 def _member(crew: Definition, name: str, agent: Agent, model: Model | None) -> Member:
-    role = agent.role
-    title, goal, backstory = (getattr(agent, key) or getattr(role, key, None) for key in ("title", "goal", "backstory"))
-    about = ": ".join(part.strip() for part in (title, goal) if part)
+    about = _about(agent)
     if agent.crew:
         nested = agent.crew.model_copy(update={"model": agent.model}) if agent.model else agent.crew
         about = about or nested.description or f"a crew of {', '.join(nested.agents)}"
@@ -193,21 +192,41 @@ def _member(crew: Definition, name: str, agent: Agent, model: Model | None) -> M
         return Function(agent.call, about, agent.subscribes, crew.reads_of(agent))
     if agent.human:
         return Person(about or "a person", agent.subscribes)
+    if agent.use:
+        inputs, seat = partial(_fill_inputs, agent.inputs), partial(_model_agent, crew, agent)
+        return Outsider(agent.use.value, inputs, seat, about, agent.subscribes, crew.reads_of(agent))
+    return _model_agent(crew, agent, model)
+
+
+def _persona(agent: Agent, key: str) -> str:
+    return str(getattr(agent, key) or getattr(agent.role, key, None) or "").strip()
+
+
+def _about(agent: Agent) -> str:
+    return _persona(agent, "description") or ": ".join(
+        filter(None, [_persona(agent, "title"), _persona(agent, "goal")])
+    )
+
+
+def _model_agent(crew: Definition, agent: Agent, default: Model | None) -> ModelAgent:
+    title, goal, role = _persona(agent, "title"), _persona(agent, "goal"), agent.role
+    coworkers = "".join(f"\n- {name}: {_about(crew.agents[name])}".rstrip(": ") for name in agent.coworkers)
     layers = [
         crew.instructions,
-        title and f"Your role: {title.strip()}",
+        title and f"Your role: {title}",
         goal and f"Your goal: {goal}",
-        backstory,
+        _persona(agent, "backstory"),
         role and role.instructions,
         agent.instructions,
         agent.memory.shared and f"Your shared memories: {', '.join(agent.memory.shared)}.",
+        coworkers and f"Your coworkers:{coworkers}",
     ]
     grants = crew.grants_of(agent)
     tools = [grant.name for grant in grants if grant.name != READ_MORE]
-    model = agent.model or model
+    model = agent.model or default
     assert model
     return ModelAgent(
-        description=(about or (agent.instructions or "")[:200]) + (f" Tools: {', '.join(tools)}." if tools else ""),
+        description=(_about(agent) or (agent.instructions or "")[:200]) + f" Tools: {', '.join(tools)}." * bool(tools),
         system="\n\n".join(layer.strip() for layer in layers if layer and layer.strip()),
         model=model,
         reads=crew.reads_of(agent),
@@ -215,6 +234,7 @@ def _member(crew: Definition, name: str, agent: Agent, model: Model | None) -> M
         grants=grants,
         checks=agent.checks,
         memory=agent.memory,
+        coworkers={name: partial(_model_agent, crew, crew.as_coworker(name), default) for name in agent.coworkers},
         subscribes=agent.subscribes,
         max_turns=agent.max_turns,
         max_tool_errors=agent.max_tool_errors,

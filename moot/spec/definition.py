@@ -9,9 +9,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
+from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, ValidationInfo, model_validator
 
 from moot.agents.others import FUNCTION_TAKES
+from moot.agents.outsiders import makes_one, package_of, unfit
 from moot.agents.strategies import AnyStrategy, Strategy
 from moot.budget import Budget
 from moot.errors import Fault, unknown
@@ -33,25 +34,39 @@ from moot.spec.inputs import Input, missing_inputs
 from moot.spec.loading import load_nested
 from moot.spec.protocol import AnyProtocol, Protocol, agent_names, find
 from moot.spec.role import RoleCard
-from moot.spec.tools import AnyToolkit, Granted, ability, grant_faults, grant_of
+from moot.spec.tools import AnyToolkit, Code, Granted, ability, grant_faults, grant_of
 from moot.templates import LETTER, NAME, Names, names_in
 
 MAX_AGENTS = 1000
-KINDS = {"crew": "a crew", "call": "a function", "human": "a person"}
-FOR_MODELS = ("role", "backstory", "instructions", "tools", "checks", "strategy", "memory", "subagents")
-PERSONA = ("title", "goal", "backstory", "instructions")
+KINDS = {"crew": "a crew", "call": "a function", "human": "a person", "use": "from another framework"}
+FOR_PROMPTED = ("role", "backstory", "instructions", "checks")
+FOR_MODELS = ("tools", "strategy", "memory", "subagents", "coworkers")
+PERSONA = ("description", "title", "goal", "backstory", "instructions")
 
 
 def crew_file(value: Any) -> Any:
     return load_nested(Definition, "crew", value) if isinstance(value, str | Path) else value
 
 
+def _outsider(value: Any) -> Code:
+    code = Code.of(value)
+    if not package_of(code.value) and not makes_one(code.value):
+        raise ValueError(f"{unfit(code.value)}; a function with no parameters that makes one will do too")
+    return code
+
+
+AnyOutsider = Annotated[
+    Code, PlainValidator(_outsider, json_schema_input_type=str), PlainSerializer(lambda code: code and code.reference)
+]
+
+
 class Agent(Settings):
-    """A member of a crew: a model in a role, a whole `crew`, a function to `call`, or a `human`."""
+    """A member of a crew: a model in a role, a whole `crew`, a function to `call`, a `human`, or one to `use`."""
 
     shorthand: ClassVar[Schema] = {"type": "null"}
 
     role: RoleCard | None = None
+    description: Text | None = None
     title: Text | None = None
     goal: Text | None = None
     backstory: Text | None = None
@@ -62,6 +77,7 @@ class Agent(Settings):
     checks: Annotated[tuple[Check, ...], OneOrMany] = ()
     memory: Memory = Memory.model_construct()
     subagents: Subagents = 0
+    coworkers: Annotated[tuple[Text, ...], OneOrMany] = ()
     subscribes: Annotated[tuple[Text, ...], OneOrMany] = ()
     budget: Budget | None = None
     max_turns: int = Field(default=25, ge=2)
@@ -71,10 +87,13 @@ class Agent(Settings):
     inputs: dict[str, Any] = Field(default={})
     call: Function | None = None
     human: bool = False
+    use: AnyOutsider | None = None
 
     @model_validator(mode="before")
     @classmethod
     def _may_be_empty(cls, data: Any) -> Any:
+        if package_of(data):
+            return {"use": data}
         if isinstance(data, Definition) or callable(data):
             return {"call" if callable(data) else "crew": data}
         if isinstance(data, str):
@@ -96,7 +115,8 @@ class Agent(Settings):
 
     @property
     def abilities(self) -> list[str]:
-        return self.memory.tools(has_others=bool(self.tools or self.memory.knowledge or self.most_subagents))
+        others = self.tools or self.memory.knowledge or self.most_subagents or self.coworkers
+        return [*self.memory.tools(has_others=bool(others)), *["ask_coworker"] * bool(self.coworkers)]
 
     def faults(self, crew: Definition, names: Names) -> Iterator[Fault]:
         for key in PERSONA:
@@ -109,7 +129,8 @@ class Agent(Settings):
             yield Fault(("memory", "knowledge"), f"{unknown('file or folder', path.name, others)} ({path})")
         if kind := self.kind:
             remedy = "set it in that crew's file" if self.crew else "remove it"
-            for key in (*FOR_MODELS, *(() if self.crew else ("model", "budget")), *KINDS):
+            lacks = [*FOR_MODELS, *FOR_PROMPTED * (not self.use), *["model"] * (not self.crew)]
+            for key in (*lacks, *["budget"] * (not self.crew and not self.use), *KINDS):
                 if key != kind and getattr(self, key) != type(self).model_fields[key].default:
                     yield Fault((key,), f"a member that is {KINDS[kind]} has no `{key}`; {remedy}")
         for name, required in parameters_of(self.call).items() if self.call else ():
@@ -117,8 +138,16 @@ class Agent(Settings):
                 yield Fault(("call",), f"its parameters are filled by name: {unknown('name', name, known)}")
         if self.crew:
             yield from self.crew.input_faults(self.inputs, names)
+        elif self.use:
+            for name, value in self.inputs.items():
+                yield from template_faults(value if isinstance(value, str) else None, names, ("inputs", name))
         elif self.inputs:
-            yield Fault(("inputs",), "`inputs` goes with `crew`; an agent reads inputs through {placeholders}")
+            yield Fault(("inputs",), "`inputs` goes with `crew` or `use`; an agent reads inputs through {placeholders}")
+        for index, name in enumerate(self.coworkers):
+            if name not in crew.agents:
+                yield Fault(("coworkers", index), unknown("agent", name, crew.agents))
+            elif not crew.agents[name].is_model:
+                yield Fault(("coworkers", index), f"{name} is not a model; a crew or a function can be given as a tool")
 
 
 class Definition(Settings):
@@ -209,7 +238,12 @@ class Definition(Settings):
         templates = [self.instructions, *(getattr(part, key, None) for part in (agent, agent.role) for key in PERSONA)]
         templates += [value for value in agent.inputs.values() if isinstance(value, str)]
         templates += [text for entry in agent.tools for scope in entry.values() for text in scope.templates.values()]
-        return set().union(*map(names_in, templates), parameters_of(agent.call) if agent.call else ())
+        asked = (self.reads_of(self.as_coworker(name)) for name in agent.coworkers)
+        return set().union(*map(names_in, templates), parameters_of(agent.call) if agent.call else (), *asked)
+
+    def as_coworker(self, name: str) -> Agent:
+        """Work that is handed over is not handed on."""
+        return self.agents[name].model_copy(update={"coworkers": ()})
 
     def input_faults(self, given: Mapping[str, Any], names: Names) -> Iterator[Fault]:
         """Check the `inputs` that an outer crew, whose templates may use `names`, gives this one."""

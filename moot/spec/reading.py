@@ -43,8 +43,16 @@ class Document:
         return fault._replace(file=self.file, line=next((self.lines[at] for at in prefixes if at in self.lines), 1))
 
 
+def shown_path(path: Path) -> str:
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
 def read_yaml(path: Path) -> Document:
-    shown = str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+    return parse_yaml(read_bytes(path), shown_path(path))
+
+
+def read_bytes(path: Path) -> bytes:
+    shown = shown_path(path)
     try:
         with path.open("rb") as file:
             source = file.read(MAX_BYTES + 1)
@@ -52,6 +60,10 @@ def read_yaml(path: Path) -> Document:
         raise CrewError([Fault((), f"cannot be read: {error.strerror}", shown)]) from None
     if len(source) > MAX_BYTES:
         raise CrewError([Fault((), "it is over the limit of 2 MB", shown)])
+    return source
+
+
+def parse_yaml(source: bytes, shown: str) -> Document:
     try:
         return _Builder(Document(shown), source).build()
     except yaml.MarkedYAMLError as error:

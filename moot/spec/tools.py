@@ -52,7 +52,7 @@ def _is_crew(value: Any) -> bool:
 
 
 class OneTool(Toolkit):
-    """A function, or a LangChain tool."""
+    """A function, or a LangChain or CrewAI tool."""
 
     use: Annotated[Code, PlainValidator(Code.of, json_schema_input_type=str), PlainSerializer(lambda c: c.reference)]
 

@@ -38,11 +38,11 @@ def check(body, signed):
     unanswered = set()
     for message in body["messages"]:
         if message["role"] == "tool":
-            only(message, "role content tool_call_id")
+            only(message, "role name content tool_call_id")
             need(message["tool_call_id"] in unanswered, "A 'tool' message must answer a preceding 'tool_calls'.")
             unanswered.remove(message["tool_call_id"])
             continue
-        only(message, "role content tool_calls reasoning_content")
+        only(message, "role name content tool_calls reasoning_content")
         need(not unanswered, "'tool_calls' must be followed by a tool message for each 'tool_call_id'.")
         need(message.get("content") or message.get("tool_calls"), "A message must have content or tool calls.")
         for part in message["content"] if isinstance(message.get("content"), list) else ():
@@ -55,7 +55,9 @@ def check(body, signed):
                 need(thinking == signed[call["id"]][1], "Missing 'reasoning_content' beside the tool calls.")
             unanswered.add(call["id"])
     need(not unanswered, "'tool_calls' must be followed by a tool message for each 'tool_call_id'.")
-    need(body["messages"][-1]["role"] != "assistant", "The last message must be the user's or a tool's.")
+    # Some servers insist on this. AutoGen, which names its speakers, counts on one that does not.
+    named = any("name" in message for message in body["messages"])
+    need(named or body["messages"][-1]["role"] != "assistant", "The last message must be the user's or a tool's.")
 
 
 def write(reply, body, signed):

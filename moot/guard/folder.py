@@ -14,8 +14,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 
-from moot import ToolError
+from moot.bus import digest
 from moot.documents import MAX_BYTES, text_of
+from moot.guard.tool import ToolError
 
 
 @dataclass(frozen=True)
@@ -109,6 +110,11 @@ class Folder:
                         os.mkdir(name, dir_fd=folder)
                 stack.callback(os.close, folder := os.open(name, flags, dir_fd=folder))
             yield folder
+
+
+def places_of(path: PurePath) -> list[str]:
+    """A path and each folder above it, as the store marks them: by digest, so that it keeps no file's name."""
+    return [digest(str(each).casefold()) for each in (path, *path.parents)]
 
 
 def _refuse_special(status: os.stat_result) -> None:

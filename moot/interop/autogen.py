@@ -1,0 +1,71 @@
+"""An AutoGen agent or team as a member, and a crew as an AutoGen agent."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Unpack
+
+from moot.errors import StepError
+from moot.interop.hosting import answer_of
+from moot.messages import Usage
+from moot.models.limits import Seats
+from moot.plugins import require
+
+if TYPE_CHECKING:
+    from moot.crew import Crew, RunOptions
+
+
+async def take_turn(member: Any, prompt: str, inputs: Mapping[str, Any]) -> tuple[str, Usage]:
+    """Theirs remember a conversation and cannot be copied, so one takes a turn at a time, and is reset before each."""
+    core, messages = require("autogen_core", "autogen"), require("autogen_agentchat.messages", "autogen")
+    if not hasattr(member, "run_stream"):
+        raise StepError(f"an AutoGen {type(member).__name__} cannot take a seat; give an agent or a team")
+    seat, cancel = vars(member).setdefault("_moot_seat", Seats()), core.CancellationToken()
+    await seat.take(1)
+    turn = asyncio.ensure_future(_run(member, prompt, cancel))
+    turn.add_done_callback(lambda _: seat.leave())
+    try:
+        events = await asyncio.shield(turn)
+    except asyncio.CancelledError:
+        cancel.cancel()  # a team that is stopped in any other way is left unable to run again
+        raise
+    said = [event.to_text() for event in events if isinstance(event, messages.BaseChatMessage)]
+    spent = [event.models_usage for event in events if event.models_usage]
+    read, written = sum(each.prompt_tokens for each in spent), sum(each.completion_tokens for each in spent)
+    return "\n\n".join(said[-1:]), Usage(calls=len(spent), input_tokens=read, output_tokens=written)
+
+
+async def _run(member: Any, prompt: str, cancel: Any) -> Sequence[Any]:
+    await (member.on_reset(cancel) if hasattr(member, "on_reset") else member.reset())
+    result = await member.run(task=prompt, cancellation_token=cancel, output_task_messages=False)
+    return list(result.messages)
+
+
+def autogen_agent(crew: Crew, name: str | None = None, **options: Unpack[RunOptions]) -> Any:
+    """An AutoGen agent that runs the crew each time it is to speak, with the conversation so far as the task."""
+    from moot.spec.consulting import about
+
+    agents, base, messages = (
+        require(f"autogen_agentchat.{each}", "autogen") for each in ("agents", "base", "messages")
+    )
+    models = require("autogen_core.models", "autogen")
+
+    class MootCrew(agents.BaseChatAgent):  # type: ignore[misc, name-defined]
+        heard: tuple[Any, ...] = ()
+        produced_message_types = (messages.TextMessage,)
+
+        async def on_messages(self, new: Sequence[Any], cancellation_token: Any) -> Any:
+            self.heard += tuple(new)
+            lines = [(f"{each.source}: " * (len(self.heard) > 1)) + each.to_text() for each in self.heard]
+            answering = asyncio.ensure_future(answer_of(crew, "\n\n".join(lines), options))
+            text, usage = await cancellation_token.link_future(answering)
+            spent = models.RequestUsage(prompt_tokens=usage.input_tokens, completion_tokens=usage.output_tokens)
+            self.heard += (messages.TextMessage(content=text, source=self.name, models_usage=spent),)
+            return base.Response(chat_message=self.heard[-1])
+
+        async def on_reset(self, cancellation_token: Any) -> None:
+            self.heard = ()
+
+    return MootCrew(name or re.sub(r"\W|^(?=\d)", "_", crew.name), about(crew))

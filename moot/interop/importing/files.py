@@ -1,0 +1,82 @@
+"""The files of a project that is being imported."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pyjson5
+
+from moot.errors import CrewError, Fault
+from moot.spec.reading import MAX_DEPTH, read_bytes, read_yaml, shown_path
+
+T = TypeVar("T")
+
+MAX_FILES = 5000
+SUFFIXES = (".py", ".yaml", ".yml", ".json", ".jsonc")
+PASSED_BY = ("node_modules", "site-packages", "__pycache__", "build", "dist", "tests")
+
+
+class Tree:
+    """A file stands for the project that it is part of, and `named` is that file."""
+
+    def __init__(self, path: Path) -> None:
+        if not os.path.exists(path):  # noqa: PTH110 (it never raises)
+            raise CrewError(f"there is no file or folder {path}")
+        path = path.resolve()
+        self.named = None if path.is_dir() else path
+        folder = path.parent if self.named else path
+        self.root = folder.parent if folder.name == "config" else folder
+        self._files: list[Path] | None = None
+
+    @property
+    def files(self) -> list[Path]:
+        if self._files is None:
+            self._files = []
+            for seen, (folder, below, names) in enumerate(os.walk(self.root)):
+                passed = "pyvenv.cfg" in names
+                below[:] = [] if passed else sorted(name for name in below if name[0] != "." and name not in PASSED_BY)
+                found = (Path(folder, name) for name in sorted(names) if name[0] != "." and name.endswith(SUFFIXES))
+                self._files += filter(os.path.isfile, found)
+                if seen + len(self._files) > MAX_FILES:
+                    raise CrewError(f"{self.root} is over the limit of {MAX_FILES:,} files; name the project's folder")
+        return self._files
+
+    def called(self, *names: str) -> list[Path]:
+        return [file for file in self.files if file.name in names]
+
+
+def read_json(path: Path) -> Any:
+    """Comments and trailing commas are allowed."""
+    try:
+        text = read_bytes(path).decode("utf-8-sig")
+        return pyjson5.decode(text, maxdepth=MAX_DEPTH)
+    except UnicodeDecodeError:
+        raise CrewError([Fault((), "save the file as UTF-8 text", shown_path(path))]) from None
+    except pyjson5.Json5Exception as error:
+        said, _, place = str(error.args[0]).partition(" near ")
+        line = text.count("\n", 0, int(at)) + 1 if (at := place.partition(",")[0]).isdecimal() else None
+        raise CrewError([Fault((), f"not valid JSON ({said.lower()}); mend it", shown_path(path), line)]) from None
+
+
+def read_entries(path: Path) -> dict[str, Any]:
+    document = read_yaml(path)
+    if document.faults:
+        raise CrewError(document.faults)
+    if not isinstance(document.data, dict | None):
+        raise CrewError([Fault((), "expected a mapping of names to entries", document.file, 1)])
+    return document.data or {}
+
+
+def by_name(found: Iterable[tuple[str, T]]) -> dict[str, T]:
+    """Those that share a name are numbered."""
+    named: dict[str, T] = {}
+    for name, each in found:
+        named[unique(name, named)] = each
+    return named
+
+
+def unique(name: str, taken: Any) -> str:
+    return next(each for n in range(1, len(taken) + 2) if (each := f"{name}_{n}" if n > 1 else name) not in taken)

@@ -1,0 +1,294 @@
+"""Follows a project's Python through its syntax trees. Nothing is imported, compiled or run."""
+
+from __future__ import annotations
+
+import ast
+import textwrap
+import warnings
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from moot.errors import CrewError
+from moot.interop.importing.values import Defined, Env, Instance, Interpolated, Made, Opaque, Scope, last_word
+from moot.spec.reading import MAX_BYTES, read_bytes
+
+MAX_STEPS = 200_000
+FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+NO_RETURN = object()
+
+
+class Source:
+    """What depends on a condition or a loop is opaque."""
+
+    def __init__(self, files: Sequence[Path]) -> None:
+        self.files = files
+        self.crews: dict[ast.AST, Made] = {}
+        self.kickoffs: dict[ast.AST, list[Any]] = {}  # the inputs that each crew is started with
+        self.unreadable: dict[Path, str] = {}
+        self._modules: dict[Path, Scope] = {}
+        self._results: dict[tuple[ast.AST, Instance | None], Any] = {}
+        self._calling: list[ast.AST] = []
+        self._steps = 0
+
+    def explore(self) -> None:
+        """Find every crew, and every start of one."""
+        texts = {file: read_bytes(file) for file in self.files if file.stat().st_size <= MAX_BYTES}
+        scopes = [self.module(file) for file, text in texts.items() if b"crewai" in text or b"kickoff" in text]
+        for each in (each for scope in scopes for each in list(scope.names.values())):
+            if isinstance(each, Defined) and _starts_a_crew(each.node):
+                made = self.call(each)
+                for method in list(made.attributes.values()) if isinstance(made, Instance) else ():
+                    if isinstance(method, Defined) and _starts_a_crew(method.node):
+                        self.call(method)
+
+    def module(self, file: Path) -> Scope:
+        if file not in self._modules:
+            scope = self._modules[file] = Scope(file)
+            try:
+                with warnings.catch_warnings(action="ignore"):
+                    tree = ast.parse(read_bytes(file))
+            except (SyntaxError, ValueError, MemoryError, RecursionError, CrewError) as error:
+                self.unreadable[file] = f"line {error.lineno}" if isinstance(error, SyntaxError) else "too large"
+            else:
+                self._block(tree.body, scope)
+        return self._modules[file]
+
+    def imported(self, dotted: str, near: Path) -> Any:
+        """`package.module.name`, if the project has it."""
+        module, _, name = dotted.rpartition(".")
+        for path, inside in ((module, name), (dotted, None)):
+            tails = [f"/{path.replace('.', '/')}{end}" for end in (".py", "/__init__.py")]
+            if found := [file for file in self.files if file.as_posix().endswith(tuple(tails))]:
+                scope = self.module(min(found, key=lambda file: not file.is_relative_to(near.parent)))
+                if not inside or inside in scope.names:
+                    return scope.names[inside] if inside else scope
+        return Opaque(name)
+
+    def call(self, callee: Defined, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None) -> Any:
+        """With no arguments it gives the same object each time, as CrewAI's decorators do."""
+        node, key = callee.node, (callee.node, callee.owner)
+        if not args and not kwargs and key in self._results:
+            return self._results[key]
+        if node in self._calling:
+            return Opaque(callee.name)
+        self._calling.append(node)
+        if isinstance(node, ast.ClassDef):
+            result: Any = Instance(callee)
+            self._furnish(result, callee)
+            if isinstance(setup := result.attributes.get("__init__"), Defined):
+                self.call(setup, args, kwargs)
+        else:
+            result = self._block(node.body, self._parameters(callee, node.args, args, kwargs or {}))
+            if isinstance(result, Made):
+                result.maker = callee.name
+                result.label = callee.name if callee.owner and callee.node.decorator_list else result.label
+        self._calling.pop()
+        result = Opaque(callee.name) if result is NO_RETURN else result
+        return result if args or kwargs else self._results.setdefault(key, result)
+
+    def value(self, node: ast.AST | None, scope: Scope) -> Any:
+        self._spend(1)
+        match node:
+            case ast.Constant(value=str() | int() | float() | None as constant):
+                return constant
+            case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int() | float() as number)):
+                return -number
+            case ast.Name(id=name):
+                return scope.names.get(name, Opaque(name))
+            case ast.Await(value=inner):
+                return self.value(inner, scope)
+            case ast.List(elts=items) | ast.Tuple(elts=items):
+                return self._items(items, scope)
+            case ast.Dict(keys=keys, values=values):
+                return self._pairs(zip([key and self.value(key, scope) for key in keys], values, strict=True), scope)
+            case ast.Attribute(value=inner, attr=name):
+                return self._attribute(self.value(inner, scope), name)
+            case ast.Subscript(value=inner, slice=key):
+                return _lookup(self.value(inner, scope), self.value(key, scope))
+            case ast.JoinedStr(values=parts):
+                return self._joined([self._worded(part, scope) for part in parts])
+            case ast.BinOp(left=left, op=ast.Add(), right=right):
+                one, other = self.value(left, scope), self.value(right, scope)
+                if isinstance(one, list) or isinstance(other, list):
+                    return self._counted([*_listed(one), *_listed(other)])
+                return self._joined([one, other]) if isinstance(one, str) and isinstance(other, str) else Opaque()
+            case ast.Call():
+                return self._called(node, scope)
+        return Opaque()
+
+    def _block(self, body: Iterable[ast.stmt], scope: Scope, *, certain: bool = True) -> Any:
+        for statement in body:
+            match statement:
+                case ast.Return(value=returned):
+                    return self.value(returned, scope)
+                case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+                    scope.names[statement.name] = Defined(statement, scope)
+                case ast.ImportFrom(module=module, names=names):
+                    for each in names:
+                        dotted = ".".join(filter(None, [module, each.name]))
+                        scope.names[each.asname or each.name] = self.imported(dotted, scope.file)
+                case ast.Import(names=names):
+                    for each in (each for each in names if each.asname or "." not in each.name):
+                        scope.names[each.asname or each.name] = self.imported(each.name, scope.file)
+                case ast.Assign(targets=[target, *_], value=given) | ast.AnnAssign(target=target, value=given) if given:
+                    self._assign(target, self.value(given, scope), scope, certain)
+                case ast.AugAssign(target=target, op=operator, value=given):
+                    self._assign(target, self.value(ast.BinOp(target, operator, given), scope), scope, certain)
+                case ast.Expr(value=ast.Call(func=ast.Attribute(value=inner, attr="append" | "extend" as how)) as call):
+                    if isinstance(items := self.value(inner, scope), list):
+                        more = self._items(call.args, scope)[:1] if certain else [Opaque()]
+                        items += self._counted(_listed(more[0]) if how == "extend" and more else more)
+                case ast.Expr(value=expression):
+                    self.value(expression, scope)
+                case ast.With() | ast.AsyncWith() | ast.Try() | ast.If() | ast.For() | ast.AsyncFor() | ast.While():
+                    if (result := self._nested(statement, scope, certain)) is not NO_RETURN:
+                        return result
+        return NO_RETURN
+
+    def _nested(self, statement: Any, scope: Scope, certain: bool) -> Any:
+        is_main = isinstance(statement, ast.If) and last_word(getattr(statement.test, "left", statement)) == "__name__"
+        if is_main or isinstance(statement, ast.With | ast.AsyncWith | ast.Try):
+            return self._block(statement.body, scope, certain=certain)
+        results = []
+        for branch in (statement.body, statement.orelse):
+            results.append(self._block(branch, inner := scope.inner(), certain=False))
+            scope.names.update({name: Opaque(name) for name in inner.names.maps[0]})
+        return NO_RETURN if all(result in (NO_RETURN, None) for result in results) else Opaque()
+
+    def _assign(self, target: ast.AST, value: Any, scope: Scope, certain: bool) -> None:
+        if isinstance(value, Made) and not value.label:
+            value.label = last_word(target)
+        match target:
+            case ast.Name(id=name):
+                scope.names[name] = value
+            case ast.Attribute(value=inner, attr=name):
+                if isinstance(owner := self.value(inner, scope), Made | Instance):
+                    known = owner.kwargs if isinstance(owner, Made) else owner.attributes
+                    known[name] = value if certain else Opaque(name)
+            case ast.Subscript(value=inner, slice=ast.Constant(value=str() as key)):
+                if isinstance(mapping := self.value(inner, scope), dict):
+                    mapping[key] = value if certain else Opaque(key)
+            case ast.Tuple(elts=targets):
+                fits = isinstance(value, list) and len(value) == len(targets)
+                for each, part in zip(targets, value if fits else [Opaque()] * len(targets), strict=True):
+                    self._assign(each, part, scope, certain)
+
+    def _furnish(self, instance: Instance, kind: Defined) -> None:
+        """Give it its class's attributes. One that is defined twice keeps its first place and its last value."""
+        assert isinstance(kind.node, ast.ClassDef)
+        for base in reversed([self.value(each, kind.scope) for each in kind.node.bases]):
+            if isinstance(base, Defined) and isinstance(base.node, ast.ClassDef) and base.node is not kind.node:
+                self._furnish(instance, base)
+        self._block(kind.node.body, body := kind.scope.inner())
+        for name, value in body.names.maps[0].items():
+            is_method = isinstance(value, Defined) and value.scope is body and isinstance(value.node, FUNCTIONS)
+            instance.attributes[name] = Defined(value.node, kind.scope, instance) if is_method else value
+
+    def _parameters(self, callee: Defined, taken: ast.arguments, args: Sequence[Any], kwargs: dict[str, Any]) -> Scope:
+        scope, names = callee.scope.inner(), [each.arg for each in (*taken.posonlyargs, *taken.args)]
+        keywords = [each.arg for each in taken.kwonlyargs]
+        scope.names.update({name: Opaque(name) for name in (*names, *keywords)})
+        defaults = [
+            *zip(names[::-1], taken.defaults[::-1], strict=False),
+            *zip(keywords, taken.kw_defaults, strict=True),
+        ]
+        scope.names.update({name: self.value(default, callee.scope) for name, default in defaults if default})
+        given = [callee.owner, *args] if callee.owner and not callee.is_marked("staticmethod") else args
+        scope.names.update(dict(zip(names, given, strict=False)) | kwargs)
+        return scope
+
+    def _attribute(self, owner: Any, name: str) -> Any:
+        if isinstance(owner, Scope):
+            return owner.names.get(name, Opaque(name))
+        if isinstance(owner, Defined) and isinstance(owner.node, ast.ClassDef):
+            owner = self.call(owner)
+        if not isinstance(owner, Instance):
+            return Opaque(name)
+        if name in ("agents", "tasks") and (methods := owner.marked(name[:-1])):
+            return [self.call(method) for method in methods]
+        found = owner.attributes.get(name, Opaque(name))
+        return self.call(found) if isinstance(found, Defined) and found.is_marked("property") else found
+
+    def _called(self, node: ast.Call, scope: Scope) -> Any:
+        args, kwargs = self._items(node.args, scope), self._pairs(((k.arg, k.value) for k in node.keywords), scope)
+        receiver = self.value(node.func.value, scope) if isinstance(node.func, ast.Attribute) else None
+        name = last_word(node.func)
+        callee = self.value(node.func, scope) if receiver is None else self._attribute(receiver, name)
+        if isinstance(callee, Defined):
+            return self.call(callee, args, kwargs)
+        first = args[0] if args else None
+        if name == "getenv" and isinstance(first, str):
+            return Env(first, *args[1:2])
+        if name == "get" and receiver is not None:
+            found = _lookup(receiver, first)
+            return Env(found.name, *args[1:2]) if isinstance(found, Env) else found
+        if name in ("dedent", "cleandoc") and isinstance(first, str):
+            return type(first)(textwrap.dedent(first))
+        if name in ("strip", "format", "copy") and isinstance(receiver, str | Opaque | dict):
+            return Interpolated(receiver) if name == "format" and isinstance(receiver, str) else receiver
+        if name == "dict" and not args:
+            return kwargs
+        if name.removeprefix("a") in ("kickoff", "kickoff_async") and isinstance(receiver, Made):
+            self.kickoffs.setdefault(receiver.node, []).append(kwargs.get("inputs", first))
+        made = Made(callee.name if isinstance(callee, Opaque) else name, args, kwargs, node, scope)
+        if made.name == "Crew":
+            self.crews.setdefault(node, made)
+        return made
+
+    def _items(self, nodes: Iterable[ast.expr], scope: Scope) -> list[Any]:
+        spread = (
+            _listed(self.value(n.value, scope)) if isinstance(n, ast.Starred) else [self.value(n, scope)] for n in nodes
+        )
+        return self._counted([item for items in spread for item in items])
+
+    def _pairs(self, pairs: Iterable[tuple[Any, ast.expr]], scope: Scope) -> dict[str, Any]:
+        """`**entry` counts as `config=entry`, which it is for an agent or a task."""
+        found: dict[str, Any] = {}
+        for key, node in pairs:
+            value = self.value(node, scope)
+            if key is None:
+                found |= value if isinstance(value, dict) else {"config": value}
+            else:
+                found[str(key)] = value
+        return found
+
+    def _worded(self, part: ast.expr, scope: Scope) -> str:
+        inner = part.value if isinstance(part, ast.FormattedValue) else part
+        if isinstance(value := self.value(inner, scope), str | int | float):
+            return value if isinstance(value, str) else str(value)
+        return Interpolated(f"{{{last_word(inner) or 'value'}}}")
+
+    def _joined(self, parts: Sequence[str]) -> str:
+        self._spend(sum(map(len, parts)) // 100)
+        return (Interpolated if any(isinstance(part, Interpolated) for part in parts) else str)("".join(parts))
+
+    def _counted(self, items: list[Any]) -> list[Any]:
+        self._spend(len(items))
+        return items
+
+    def _spend(self, steps: int) -> None:
+        self._steps += steps
+        if self._steps > MAX_STEPS:
+            raise CrewError(f"its Python is over the limit of {MAX_STEPS:,} steps; import a copy of its YAML alone")
+
+
+def _starts_a_crew(node: ast.AST) -> bool:
+    words = (last_word(each) for each in ast.walk(node) if isinstance(each, ast.Call))
+    return any(word == "Crew" or "kickoff" in word for word in words)
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _lookup(container: Any, key: Any) -> Any:
+    if isinstance(container, list) and isinstance(key, int) and -len(container) <= key < len(container):
+        return container[key]
+    if not isinstance(key, str):
+        return Opaque()
+    if isinstance(container, dict) and key in container:
+        return container[key]
+    if container == Opaque("environ"):
+        return Env(key)
+    return Opaque(key, (*(container.keys if isinstance(container, Opaque) else ()), key))

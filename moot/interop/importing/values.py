@@ -1,0 +1,99 @@
+"""What a Python expression stands for, as far as reading can tell. Plain data stands for itself."""
+
+from __future__ import annotations
+
+import ast
+from collections import ChainMap
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Opaque:
+    """Only running would tell. `name` is its last word, and `keys` are those that were looked up in it."""
+
+    name: str = ""
+    keys: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Env:
+    """An environment variable."""
+
+    name: str
+    default: Any = None
+
+
+class Interpolated(str):
+    """An f-string, with a placeholder for each value that is not known."""
+
+
+@dataclass(eq=False)
+class Scope:
+    file: Path
+    names: ChainMap[str, Any] = field(default_factory=ChainMap)
+
+    def inner(self) -> Scope:
+        return Scope(self.file, self.names.new_child())
+
+
+@dataclass(eq=False)
+class Defined:
+    """One of the project's functions or classes. A method has the object that it belongs to as its `owner`."""
+
+    node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+    scope: Scope
+    owner: Instance | None = None
+
+    @property
+    def name(self) -> str:
+        return self.node.name
+
+    def is_marked(self, decorator: str) -> bool:
+        return any(last_word(each) == decorator for each in self.node.decorator_list)
+
+
+@dataclass(eq=False)
+class Instance:
+    """Of one of the project's classes."""
+
+    kind: Defined
+    attributes: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return self.kind.name
+
+    def marked(self, decorator: str) -> list[Defined]:
+        return [each for each in self.attributes.values() if isinstance(each, Defined) and each.is_marked(decorator)]
+
+
+@dataclass(eq=False)
+class Made:
+    """A call of something from outside the project, such as `Agent(...)`. `label` is the name that it was given."""
+
+    name: str
+    args: list[Any]
+    kwargs: dict[str, Any]
+    node: ast.AST
+    scope: Scope
+    label: str = ""
+    maker: str = ""  # the function that returned it
+
+    @property
+    def owner(self) -> Instance | None:
+        return owner if isinstance(owner := self.scope.names.get("self"), Instance) else None
+
+
+def last_word(node: ast.AST) -> str:
+    if isinstance(node, ast.Call | ast.Subscript):
+        return last_word(node.func if isinstance(node, ast.Call) else node.value)
+    return str(getattr(node, "attr", None) or getattr(node, "id", ""))
+
+
+def is_known(value: Any) -> bool:
+    """Whether it is plain data through and through."""
+    if isinstance(value, list | dict):
+        return all(map(is_known, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, str | int | float | None) and not isinstance(value, Interpolated)
