@@ -167,8 +167,7 @@ async def test_a_person_reviews_in_plain_words():
     crew = pipeline({"writer": {}, "me": {"human": True}}, step, model=model)
     (question,) = (await crew.arun("Write", run_id="r")).pending
     assert (question.kind, question.agent) == ("question", "me") and "First draft" in question.reason
-    assert "could not be used" in (await crew.attach("r").answer(None, "Hmm")).pending[0].reason
-    assert "Second draft" in (await crew.attach("r").answer(None, "No: shorter, please")).pending[0].reason
+    assert "Second draft" in (await crew.attach("r").answer(None, "Make it shorter, please")).pending[0].reason
     assert "shorter, please" in model.requests[1].text
     assert (await crew.attach("r").answer(None, "yes")).output == "Second draft"
 
@@ -177,6 +176,12 @@ async def test_a_person_reviews_in_plain_words():
 def test_a_person_gives_fields_as_people_write_them(words):
     crew = pipeline({"me": {"human": True}}, {"name": "ask", "agent": "me"})
     assert crew.run("Where?", output=City, approver=lambda request: words).output == City(**OSLO)
+
+
+async def test_an_answer_that_does_not_fit_is_asked_for_again():
+    crew = pipeline({"me": {"human": True}}, {"name": "ask", "agent": "me", "output": {"sure": "bool"}})
+    await crew.arun("Well?", run_id="r")
+    assert "could not be used" in (await crew.attach("r").answer(None, "Hmm")).pending[0].reason
 
 
 async def test_a_person_who_declined_is_asked_again_on_resume():

@@ -10,7 +10,8 @@ from moot.testing import ScriptedModel, call
 KEY = "sk-proj-" + "a1B2c3D4e5F6g7H8" * 2
 ADD = part(
     "autogen_core.tools.FunctionTool",
-    source_code="def add(a: int, b: int) -> int:\n    api_key = 'hunter22'\n    return floor(a + b)\n",
+    source_code="def add(a: int, b: int) -> int:\n"
+    "    api_key = 'hunter22', 'http://h/?appid=hunter22hunter22hunter22'\n    return floor(a + b)\n",
     name="add",
     description="Adds.\nopen('ran', 'w')",
     global_imports=["os", {"module": "math", "imports": ["floor", {"name": "pi", "alias": "p"}]}],

@@ -119,6 +119,47 @@ def test_a_project_that_loads_its_yaml_by_hand():
     assert "gather, compare, draft, title" in notes
 
 
+@pytest.mark.parametrize(
+    ("change", "order", "noted"),
+    [
+        ("work.insert(0, job('c'))", "cab", ""),
+        ("crew.tasks.append(job('c'))", "abc", ""),
+        ("work.reverse()", "ba", ""),
+        ("work.pop()", "a", ""),
+        ("del work[0]", "b", ""),
+        ("work[0] = job('c')", "cb", ""),
+        ("if input(): work.append(job('c'))", "abc", "depend on running it"),
+        ("if input(): work.pop()", "ab", "depend on running it"),
+        ("work.sort(key=len)", "ab", "depend on running it"),
+        ("settings['a']['description'] += ' More.'", "ab", "main.py:8 changes some settings"),
+    ],
+)
+def test_changes_to_the_tasks_are_followed_or_noted(change, order, noted):
+    code = f"""
+        from crewai import Agent, Crew, Task
+        a = Agent(role="Night Scout")
+        def job(text):
+            return Task(description=text, agent=a)
+        settings = load()
+        work = [job("a"), job("b")]
+        crew = Crew(agents=[a], tasks=work)
+        {change}
+    """
+    crew, notes = imported(write("desk/main.py", code))
+    assert "".join(step["task"] for step in crew["protocol"]["steps"]) == order
+    assert list(crew["agents"]) == ["night_scout"] and noted in notes and len(notes.splitlines()) == 1 + bool(noted)
+
+
+def test_the_model_that_the_project_sets_for_all_is_kept():
+    write("desk/.env", f"MODEL=anthropic/claude-x\nANTHROPIC_API_KEY={KEY}")
+    assert imported(crewai_project())[0]["model"] == "anthropic:claude-x"
+    top = "import os\nos.environ['OPENAI_API_BASE'] = 'http://localhost:1/v1'\nos.environ['MODEL'] = 'llama'"
+    assert imported(crewai_project(top=top))[0]["model"] == {
+        "name": "openai:llama",
+        "base_url": "http://localhost:1/v1",
+    }
+
+
 def test_a_method_defined_twice_and_yaml_that_names_methods():
     again = "@task\ndef gather(self):\n    return Task(config=self.tasks_config['other'])"
     llm = "@llm\ndef cheap(self):\n    return LLM('gpt-4o-mini', temperature=0)"
@@ -209,7 +250,8 @@ async def test_human_input_delegation_and_output_file():
     assert crew["agents"]["the_writer"]["coworkers"] == ["the_scout", "the_editor"]
     loaded = Crew.load("crew.yaml", model=ScriptedModel(obliging))
     handle = loaded.attach((await loaded.arun()).run)
-    assert (await handle.answer(None, "Make it shorter")).status == "waiting"
+    revised = await handle.answer(None, "Make it shorter")
+    assert (revised.status, revised.usage.calls) == ("waiting", 6)
     assert (await handle.answer(None, "yes")).status == "done"
     assert Path("out/tides.md").read_text() == "words of the_writer"
 
@@ -271,7 +313,7 @@ def test_a_project_with_no_inputs_keeps_its_braces():
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=40)
 @given(st.text(st.sampled_from("ab {}.#:'\"\n-|>é\t\u2028\x85"), max_size=40))
 def test_any_text_gives_a_crew_that_loads(text):
-    imported(one_task(json.dumps(text), f"  {json.dumps(text + 'x')}: 1"))
+    imported(one_task(json.dumps(text or "x"), f"  {json.dumps(text + 'x')}: 1"))
 
 
 def test_a_jsonc_crew():
@@ -328,7 +370,7 @@ def test_python_that_cannot_be_read_is_named():
         (lambda: yaml_project(TASKS + TASKS), "duplicate key 'gather'"),
         (lambda: yaml_project(""), "has no tasks"),
         (lambda: one_task("A", "  context: [job]"), "names job, which is not before it"),
-        (lambda: one_task("A", "x: {agent: nobody}"), "which agent does x"),
+        (lambda: one_task("A", "x: {description: X, agent: nobody}"), "which agent does x"),
         (lambda: write("desk/crew.jsonc", '{\n"a": 1\n"b": 2}'), "crew.jsonc:3: not valid JSON"),
         (lambda: write("desk/crew.jsonc", "[" * 5000), "not valid JSON"),
         (lambda: crewai_project(top="a = 'xx'\n" + "a = a + a\n" * 60), "over the limit"),

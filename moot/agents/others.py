@@ -149,6 +149,6 @@ def _understood(words: str, shape: Shape) -> Any:
     except (yaml.YAMLError, RecursionError):
         written = None
     if fields and _in_plain_words(fields) and not (isinstance(written, dict) and written.keys() <= fields.keys()):
-        yes = opening and bool(opening[1])
+        yes = bool(opening[1]) if opening else False if len(fields) > 1 else None  # remarks alone are no yes
         written = {name: yes if field["type"] == "boolean" else words for name, field in fields.items()}
     return shape.validate(written)

@@ -27,7 +27,7 @@ def facts(request: Pending) -> Rows:
     if request.kind == "plan":
         steps = enumerate(request.arguments["steps"], 1)
         return Rows([("Its reason", reason), *((f"{number}.", visible(step)) for number, step in steps)])
-    if request.kind == "question" and list(request.arguments.values()) == [request.reason]:
+    if request.kind == "question" and (not request.tool or list(request.arguments.values()) == [request.reason]):
         return Rows([("Question", reason)])
     if request.kind == "approval":
         given = "none given" if request.reason == request.rule else reason

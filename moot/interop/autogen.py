@@ -27,20 +27,24 @@ async def take_turn(member: Any, prompt: str, inputs: Mapping[str, Any]) -> tupl
     turn = asyncio.ensure_future(_run(member, prompt, cancel))
     turn.add_done_callback(lambda _: seat.leave())
     try:
-        events = await asyncio.shield(turn)
+        events, ending = await asyncio.shield(turn)
     except asyncio.CancelledError:
         cancel.cancel()  # a team that is stopped in any other way is left unable to run again
         raise
-    said = [event.to_text() for event in events if isinstance(event, messages.BaseChatMessage)]
+    said = [event.to_text().strip() for event in events if isinstance(event, messages.BaseChatMessage)]
+    if not said:
+        raise StepError(f"it ended before anyone spoke ({ending}); AutoGen also looks for its stop word in the task")
+    if word := re.search(r"Text '(.+?)' mentioned", ending or ""):
+        said = list(filter(None, (text.removesuffix(word[1]).strip() for text in said)))
     spent = [event.models_usage for event in events if event.models_usage]
     read, written = sum(each.prompt_tokens for each in spent), sum(each.completion_tokens for each in spent)
     return "\n\n".join(said[-1:]), Usage(calls=len(spent), input_tokens=read, output_tokens=written)
 
 
-async def _run(member: Any, prompt: str, cancel: Any) -> Sequence[Any]:
+async def _run(member: Any, prompt: str, cancel: Any) -> tuple[Sequence[Any], str | None]:
     await (member.on_reset(cancel) if hasattr(member, "on_reset") else member.reset())
     result = await member.run(task=prompt, cancellation_token=cancel, output_task_messages=False)
-    return list(result.messages)
+    return result.messages, result.stop_reason
 
 
 def autogen_agent(crew: Crew, name: str | None = None, **options: Unpack[RunOptions]) -> Any:

@@ -46,6 +46,8 @@ def _kick_off(member: Any, prompt: str, inputs: Mapping[str, Any]) -> Any:
     if not any("{prompt}" in task.description for task in crew.tasks):
         for task in crew.tasks:
             task.description += "\n\n{prompt}"
+    if missing := sorted(crew.fetch_inputs() - {*inputs, "prompt"}):
+        raise StepError(f"its placeholder {{{missing[0]}}} has no value; give it under this member's `inputs`")
     return crew.kickoff(inputs={**inputs, "prompt": prompt})
 
 

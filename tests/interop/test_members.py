@@ -7,6 +7,7 @@ from pathlib import Path
 import crewai
 import pytest
 from autogen_agentchat.agents import AssistantAgent
+from autogen_agentchat.conditions import TextMentionTermination
 from autogen_agentchat.teams import RoundRobinGroupChat
 from autogen_ext.models.openai import OpenAIChatCompletionClient
 from crewai.tools import tool as their_tool
@@ -110,6 +111,20 @@ async def test_a_cancelled_autogen_member_can_take_another_turn(server, make):
         await asyncio.sleep(0.01)
     assert (await handle.cancel()).status == "cancelled"
     assert (await crew.arun("Tides?")).status == "done"
+
+
+def test_a_teams_stop_word_is_not_its_answer(server):
+    server.script = ["The poem.", "TERMINATE"]
+    group = RoundRobinGroupChat(
+        [assistant("a"), assistant("b")], termination_condition=TextMentionTermination("TERMINATE")
+    )
+    assert seated(group).run("Write.").output == "The poem."
+    assert "stop word in the task" in seated(group).run("Write, then say TERMINATE.").reason
+
+
+def test_a_placeholder_with_no_value_is_named(server):
+    agent = crewai.Agent(role="{topic} scout", goal="Find", backstory="None.")
+    assert "{topic} has no value; give it under this member's `inputs`" in seated(agent).run("Go.").reason
 
 
 def test_a_crewbase_class_takes_a_seat_from_a_crew_file(server):

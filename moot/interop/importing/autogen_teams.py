@@ -57,7 +57,10 @@ def find(tree: Tree) -> dict[str, Component]:
                 continue
         for team in _teams_in(read_json(file)):
             component = Component.of(team, shown_path(file))
-            teams.append((str(team.get("label") or component.config.get("name") or file.stem), component))
+            names = (team.get("label"), component.config.get("name"), file.stem)
+            teams.append(
+                (str(next((name for name in names if name and name != component.kind), component.kind)), component)
+            )
     return by_name(teams)
 
 
@@ -102,7 +105,7 @@ class _Team:
         for condition in team.parts("termination_condition"):
             self._end_on(condition)
         self._hand_off()
-        if not self._limits or min(self._limits) > MOST_TURNS:
+        if not 0 < min(self._limits, default=0) <= MOST_TURNS:
             self._note("It had no limit that a chat can take, so it has this one. Change it as you need.", "max_turns")
         chat["max_turns"] = max(1, min(*self._limits or [USUAL_TURNS], MOST_TURNS))
         if not chat.keys() & {"ended_by", "stop_words", "stop_after"}:
@@ -126,7 +129,9 @@ class _Team:
         if "participants" in member.config or "team" in member.config:
             inner = member if "participants" in member.config else next(iter(member.parts("team")), member)
             agent["crew"] = _Team(inner, self._draft, {}, (*at, "crew")).translate()
-            self._draft.note(at, "This inner team speaks once a turn, with the last thing said in it.")
+            summed_up = [member.config.pop(key, None) for key in ("model_client", "instruction", "response_prompt")]
+            no_summary = " No model sums it up; add a last member to it that does." * any(summed_up)
+            self._draft.note(at, f"This inner team speaks once a turn, with the last thing said in it.{no_summary}")
         elif member.kind == "UserProxyAgent":
             agent["human"] = True
         else:
@@ -196,6 +201,8 @@ class _Team:
                 self._ending_handoffs.add(target)
             case "TokenUsage", {"max_total_token": int(tokens)} if not self._at:
                 self._budget("tokens", tokens, "prompt and completion tokens have no limits of their own")
+            case "TokenUsage", _:
+                self._note("Its limits on tokens are left out. Give it one total, as budget: {tokens: N}.")
             case "Timeout", {"timeout_seconds": int(seconds) | float(seconds)} if not self._at:
                 self._budget("seconds", seconds, "a turn under way is cut short")
             case _:

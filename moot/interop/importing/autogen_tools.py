@@ -18,6 +18,9 @@ from moot.keys import SECRET_NAME, without_keys
 # A name that is given a piece of text: by assignment, as a key, or as the default of a variable.
 GIVEN_TEXT = re.compile(r"""\b([\w-]{1,80})(["']?\]?(?:: ?\w+)? ?[=:] ?|["'], ?)(["'])([^"'\n{]{8,500})\3""")
 
+# A long run of letters and digits as a whole piece of text, or as a value in a URL.
+KEY_LIKE = re.compile(r"""(?<=["'=])(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{20,200}(?=["'&])""")
+
 
 def tools_of(agent: Component, draft: Draft, crew: dict[str, Any], at: Location) -> list[str]:
     names: dict[str, None] = {}
@@ -47,7 +50,7 @@ def _function(tool: Component, draft: Draft, at: Location) -> None:
     imports = "\n".join(map(_import_line, tool.take("global_imports", list) or []))
     whole = "\n\n\n".join(filter(None, [head, imports, code])) + "\n"
     text = GIVEN_TEXT.sub(lambda m: m[0].replace(m[4], REMOVED) if _is_secret(m[1], m[4]) else m[0], whole)
-    text = without_keys(text, REMOVED)
+    text = KEY_LIKE.sub(REMOVED, without_keys(text, REMOVED))
     folder, known = draft.target.with_name(f"{draft.target.stem}_tools"), {v: k for k, v in draft.files.items()}
     file = known.get(text) or folder / f"{unique(name_for(function), [each.stem for each in draft.files])}.py"
     draft.files[file] = text

@@ -96,7 +96,10 @@ class Translation:
         draft.crew |= {"name": name_for(project.name), "inputs": self._texts.inputs(), "agents": self._agents}
         draft.crew["protocol"] = {"type": "pipeline", "steps": steps}
         share_model(draft.crew, models := [agent for agent in self._agents.values() if "human" not in agent])
-        if "model" not in draft.crew and not all("model" in agent for agent in models):
+        lacking = "model" not in draft.crew and not all("model" in agent for agent in models)
+        if lacking and (usual := project.usual_model):
+            draft.crew["model"] = model_of(None, usual, draft, ("model",))
+        if lacking and not draft.crew.get("model"):
             draft.note(("agents",), f"An agent with no model uses MOOT_MODEL, or the default for your key. {NAME_ONE}")
         draft.leave_out((), self._settings, REMEDIES, IDLE)
         return draft
@@ -170,6 +173,8 @@ class Translation:
         if manager:
             workers = [doer] if doer else [self._names[part] for part in self._project.agents]
             step["protocol"], step["agent"] = {"type": "hierarchy", "manager": manager, "workers": workers}, None
+        if not fields.get("description"):
+            raise CrewError(f"the task {task.name} has no `description`; give it one")
         words = [self._texts.text(fields, "description", at), self._texts.text(fields, "expected_output", at)]
         words[1] = words[1] and f"Expected output: {words[1]}"
         step["task"] = "\n\n".join(

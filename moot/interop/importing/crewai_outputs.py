@@ -59,7 +59,8 @@ class _Reader:
             elif any("validator" in last_word(mark) for mark in getattr(each, "decorator_list", ())):
                 self.lost["its validators"] = None
         self.within.pop()
-        if not fields or ("type" in fields and fields.keys() <= {"type", "items", "min", "max"}):
+        ambiguous = "type" in fields and fields.keys() <= {"type", "items", "min", "max"}  # it would read as one value
+        if not fields or (ambiguous and (self.within or len(fields) > 1)):
             raise Untranslatable(f"{node.name} has no fields that `output` can list")
         return fields
 
@@ -96,6 +97,12 @@ class _Reader:
             if len(others) != 1:
                 raise Untranslatable("a field has a choice of types")
             return self._type(others[0], scope)[0], word == "Optional" or len(parts) > 1
+        if word == "Annotated" and parts:
+            self.lost["the limits in Annotated"] = None
+            return self._type(parts[0], scope)
+        if word in ("conint", "confloat", "constr"):
+            self.lost[f"the limits of {word}"] = None
+            return word.removeprefix("con"), False
         if word == "Literal":
             return self._choices(parts, scope), False
         if word in LISTS and parts:
@@ -106,6 +113,8 @@ class _Reader:
             return "str", False
         if word in SCALARS and parts:
             self.lost["the types inside a dict"] = None
+        if word not in SCALARS and not isinstance(self.source.value(node, scope), Defined):
+            raise Untranslatable(f"`output` has no type like {word}")
         return SCALARS.get(word) or self.model(self.source.value(node, scope)), False
 
     def _choices(self, nodes: list[ast.expr], scope: Scope) -> list[Any]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
+from io import StringIO
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,13 @@ from moot.errors import CrewError, Fault
 from moot.interop.importing.files import Tree, by_name, read_entries, read_json
 from moot.interop.importing.source import Source
 from moot.interop.importing.values import Defined, Made, Opaque
-from moot.spec.reading import shown_path
+from moot.spec.reading import read_bytes, shown_path
 
 SECTIONS = {"Agent": "agents", "Task": "tasks", "ConditionalTask": "tasks"}
+USUAL_MODEL = {
+    "model": ("MODEL", "MODEL_NAME", "OPENAI_MODEL_NAME"),
+    "base_url": ("BASE_URL", "OPENAI_API_BASE", "OPENAI_BASE_URL", "API_BASE"),
+}
 METHODS = ("agent", "context", "tools", "llm", "output_json", "output_pydantic")  # the YAML keys that name one
 
 
@@ -36,6 +41,16 @@ class Project:
     settings: dict[str, Any] = field(default_factory=dict)
     inputs: Any = field(default_factory=dict)  # None if it is started with none, which leaves its braces unfilled
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def usual_model(self) -> dict[str, Any]:
+        """What its .env and its Python say of the model for agents that name none."""
+        from dotenv import dotenv_values
+
+        file = self.folder / ".env"
+        text = read_bytes(file).decode("utf-8-sig", "replace") if file.is_file() else ""
+        given = {**dotenv_values(stream=StringIO(text), interpolate=False), **self.source.environment}
+        return {key: given[name] for key, names in USUAL_MODEL.items() for name in reversed(names) if given.get(name)}
 
 
 def find(tree: Tree) -> dict[str, Callable[[], Project]]:
@@ -77,6 +92,8 @@ def _name_of(crew: Made) -> str:
 def _unread(project: Project) -> Project:
     for file, why in project.source.unreadable.items():
         project.notes.append(f"{shown_path(file)} is not Python that can be read ({why}). Mend it, and import again.")
+    for file, line in project.source.unfollowed:
+        project.notes.append(f"{shown_path(file)}:{line} changes some settings as it runs. Make that change here too.")
     return project
 
 
@@ -132,23 +149,23 @@ def _from_python(crew: Made, tree: Tree, source: Source) -> Project:
     joiner = _Joiner(crew, tree, source)
     settings = {key: joiner.joined(value) for key, value in crew.kwargs.items() if key != "name"}
     project = Project(_name_of(crew), tree.root, source, settings=settings, notes=joiner.notes)
+    where = crew.where
     for section in ("agents", "tasks"):
         listed = settings.pop(section, [])
-        if isinstance(listed, list) and listed and all(isinstance(each, Part) for each in listed):
-            setattr(project, section, list(dict.fromkeys(listed)))
-        else:
-            project.notes.append(
-                f"Which {section} the crew has is only known when it runs, so all of its YAML's are taken, in the "
-                "file's order. Remove any that it does not use, and add any that Python makes."
-            )
-            setattr(project, section, joiner.all_of(section))
-    project.agents += [
-        agent
-        for agent in dict.fromkeys(
-            filter(lambda a: isinstance(a, Part), (t.fields.get("agent") for t in project.tasks))
+        known = (
+            list(dict.fromkeys(each for each in listed if isinstance(each, Part))) if isinstance(listed, list) else []
         )
-        if agent and agent not in project.agents
-    ]
+        if not known or not all(isinstance(each, Part) for each in listed):
+            taken = "those that could be read are here, once each" if known else "all of its YAML's are here, in order"
+            project.notes.append(f"The {section} of the crew at {where} depend on running it, so {taken}. Check them.")
+        if not (known := known or joiner.all_of(section)):
+            raise CrewError(f"{where}: the crew's {section} are only known when it runs; list them there plainly")
+        setattr(project, section, known)
+    for agent in (task.fields.get("agent") for task in project.tasks):
+        if isinstance(agent, Part) and agent not in project.agents:
+            project.agents.append(agent)
+    if source.has_flow:
+        project.notes.append("The project's Flow is left out. Join its crews as the `crew` steps of a pipeline.")
     for section, entries in joiner.entries.items():
         if unused := [name for name in entries if (section, name) not in joiner.used]:
             project.notes.append(f"Left out, since this crew does not use them: the {section} {', '.join(unused)}.")
@@ -176,9 +193,11 @@ class _Joiner:
         if not isinstance(value, Made) or value.name not in SECTIONS:
             return value
         if value not in self._parts:
-            part = self._parts[value] = Part(value.label, {})
+            part = self._parts[value] = Part(value.label * (value.label == value.maker), {})
             self._fill(part, value, SECTIONS[value.name])
-            part.name = part.name or value.maker or value.name.lower()
+            role = part.fields.get("role") if isinstance(part.fields.get("role"), str) else ""
+            telling = value.label * (len(value.label) > 2)  # a variable such as `t1` says nothing
+            part.name = part.name or telling or value.maker or str(role).lower() or value.label or value.name.lower()
         return self._parts[value]
 
     def all_of(self, section: str) -> list[Part]:
@@ -204,8 +223,7 @@ class _Joiner:
             wanted = (
                 f"'{config.keys[-1]}'" if isinstance(config, Opaque) and config.keys else f"for {part.name or 'this'}"
             )
-            place = Fault((), "", shown_path(made.scope.file), getattr(made.node, "lineno", None))
-            raise CrewError([place._replace(message=f"the {section}' YAML has no entry {wanted}; add it there")])
+            raise CrewError(f"{made.where}: the {section}' YAML has no entry {wanted}; add it there")
         part.fields = {key: self._method(value, made) if key in METHODS else value for key, value in config.items()}
         for key, value in given.items():
             if value is not None or key not in config:

@@ -34,8 +34,10 @@ class Draft:
     files: dict[Path, str] = field(default_factory=dict)  # to be written beside it
     _idle: dict[str, None] = field(default_factory=dict)
 
-    def note(self, at: Location, text: str) -> None:
-        self.notes[at, " ".join(clean(without_keys(text, REMOVED)).split())] = None
+    def note(self, at: Location, text: str, *, once: bool = False) -> None:
+        text = " ".join(clean(without_keys(text, REMOVED)).split())
+        if not once or all(text != earlier for _, earlier in self.notes):
+            self.notes[at, text] = None
 
     def leave_out(
         self, at: Location, settings: Mapping[str, Any], remedies: Mapping[str, str], idle: Collection[str]

@@ -43,12 +43,11 @@ def model_of(provider: str | None, given: Mapping[str, Any], draft: Draft, at: L
     name, address = _take(settings, NAMES), _take(settings, ADDRESSES)
     name = settings.pop("azure_deployment", name)
     if isinstance(name, Env) and isinstance(name.default, str):
-        draft.note(
-            at, f"The model was {name.name}, or else this one. --model or MOOT_MODEL takes that variable's place."
-        )
+        draft.note(at, f"The model was {name.name}, or else this one. Give --model to choose another.")
         name = name.default
     if not isinstance(name, str) or not name.strip():
-        draft.note(at, f"The model's name is only known when the project runs. {NAME_ONE}")
+        served = f" at {keyless_url(address, draft, at)}" if isinstance(address, str) else ""
+        draft.note(at, f"The model{served} has a name that is only known when the project runs. {NAME_ONE}")
         return None
     provider, name = _split(str(settings.pop("provider", provider or "")).lower(), name.strip())
     model: dict[str, Any] = {}

@@ -16,6 +16,7 @@ from moot.spec.reading import MAX_BYTES, read_bytes
 MAX_STEPS = 200_000
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 NO_RETURN = object()
+CHANGES = ("append", "extend", "insert", "remove", "pop", "reverse", "sort", "clear", "update", "setdefault")
 
 
 class Source:
@@ -25,6 +26,9 @@ class Source:
         self.files = files
         self.crews: dict[ast.AST, Made] = {}
         self.kickoffs: dict[ast.AST, list[Any]] = {}  # the inputs that each crew is started with
+        self.environment: dict[str, Any] = {}  # what it sets in os.environ
+        self.unfollowed: dict[tuple[Path, int], None] = {}  # the lines that change settings in other ways
+        self.has_flow = False
         self.unreadable: dict[Path, str] = {}
         self._modules: dict[Path, Scope] = {}
         self._results: dict[tuple[ast.AST, Instance | None], Any] = {}
@@ -34,6 +38,7 @@ class Source:
     def explore(self) -> None:
         """Find every crew, and every start of one."""
         texts = {file: read_bytes(file) for file in self.files if file.stat().st_size <= MAX_BYTES}
+        self.has_flow = any(b"crewai.flow" in text for text in texts.values())
         scopes = [self.module(file) for file, text in texts.items() if b"crewai" in text or b"kickoff" in text]
         for each in (each for scope in scopes for each in list(scope.names.values())):
             if isinstance(each, Defined) and _starts_a_crew(each.node):
@@ -96,7 +101,7 @@ class Source:
                 return -number
             case ast.Name(id=name):
                 return scope.names.get(name, Opaque(name))
-            case ast.Await(value=inner):
+            case ast.Await(value=inner) | ast.FormattedValue(value=inner):
                 return self.value(inner, scope)
             case ast.List(elts=items) | ast.Tuple(elts=items):
                 return self._items(items, scope)
@@ -107,12 +112,15 @@ class Source:
             case ast.Subscript(value=inner, slice=key):
                 return _lookup(self.value(inner, scope), self.value(key, scope))
             case ast.JoinedStr(values=parts):
-                return self._joined([self._worded(part, scope) for part in parts])
+                return self._joined([_worded(part, self.value(part, scope)) for part in parts])
             case ast.BinOp(left=left, op=ast.Add(), right=right):
                 one, other = self.value(left, scope), self.value(right, scope)
                 if isinstance(one, list) or isinstance(other, list):
                     return self._counted([*_listed(one), *_listed(other)])
-                return self._joined([one, other]) if isinstance(one, str) and isinstance(other, str) else Opaque()
+                if any(isinstance(each, str) for each in (one, other)) and not getattr(one, "keys", None):
+                    return self._joined([_worded(left, one), _worded(right, other)])
+            case ast.BinOp(left=left, op=ast.Mod()) if isinstance(text := self.value(left, scope), str):
+                return Interpolated(text)
             case ast.Call():
                 return self._called(node, scope)
         return Opaque()
@@ -135,10 +143,10 @@ class Source:
                     self._assign(target, self.value(given, scope), scope, certain)
                 case ast.AugAssign(target=target, op=operator, value=given):
                     self._assign(target, self.value(ast.BinOp(target, operator, given), scope), scope, certain)
-                case ast.Expr(value=ast.Call(func=ast.Attribute(value=inner, attr="append" | "extend" as how)) as call):
-                    if isinstance(items := self.value(inner, scope), list):
-                        more = self._items(call.args, scope)[:1] if certain else [Opaque()]
-                        items += self._counted(_listed(more[0]) if how == "extend" and more else more)
+                case ast.Expr(value=ast.Call(func=ast.Attribute(value=inner, attr=how)) as call) if how in CHANGES:
+                    self._change(self.value(inner, scope), how, self._items(call.args, scope), call, scope, certain)
+                case ast.Delete(targets=[ast.Subscript(value=inner, slice=key)]):
+                    self._change(self.value(inner, scope), "pop", [self.value(key, scope)], statement, scope, certain)
                 case ast.Expr(value=expression):
                     self.value(expression, scope)
                 case ast.With() | ast.AsyncWith() | ast.Try() | ast.If() | ast.For() | ast.AsyncFor() | ast.While():
@@ -166,13 +174,30 @@ class Source:
                 if isinstance(owner := self.value(inner, scope), Made | Instance):
                     known = owner.kwargs if isinstance(owner, Made) else owner.attributes
                     known[name] = value if certain else Opaque(name)
-            case ast.Subscript(value=inner, slice=ast.Constant(value=str() as key)):
-                if isinstance(mapping := self.value(inner, scope), dict):
-                    mapping[key] = value if certain else Opaque(key)
+            case ast.Subscript(value=inner, slice=key):
+                given = [self.value(key, scope), value]
+                self._change(self.value(inner, scope), "__setitem__", given, target, scope, certain)
             case ast.Tuple(elts=targets):
                 fits = isinstance(value, list) and len(value) == len(targets)
                 for each, part in zip(targets, value if fits else [Opaque()] * len(targets), strict=True):
                     self._assign(each, part, scope, certain)
+
+    def _change(self, held: Any, how: str, args: list[Any], node: Any, scope: Scope, certain: bool) -> None:
+        """Change a list or a mapping in place. A list that cannot be followed gains an opaque item."""
+        if held == Opaque("environ") and how in ("__setitem__", "setdefault") and len(args) == 2:
+            self.environment[str(args[0])] = args[1] if certain else Opaque()
+        elif isinstance(held, dict) and how == "__setitem__" and isinstance(args[0], str):
+            held[args[0]] = args[1] if certain else Opaque(args[0])
+        elif isinstance(held, list) and (certain or how in ("append", "extend", "insert")):
+            try:
+                list.__dict__[how](held, *([_listed(args[0])] if how == "extend" else args))
+            except (LookupError, TypeError, ValueError):
+                certain = False
+            self._counted(held).extend([Opaque()] * (not certain))
+        elif isinstance(held, list):
+            held.append(Opaque())
+        elif isinstance(held, dict) or (isinstance(held, Opaque) and held.keys):
+            self.unfollowed[scope.file, node.lineno] = None
 
     def _furnish(self, instance: Instance, kind: Defined) -> None:
         """Give it its class's attributes. One that is defined twice keeps its first place and its last value."""
@@ -204,7 +229,7 @@ class Source:
         if isinstance(owner, Defined) and isinstance(owner.node, ast.ClassDef):
             owner = self.call(owner)
         if not isinstance(owner, Instance):
-            return Opaque(name)
+            return owner.kwargs.get(name, Opaque(name)) if isinstance(owner, Made) else Opaque(name)
         if name in ("agents", "tasks") and (methods := owner.marked(name[:-1])):
             return [self.call(method) for method in methods]
         found = owner.attributes.get(name, Opaque(name))
@@ -253,12 +278,6 @@ class Source:
                 found[str(key)] = value
         return found
 
-    def _worded(self, part: ast.expr, scope: Scope) -> str:
-        inner = part.value if isinstance(part, ast.FormattedValue) else part
-        if isinstance(value := self.value(inner, scope), str | int | float):
-            return value if isinstance(value, str) else str(value)
-        return Interpolated(f"{{{last_word(inner) or 'value'}}}")
-
     def _joined(self, parts: Sequence[str]) -> str:
         self._spend(sum(map(len, parts)) // 100)
         return (Interpolated if any(isinstance(part, Interpolated) for part in parts) else str)("".join(parts))
@@ -276,6 +295,17 @@ class Source:
 def _starts_a_crew(node: ast.AST) -> bool:
     words = (last_word(each) for each in ast.walk(node) if isinstance(each, ast.Call))
     return any(word == "Crew" or "kickoff" in word for word in words)
+
+
+def _worded(node: ast.expr, value: Any) -> str:
+    """A part of some text: itself, or a placeholder named after the variable that it is worked out from."""
+    if isinstance(value, str | int | float):
+        return value if isinstance(value, str) else str(value)
+    called = [each.func for each in ast.walk(node) if isinstance(each, ast.Call)]
+    names = (
+        last_word(each) for each in ast.walk(node) if isinstance(each, ast.Name | ast.Attribute) and each not in called
+    )
+    return Interpolated(f"{{{next(names, 'value')}}}")
 
 
 def _listed(value: Any) -> list[Any]:

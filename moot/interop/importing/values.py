@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from moot.spec.reading import shown_path
+
 
 @dataclass(frozen=True)
 class Opaque:
@@ -80,6 +82,10 @@ class Made:
     scope: Scope
     label: str = ""
     maker: str = ""  # the function that returned it
+
+    @property
+    def where(self) -> str:
+        return f"{shown_path(self.scope.file)}:{getattr(self.node, 'lineno', 1)}"
 
     @property
     def owner(self) -> Instance | None:
