@@ -1,10 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 SOURCE := moot protocols scenarios tools
+ON_POSTGRES := approvals budgets embeddings evals memory replay resume server
 ON_OLDER_SDKS := chat cli debate hierarchy pipeline resume wires wire_faults
 MOTION ?= A small team should ship on Fridays
 
-.PHONY: demo test test-interop lint bench clean
+.PHONY: demo test test-cluster test-interop lint bench clean
 
 demo: .venv/local
 	$(BIN)/moot debate "$(MOTION)" --model local:tiny
@@ -12,6 +13,12 @@ demo: .venv/local
 test: lint
 	$(BIN)/python -m compileall -q $(SOURCE)
 	$(BIN)/pytest -q -n auto --dist worksteal
+
+# The tests start and stop their own servers. docs/cluster.md says how to install those.
+test-cluster: .venv/dev
+	@command -v temporal >/dev/null || { echo "Put temporal, and Postgres with pgvector, on PATH"; exit 1; }
+	REQUIRE_POSTGRES=1 REQUIRE_PGVECTOR=1 $(BIN)/pytest -q tests/test_store_contract.py tests/test_postgres.py tests/cluster
+	REQUIRE_POSTGRES=1 DEFAULT_STORE=postgres $(BIN)/pytest -q -n auto $(ON_POSTGRES:%=tests/test_%.py)
 
 # CrewAI pins older SDKs than the rest take, so it has an environment of its own.
 test-interop: .venv/interop/ready
@@ -32,6 +39,7 @@ bench: .venv/dev
 	$(BIN)/python benchmarks/recall.py
 	$(BIN)/python benchmarks/serving.py
 	$(BIN)/python benchmarks/viewer.py
+	! command -v temporal >/dev/null || $(BIN)/python benchmarks/cluster.py
 
 clean:
 	rm -rf .venv build dist *.egg-info

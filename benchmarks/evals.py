@@ -14,6 +14,8 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+from reply_server import serving
+
 SIZES = (1_000, 10_000)
 MOST_TIMES, MOST_MEGABYTES = 12, 300
 
@@ -63,13 +65,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
     rounds = parser.parse_args().rounds
-    command = [sys.executable, Path(__file__).with_name("reply_server.py")]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            url = server.stdout.readline().strip() or sys.exit("the server did not start")
-            measured = [[measure(url, cases) for cases in SIZES] for _ in range(rounds)]
-        finally:
-            server.terminate()
+    with serving() as url:
+        measured = [[measure(url, cases) for cases in SIZES] for _ in range(rounds)]
     medians = []
     for cases, runs in zip(SIZES, zip(*measured, strict=True), strict=True):
         seconds, cpu, megabytes = zip(*runs, strict=True)

@@ -1,20 +1,30 @@
-"""A Chat Completions server that answers with 600 characters, at once or after the seconds given as its argument.
-
-It prints its base URL, and serves until it is killed.
-"""
+"""A Chat Completions server that answers with 600 characters."""
 
 import asyncio
 import json
 import logging
 import socket
+import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from aiohttp import web
 
 TEXT = ("The flock crossed the ford before noon, and none was lost. " * 11)[:600]
 PIECE = 30  # characters in each chunk of a stream
 USAGE = {"prompt_tokens": 300, "completion_tokens": 150, "total_tokens": 450}
-LATENCY = float(sys.argv[1]) if sys.argv[1:] else 0
+LATENCY = web.AppKey("latency", float)
+
+
+@contextmanager
+def serving(latency: float = 0) -> Iterator[str]:
+    """This server in a process of its own, and its base URL."""
+    with subprocess.Popen([sys.executable, __file__, str(latency)], stdout=subprocess.PIPE, text=True) as server:
+        try:
+            yield server.stdout.readline().strip() or sys.exit("the model's server did not start")
+        finally:
+            server.kill()
 
 
 def filled(schema: dict) -> object:
@@ -31,8 +41,8 @@ async def reply(request: web.Request) -> web.StreamResponse:
     body = await request.json()
     schema = body.get("response_format", {}).get("json_schema", {}).get("schema")
     text = json.dumps(filled(schema)) if schema else TEXT
-    if LATENCY:
-        await asyncio.sleep(LATENCY)
+    if latency := request.app[LATENCY]:
+        await asyncio.sleep(latency)
     if not body.get("stream"):
         choice = {"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": "stop"}
         return web.json_response(text=completion("chat.completion", [choice], usage=USAGE))
@@ -49,6 +59,7 @@ async def reply(request: web.Request) -> web.StreamResponse:
 if __name__ == "__main__":
     logging.getLogger("aiohttp.server").disabled = True  # a client that is killed is no news
     app = web.Application(client_max_size=100_000_000)
+    app[LATENCY] = float(sys.argv[1])
     app.router.add_post("/v1/chat/completions", reply)
     listener = socket.create_server(("127.0.0.1", 0), backlog=2048)
     print(f"http://127.0.0.1:{listener.getsockname()[1]}/v1", flush=True)

@@ -17,7 +17,6 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import aiohttp
 
@@ -33,10 +32,6 @@ def started(*command: object, **how) -> Iterator[tuple[subprocess.Popen, str]]:
             yield process, process.stdout.readline().strip().rstrip("/") or sys.exit("a server did not start")
         finally:
             process.kill()
-
-
-def model_server(latency: float):
-    return started(Path(__file__).with_name("reply_server.py"), latency)
 
 
 def moot_server(folder: str, model: str, *arguments: object):
@@ -101,7 +96,7 @@ def main() -> None:
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 10_000), most_files))
     serving = "debate", "--concurrency", runs
-    with model_server(LATENCY) as (_, model):
+    with serving(LATENCY) as (_, model):
         with tempfile.TemporaryDirectory() as folder, moot_server(folder, model, *serving) as (server, url):
             asyncio.run(all_at_once(url, runs))
             os.kill(server.pid, signal.SIGKILL)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, Collection, Mapping, Sequence
+from collections.abc import AsyncGenerator, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
@@ -159,7 +159,7 @@ class Crew(Definition):
             "task", "", seeing, sender="user", to=self.name, labels=labels if origin.via else self.task_labels or ()
         )
         known = run_id and await handle._store.runs(id=handle.id, scope=handle.scope)
-        if known or not await begin(handle, cast_of(self).ready(), bus, Status(status="running", budget=dict(budget))):
+        if known or not await begin(handle, self, bus, Status(status="running", budget=dict(budget))):
             await _refuse_another_use(handle, given, files)
             await go_on(handle, ["interrupted", *["queued"] * bool(handle._runtime._executor)], budget)
         return handle
@@ -199,6 +199,17 @@ class Crew(Definition):
             raise CrewError(document.locate(f) if document and f.location else f for f in error.faults) from None
         crew = cast_of(self).fingerprint
         return Task(text=text, inputs=accepted, crew=crew, eval=origin.eval, simulated=origin.simulated, via=origin.via)
+
+
+def by_name(crews: Iterable[Crew | str | Path]) -> dict[str, Crew]:
+    """Those that a server or a worker serves."""
+    found: dict[str, Crew] = {}
+    for crew in (each if isinstance(each, Crew) else Crew.load(each) for each in crews):
+        if found.setdefault(crew.name, crew) is not crew:
+            raise CrewError(f"two crews are named '{crew.name}'; give one another `name`")
+        if unsafe := cast_of(crew).unsafe:
+            raise CrewError(unsafe)
+    return found
 
 
 def _attachments(given: Sequence[str | Path | Attachment]) -> list[Attachment]:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import aclosing, suppress
 from typing import Any
 
 from moot.agents.member import Stretch
 from moot.concurrency import call_off_loop
 from moot.errors import Halt, MootError, StoreError, describe, whereabouts
+from moot.journal import Store
 from moot.messages import Decision, Message, Pending, Status, plain, well_formed
 from moot.result import Result, own_part, read_result, seconds_spent, total_usage, undecided
 from moot.run import Run, Stage
@@ -58,6 +59,10 @@ class Execution:
 
         with suppress(RuntimeError):  # the loop has closed, and the run with it
             self.loop.call_soon_threadsafe(signal)
+
+    def wind_down(self, status: str, reason: str) -> None:
+        """End once the agents at work have answered."""
+        self.stretch.barred = self.stretch.barred or Halt(status, reason)
 
     async def _play(self) -> Any:
         stage, task = self._stage, self.bus.task
@@ -134,15 +139,7 @@ class Execution:
     async def _ask_approver(self) -> bool:
         assert self._approver
         store, key = self.bus.store, self.bus.lease.key
-        for request in undecided(self.bus.messages):
-            if request.id not in await store.decisions(key):
-                try:
-                    decision = _decision(request, await call_off_loop(self._approver, request))
-                except Exception as error:
-                    decision = None
-                    self.bus.warn(well_formed(f"the approver failed, so {request.id} waits: {describe(error)}"))
-                if decision:
-                    await store.decide(key, request.id, decision)
+        await put_to(self._approver, undecided(self.bus.messages), store, key, self.bus.warn)
         known, self._decided = self._decided, len(await store.decisions(key))
         return self._decided > known
 
@@ -162,6 +159,21 @@ class Execution:
             output=plain(achieved, fallback=repr),
             missing=tuple(missing),
         )
+
+
+async def put_to(
+    approver: Approver, requests: Iterable[Pending], store: Store, run: int, warn: Callable[[str], object]
+) -> None:
+    """Record the approver's word on each request that has no decision yet."""
+    for request in requests:
+        if request.id not in await store.decisions(run):
+            try:
+                decision = _decision(request, await call_off_loop(approver, request))
+            except Exception as error:
+                decision = None
+                warn(well_formed(f"the approver failed, so {request.id} waits: {describe(error)}"))
+            if decision:
+                await store.decide(run, request.id, decision)
 
 
 def _decision(request: Pending, word: Any) -> Decision | None:

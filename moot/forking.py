@@ -17,7 +17,6 @@ from moot.launching import begin
 from moot.messages import MAX_BYTES, Message, Status, as_text, plain, well_formed
 from moot.replaying import replay
 from moot.result import budget_changes
-from moot.spec.casting import cast_of
 
 if TYPE_CHECKING:
     from moot.crew import Models
@@ -53,7 +52,7 @@ async def fork(
         except RunError as error:
             raise CrewError(f"the edit cannot be used: {str(error).partition('journal: ')[2]}") from None
     handle = Handle(source._runtime, store, id, source.scope, crew, replace(source._host, shared=None))
-    if not await begin(handle, cast_of(crew).ready(), Bus(id, store, past), opening):
+    if not await begin(handle, crew, Bus(id, store, past), opening):
         raise RunError(f"the run id '{id}' is taken; choose a new id")
     return handle
 

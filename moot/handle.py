@@ -6,7 +6,7 @@ import asyncio
 import json
 import re
 import secrets
-from collections.abc import AsyncGenerator, Callable, Collection, Mapping
+from collections.abc import AsyncGenerator, Callable, Collection, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic
@@ -17,7 +17,7 @@ from moot.budget import Account
 from moot.errors import CrewError, RunError, unknown
 from moot.execution import Approver, Execution
 from moot.journal import Store, StoredRun
-from moot.launching import end, go_on, last_status
+from moot.launching import attend, end, go_on, last_status
 from moot.messages import Decision, Message, Pending
 from moot.result import Output, Result, read_result
 from moot.runtime import Runtime
@@ -46,6 +46,7 @@ class Host:
     output: Shape | None = None
     model: Models | None = None  # in place of those of the stored crew
     shared: Account | None = None
+    warnings: Sequence[str] = ()  # for the journal of a run that it takes up
     brief: bool = False  # whether its results and streams may leave out what each prompt was made of
 
 
@@ -55,6 +56,8 @@ class Handle(Generic[Output]):
         self._runtime, self._store, self._crew, self._host = runtime, store, crew, host
         self._execution: Execution | None = None
         self._subscriber: asyncio.Task[None] | None = None
+        self._attendant: asyncio.Task[None] | None = None
+        self._begun = False  # whether it has set the run going, and did not only find it
         self._called_back = 0  # the last `seq`
         self._complaints: dict[str, str] = {}
 
@@ -65,6 +68,8 @@ class Handle(Generic[Output]):
         """Wait until the run is no longer queued or running, wherever it runs. Cancelling the wait leaves it going."""
         if wait and (execution := self._local()):
             return await self._presented(await asyncio.shield(execution.task))
+        if wait and (attendant := self._attending()):
+            await asyncio.wait([attendant])
         stored = await until_not(self, LIVE if wait else ())
         result = read_result(self.id, stored.status, await self._store.messages(stored, brief=self._host.brief))
         if result.pending and (decided := await self._store.decisions(stored.key)):
@@ -162,16 +167,17 @@ class Handle(Generic[Output]):
         raise RunError(f"there is no run '{self.id}'" + (f" in scope '{self.scope}'" if self.scope else ""))
 
     async def _stored_crew(self) -> Crew:
-        from moot.crew import Crew
-
-        definition = await self._store.definition((await self._stored()).key)
-        try:
-            crew = Crew.model_validate(json.loads(definition), context={"priced_later": True})
-        except ValidationError as error:
-            raise CrewError(faults_of(error)) from None
+        crew = crew_from(await self._store.definition((await self._stored()).key))
         return crew.with_model(self._host.model) if self._host.model else crew
 
+    def _attending(self) -> asyncio.Task[None] | None:
+        task = self._attendant
+        return task if task and not task.done() and task.get_loop() is asyncio.get_running_loop() else None
+
     def _subscribe(self, after: int) -> None:
+        self._begun = True
+        if self._host.approver and self._runtime._remote and not self._attending():
+            self._attendant = self._runtime._keep(attend(self, self._host.approver))
         if self._host.on_message or self._host.on_delta:
             self._subscriber = self._runtime._keep(call_back(self, after, self._subscriber))
 
@@ -210,6 +216,15 @@ class Handle(Generic[Output]):
         task = execution.task
         stale = task.done() and (task.cancelled() or (not task.exception() and task.result().status != "done"))
         return None if stale else execution
+
+
+def crew_from(definition: str) -> Crew:
+    from moot.crew import Crew
+
+    try:
+        return Crew.model_validate(json.loads(definition), context={"priced_later": True})
+    except ValidationError as error:
+        raise CrewError(faults_of(error)) from None
 
 
 def checked_id(run_id: str | None) -> str:

@@ -3,43 +3,59 @@
 from __future__ import annotations
 
 import typing
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from moot.agents.member import Stretch
 from moot.budget import Ledger
 from moot.bus import Bus
 from moot.errors import CrewError, ModelError
-from moot.execution import Execution
+from moot.execution import Approver, Execution, put_to
 from moot.journal import NewRun, Store, StoredRun
 from moot.memory.knowledge import index
 from moot.memory.library import Library
 from moot.messages import Status
 from moot.result import budget_changes, own_part, read_result, total_usage, undecided
 from moot.spec.casting import Cast, cast_of
+from moot.watching import LIVE, until_not
 
 if TYPE_CHECKING:
+    from moot.crew import Crew
     from moot.handle import Handle
 
 Limits = Mapping[str, float]
+
+NO_WORKER = "no worker"  # among a handle's complaints
 
 
 class Executor(typing.Protocol):
     """Takes the place of running at once. The store holds the run, so only its name need be passed on."""
 
+    @property
+    def remote(self) -> bool:
+        """Whether its runs are worked on in other processes, with their own code, keys and default model."""
+
+    async def admit(self, handle: Handle, new: Cast | None, *, in_eval: bool = False) -> None:
+        """Raise CrewError, before anything is stored, if it cannot take this run. `new` is the cast of a new one."""
+
     async def dispatch(self, handle: Handle) -> None:
         """Have `work_on` called for a queued run, now or later, here or elsewhere. It may be told twice."""
 
 
-async def begin(handle: Handle, cast: Cast, bus: Bus, opening: Status) -> bool:
+async def begin(handle: Handle, crew: Crew, bus: Bus, opening: Status) -> bool:
     """Start a new run whose task is on the bus. False if its id is taken."""
-    budgets, executor = cast.budgets(opening.budget), handle._runtime._executor
+    task, executor = bus.task.body, handle._runtime._executor
+    cast = cast_of(crew) if handle._runtime._remote and not task.eval else cast_of(crew).ready()
+    budgets = cast.budgets(opening.budget)
     cast.refuse_unfit(handle.scope)
+    if executor:
+        await executor.admit(handle, cast, in_eval=bool(task.eval))
     providers = {} if executor else await _open_providers(handle, cast)
     for warning in () if executor else await _open_memories(handle, cast):
         bus.warn(warning)
     bus.post("status", "", opening.model_copy(update={"status": "queued"}) if executor else opening, sender="moot")
-    task = bus.task.body
     thread, eval = (None, "") if opening.fork_of else (task.thread, task.eval or "")  # a fork is part of neither
     title = " ".join(task.text[:200].split())
     new = NewRun(handle.id, handle.scope, cast.crew.name, cast.definition, title, thread, eval, queued=bool(executor))
@@ -56,7 +72,7 @@ async def begin(handle: Handle, cast: Cast, bus: Bus, opening: Status) -> bool:
 async def go_on(handle: Handle, statuses: Collection[str], budget: Limits | None = None) -> bool:
     """Take the run up again, if it has one of these statuses."""
     executor = handle._runtime._executor
-    if (after := await _take_up(handle, statuses, budget or {}, queue=bool(executor))) is None:
+    if (after := await (_queue if executor else _take_up)(handle, statuses, budget or {})) is None:
         return False
     if executor:
         await executor.dispatch(handle)
@@ -68,7 +84,7 @@ async def work_on(handle: Handle, *, streaming: bool = False) -> None:
     """What an executor's worker does with a run. Cancelling this interrupts it."""
     waiting = ("queued", "interrupted")
     try:
-        await _take_up(handle, waiting, {}, queue=False)
+        await _take_up(handle, waiting, {})
     except CrewError as error:  # whoever started it is no longer there to be told
         await end(handle, waiting, "failed", str(error))
     if not handle._execution:
@@ -76,6 +92,16 @@ async def work_on(handle: Handle, *, streaming: bool = False) -> None:
     if streaming:
         handle._execution.keep_drafts()
     await handle._result_or_interrupt()
+
+
+async def attend(handle: Handle, approver: Approver) -> None:
+    """Put a run's requests to an approver here, while workers have the run."""
+    while (stored := await until_not(handle, LIVE)).status == "waiting":
+        requests = undecided(await handle._store.messages(stored))
+        await put_to(approver, requests, handle._store, stored.key, partial(handle._complaints.setdefault, "approver"))
+        if not await decided(handle._store, stored):
+            return
+        await go_on(handle, ["waiting"])
 
 
 async def end(handle: Handle, statuses: Collection[str], status: str, reason: str) -> None:
@@ -92,37 +118,66 @@ async def decided(store: Store, run: StoredRun) -> bool:
     return bool(decisions) and any(each.id in decisions for each in undecided(await store.messages(run)))
 
 
-async def _take_up(handle: Handle, statuses: Collection[str], budget: Limits, *, queue: bool) -> int | None:
+async def _take_up(handle: Handle, statuses: Collection[str], budget: Limits) -> int | None:
     """Returns how many messages it had."""
     handle._execution = None
-    stored = await handle._stored()
-    if stored.status not in statuses:
+    if (stored := await handle._stored()).status not in statuses:
         return None
-    cast = cast_of(handle._crew or await handle._stored_crew()).ready()
+    cast = await _cast_for(handle, stored, budget)
+    providers = await _open_providers(handle, cast)
+    warnings = [*handle._host.warnings, *await _open_memories(handle, cast)]
+    if not (bus := await _claim(handle, stored, statuses, cast.definition)):
+        return None
+    with _abandoning_on_failure(bus):
+        _reopen(bus, stored, Status(status="running", budget=dict(budget)))
+        for warning in warnings:
+            bus.warn(warning)
+        ledger = Ledger(cast.budgets(budget_changes(bus.messages)), own_part(bus.messages), handle._host.shared)
+        _execute(handle, cast, bus, ledger, providers)
+    return bus.committed
+
+
+async def _queue(handle: Handle, statuses: Collection[str], budget: Limits) -> int | None:
+    """As `_take_up`, for an executor. If only the workers have the crew's code, it is not loaded here."""
+    handle._execution, executor = None, handle._runtime._executor
+    assert executor
+    if (stored := await handle._stored()).status not in statuses:
+        return None
+    as_it_is = executor.remote and not (handle._crew or handle._host.model or budget)
+    definition = None if as_it_is else (await _cast_for(handle, stored, budget)).definition
+    await executor.admit(handle, None)
+    if not (bus := await _claim(handle, stored, statuses, definition)):
+        return None
+    known = bus.committed
+    with _abandoning_on_failure(bus):
+        _reopen(bus, stored, Status(status="queued", budget=dict(budget)))
+        await bus.commit(release=("queued", total_usage(bus.messages)))
+    return known
+
+
+async def _cast_for(handle: Handle, stored: StoredRun, budget: Limits) -> Cast:
+    cast = cast_of(handle._crew or await handle._stored_crew())
+    cast = cast if handle._runtime._remote else cast.ready()
     if cast.crew.name != stored.crew:
         raise CrewError(f"run {handle.id} belongs to the crew '{stored.crew}', not '{cast.crew.name}'")
     cast.budgets(budget)
     cast.refuse_unfit(handle.scope)
-    providers = {} if queue else await _open_providers(handle, cast)
-    warnings = [] if queue else await _open_memories(handle, cast)
-    if not (bus := await _claim(handle, stored, statuses, cast.definition)):
-        return None
-    known = bus.committed
+    return cast
+
+
+def _reopen(bus: Bus, stored: StoredRun, opening: Status) -> None:
+    if stored.status == "cancelled" and last_status(bus.messages) != "cancelled":
+        _note_end(bus, "cancelled", "it was cancelled")
+    bus.post("status", "", opening, sender="moot")
+
+
+@contextmanager
+def _abandoning_on_failure(bus: Bus) -> Iterator[None]:
     try:
-        if stored.status == "cancelled" and last_status(bus.messages) != "cancelled":
-            _note_end(bus, "cancelled", "it was cancelled")
-        bus.post("status", "", Status(status="queued" if queue else "running", budget=dict(budget)), sender="moot")
-        for warning in warnings:
-            bus.warn(warning)
-        if queue:
-            await bus.commit(release=("queued", total_usage(bus.messages)))
-        else:
-            ledger = Ledger(cast.budgets(budget_changes(bus.messages)), own_part(bus.messages), handle._host.shared)
-            _execute(handle, cast, bus, ledger, providers)
+        yield
     except BaseException:
-        handle._store.abandon(bus.lease)
+        bus.store.abandon(bus.lease)
         raise
-    return known
 
 
 async def _claim(

@@ -6,7 +6,8 @@ import asyncio
 import atexit
 import os
 import threading
-from collections.abc import Coroutine
+import time
+from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import replace
@@ -16,9 +17,10 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 from moot.curation import Erased, StoredMemory, erase, find_memories, forget
 from moot.errors import CrewError, RunError
 from moot.execution import Execution, log
-from moot.journal import Store, StoredRun, exists, locate, open_store
+from moot.journal import Store, StoredRun, exists, locate, open_store, shown
 from moot.messages import well_formed
 from moot.models.pool import Pool
+from moot.plugins import plugin
 from moot.result import total_usage
 from moot.stats import CrewStats, stats_of
 from moot.tracing import Tracing
@@ -30,16 +32,22 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+DAY = 24 * 3600
+
 
 class Runtime:
-    """Pass one as `runtime=` to control its lifetime. Otherwise a default is made on first use and closed at exit."""
+    """Pass one as `runtime=` to control its lifetime. Otherwise a default is made on first use and closed at exit.
 
-    def __init__(self, store: str | Path | None = None) -> None:
+    With `temporal`, or else MOOT_TEMPORAL, its runs go to workers. False keeps them here.
+    """
+
+    def __init__(self, store: str | Path | None = None, *, temporal: Any = None) -> None:
         self._default_store = store
         self._pool = Pool()
         self._tracing = Tracing()
         self._executions: dict[tuple[Store, int], Execution] = {}
-        self._executor: Executor | None = None
+        remote = os.environ.get("MOOT_TEMPORAL") if temporal is None else temporal
+        self._executor: Executor | None = plugin("executor", "temporal")(remote) if remote else None
         self._awaited: dict[tuple[Store, int], set[asyncio.Future[None]]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._stores: dict[str, Store] = {}
@@ -109,7 +117,7 @@ class Runtime:
         found = opened and (await opened.runs(id=run_id, scope=scope) or await opened.runs(start=run_id, scope=scope))
         if not opened or not found or not run_id:
             within = f" of scope '{scope}'" if scope else ""
-            raise RunError(f"there is no run '{run_id}'{within} in {locate(store or self._default_store)}")
+            raise RunError(f"there is no run '{run_id}'{within} in {shown(store or self._default_store)}")
         if len(found) > 1:
             choices = ", ".join(run.id + (f" in scope '{run.scope}'" if run.scope else "") for run in found[:10])
             raise RunError(f"'{run_id}' could be {choices}; give the whole id, and its scope")
@@ -142,6 +150,13 @@ class Runtime:
             raise CrewError(f"a scope is text, such as 'user-42', not {scope!r}")
         opened = self._existing_store(store)
         return await erase(opened, well_formed(scope)) if opened else Erased(runs=0, memories=0)
+
+    async def prune(self, days: float, *, store: str | Path | None = None, dry_run: bool = False) -> int:
+        """Remove the runs that ended more than so many days ago, and count them. This cannot be undone."""
+        if not days >= 0:
+            raise CrewError("the days to keep are a number from 0 up")
+        opened = self._existing_store(store)
+        return await opened.prune(time.time() - days * DAY, really=not dry_run) if opened else 0
 
     def close(self) -> None:
         """Interrupt its runs and release everything. In async code, use `aclose`."""
@@ -176,6 +191,10 @@ class Runtime:
         await asyncio.gather(*(task for task in kept if task.cancel()), return_exceptions=True)
         await self._pool.close_loop()
 
+    @property
+    def _remote(self) -> bool:
+        return bool(self._executor and self._executor.remote)
+
     def _store(self, store: str | Path | None) -> Store:
         location = locate(store or self._default_store)
         with self._lock:
@@ -196,20 +215,24 @@ class Runtime:
                 waiter.set_result(None)
         return execution
 
-    async def _execution_of(self, store: Store, run: int, patience: float) -> Execution | None:
-        """The run's execution on this event loop, if there is one within so many seconds."""
+    async def _execution_of(
+        self, store: Store, run: int, until: Callable[[], Awaitable[None]] | None = None
+    ) -> Execution | None:
+        """The run's execution on this event loop, if there is one now or before that wait is over."""
         loop, key = asyncio.get_running_loop(), (store, run)
 
         def here() -> Execution | None:
             found = self._executions.get(key)
             return found if found and found.loop is loop and not found.task.done() else None
 
-        if patience and not here():
+        if until and not here():
             waiters = self._awaited.setdefault(key, set())
             waiters.add(waiter := loop.create_future())
+            waiting = asyncio.ensure_future(until())
             try:
-                await asyncio.wait([waiter], timeout=patience)
+                await asyncio.wait([waiter, waiting], return_when="FIRST_COMPLETED")
             finally:
+                waiting.cancel()
                 waiters.discard(waiter)
                 if not waiters:
                     self._awaited.pop(key, None)

@@ -6,6 +6,7 @@ import asyncio
 import logging
 from collections.abc import AsyncGenerator, Collection, Iterator
 from contextlib import aclosing
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from moot.concurrency import call_off_loop
@@ -26,7 +27,8 @@ log = logging.getLogger("moot")
 async def until_not(handle: Handle, statuses: Collection[str]) -> StoredRun:
     pauses = _pauses()
     while (stored := await handle._stored()).status in statuses:
-        if execution := await handle._runtime._execution_of(handle._store, stored.key, next(pauses)):
+        change = partial(handle._store.changed, stored, None, next(pauses))
+        if execution := await handle._runtime._execution_of(handle._store, stored.key, change):
             await asyncio.wait([execution.task])
     return stored
 
@@ -35,15 +37,20 @@ async def follow(handle: Handle, after: int, *, deltas: bool) -> AsyncGenerator[
     """Each message above `after`, until the run stops."""
     execution, pauses, store = handle._local(), _pauses(), handle._store
     while not execution:
+        attendant = handle._attending()
         stored = await handle._stored()
-        if execution := await handle._runtime._execution_of(store, stored.key, 0):
+        if execution := await handle._runtime._execution_of(store, stored.key):
             break
         for message in await store.messages(stored, after, brief=handle._host.brief):
             after, pauses = message.seq, _pauses()
             yield message
-        if stored.status not in LIVE:
+        if stored.status in LIVE:
+            change = partial(store.changed, stored, after, next(pauses))
+            execution = await handle._runtime._execution_of(store, stored.key, change)
+        elif attendant:  # whose approver may yet let it go on
+            await asyncio.wait([attendant], timeout=next(pauses))
+        else:
             return
-        execution = await handle._runtime._execution_of(store, stored.key, next(pauses))
     async with aclosing(_listen(execution, after, deltas)) as heard:
         async for message in heard:
             yield message

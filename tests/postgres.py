@@ -1,4 +1,4 @@
-"""A throwaway Postgres server. Import both fixtures: `from postgres import postgres, postgres_server`."""
+"""A throwaway Postgres server. Its fixtures are offered to every test."""
 
 import os
 import shutil
@@ -8,48 +8,74 @@ import subprocess
 import tempfile
 import time
 import uuid
-from contextlib import contextmanager
 from pathlib import Path
 
-import psycopg
 import pytest
 
 PASSWORD = "throwaway-4-tests"
 
 
-def _binaries():
-    on_path = [Path(found).resolve() for found in [shutil.which("initdb")] if found]
+def binaries():
+    on_path = [
+        Path(found).resolve() for found in [shutil.which("initdb", path=os.environ.get("POSTGRES_BIN"))] if found
+    ]
     return next((initdb.parent for initdb in [*on_path, *Path("/usr/lib/postgresql").glob("*/bin/initdb")]), None)
 
 
-@contextmanager
-def _server(binaries):
-    # Postgres refuses to run as root, and another user cannot enter pytest's own temporary folders.
-    user = "nobody" if os.geteuid() == 0 else None
-    with tempfile.TemporaryDirectory(prefix="moot-postgres-") as home, socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-        Path(home, "password").write_text(PASSWORD)
-        for path in [home, Path(home, "password")] if user else []:
-            shutil.chown(path, user)
-        initdb = [binaries / "initdb", "-Ddata", "-Upostgres", "-Ascram-sha-256", "--pwfile=password", "-EUTF8"]
-        subprocess.run([*initdb, "--no-locale", "--no-sync"], cwd=home, user=user, check=True, stdout=subprocess.PIPE)
-        probe.close()
-        with Path(home, "log").open("w") as log:
-            command = [binaries / "postgres", "-Ddata", "-h127.0.0.1", f"-p{port}", "-k", "", "-F"]
-            server = subprocess.Popen(command, cwd=home, user=user, stdout=log, stderr=log)
-        try:
-            url = f"postgresql://postgres:{PASSWORD}@127.0.0.1:{port}"
-            while not _answers(url):
-                assert server.poll() is None, Path(home, "log").read_text()
-                time.sleep(0.05)
-            yield url
-        finally:
-            server.send_signal(signal.SIGQUIT)
-            server.wait()
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+class Postgres:
+    """`url` is the superuser's, with no database in it."""
+
+    def __init__(self, fsync=False):
+        self._options = [] if fsync else ["-F"]
+        # Postgres refuses to run as root, and another user cannot enter pytest's own temporary folders.
+        self._user = "nobody" if os.geteuid() == 0 else None
+
+    def __enter__(self):
+        self._home, self._port = tempfile.mkdtemp(prefix="moot-postgres-"), free_port()
+        self.url = f"postgresql://postgres:{PASSWORD}@127.0.0.1:{self._port}"
+        Path(self._home, "password").write_text(PASSWORD)
+        for path in [self._home, Path(self._home, "password")] if self._user else []:
+            shutil.chown(path, self._user)
+        initdb = [binaries() / "initdb", "-Ddata", "-Upostgres", "-Ascram-sha-256", "--pwfile=password", "-EUTF8"]
+        initdb += ["--no-locale", "--no-sync"]
+        subprocess.run(initdb, cwd=self._home, user=self._user, check=True, stdout=subprocess.PIPE)
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.crash()
+        shutil.rmtree(self._home)
+
+    def start(self):
+        command = [binaries() / "postgres", "-Ddata", "-h127.0.0.1", f"-p{self._port}", "-k", "", *self._options]
+        with Path(self._home, "log").open("a") as log:
+            self.process = subprocess.Popen(command, cwd=self._home, user=self._user, stdout=log, stderr=log)
+        while not _answers(self.url):
+            assert self.process.poll() is None, Path(self._home, "log").read_text()
+            time.sleep(0.05)
+
+    def crash(self):
+        self.process.send_signal(signal.SIGQUIT)
+        self.process.wait()
+
+    def database(self):
+        """The URL of a new, empty one."""
+        import psycopg
+
+        name = f"test_{uuid.uuid4().hex}"
+        with psycopg.connect(self.url, autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return f"{self.url}/{name}"
 
 
 def _answers(url):
+    import psycopg
+
     try:
         psycopg.connect(url).close()
     except psycopg.OperationalError:
@@ -59,17 +85,13 @@ def _answers(url):
 
 @pytest.fixture(scope="session")
 def postgres_server():
-    """The superuser's URL, with no database in it."""
-    if not (binaries := _binaries()):
+    if not binaries():
         (pytest.fail if os.environ.get("REQUIRE_POSTGRES") else pytest.skip)("Postgres is not installed")
-    with _server(binaries) as url:
-        yield url
+    with Postgres() as server:
+        yield server
 
 
 @pytest.fixture
 def postgres(postgres_server):
     """The URL of a new, empty database."""
-    name = f"test_{uuid.uuid4().hex}"
-    with psycopg.connect(postgres_server, autocommit=True) as connection:
-        connection.execute(f"CREATE DATABASE {name}")
-    return f"{postgres_server}/{name}"
+    return postgres_server.database()

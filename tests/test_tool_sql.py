@@ -8,7 +8,7 @@ from pathlib import Path
 import psycopg
 import pytest
 from local_tools import crew_with, use, use_after_resuming_elsewhere
-from postgres import PASSWORD, postgres, postgres_server  # noqa: F401
+from postgres import PASSWORD
 from support import bodies
 
 from moot import CrewError
@@ -36,7 +36,7 @@ def lite():
 
 
 @pytest.fixture
-def pg(postgres, monkeypatch):  # noqa: F811
+def pg(postgres, monkeypatch):
     """As a superuser, which is the worst case."""
     with psycopg.connect(postgres) as db:
         db.execute(SHOP + "CREATE SEQUENCE tickets;")
@@ -111,7 +111,7 @@ def test_sqlite_still_describes_searches_and_reads_a_live_database(lite):
     assert rest == ['["t"]\n["a b"]', '["value", "b"]\n[7, "\\\\x00ff"]']
 
 
-def test_a_postgres_query_cannot_leave_its_read_only_transaction(pg, postgres):  # noqa: F811
+def test_a_postgres_query_cannot_leave_its_read_only_transaction(pg, postgres):
     with psycopg.connect(postgres) as db:
         db.execute("CREATE FUNCTION wipe() RETURNS void LANGUAGE sql AS 'DELETE FROM orders'")
         db.execute("CREATE FUNCTION unlock() RETURNS text RETURN set_config('transaction_read_only', NULL, true)")
@@ -164,7 +164,7 @@ def test_a_runaway_sqlite_query_is_really_stopped(lite, monkeypatch):
     assert [process.returncode is not None for process in started] == [True, True]
 
 
-def test_a_runaway_postgres_query_is_really_stopped(pg, postgres):  # noqa: F811
+def test_a_runaway_postgres_query_is_really_stopped(pg, postgres):
     with psycopg.connect(postgres, autocommit=True) as db:
         db.execute("CREATE FUNCTION patient() RETURNS text RETURN set_config('statement_timeout', '0', false)")
         assert ask(pg, "SELECT pg_sleep(999)", "SELECT patient(), pg_sleep(999)", timeout=0.5) == ["timeout"] * 2
@@ -233,7 +233,7 @@ def test_a_missing_extra_is_named_before_the_run(pg, monkeypatch):
         use(pg)
 
 
-def test_a_password_may_hold_any_character_and_is_never_shown_or_stored(pg, postgres, monkeypatch):  # noqa: F811
+def test_a_password_may_hold_any_character_and_is_never_shown_or_stored(pg, postgres, monkeypatch):
     with psycopg.connect(postgres) as db:
         db.execute("CREATE ROLE clerk LOGIN PASSWORD 'hunter2@/ %#'; GRANT SELECT ON orders TO clerk")
     clerk = pg | {"database": pg["database"].replace("//postgres:", "//clerk:")}

@@ -33,6 +33,8 @@ COMMANDS = {
     "deny": ("steering", "Refuse what a run waits for, and continue it."),
     "answer": ("steering", "Answer a run's question, and continue it."),
     "memory": ("curating", "List, search, forget or export memories, or erase a scope."),
+    "store": ("keeping", "Copy a SQLite store into Postgres, or prune old runs."),
+    "worker": ("working", "Work on the runs that Temporal hands out."),
     "serve": ("serving", "Serve crews over HTTP and MCP, with a viewer."),
     "token": ("serving", "Make a server's token for one scope."),
 }

@@ -16,7 +16,7 @@ from moot.export.html import run_html
 from moot.export.markdown import run_markdown
 from moot.export.text import cost, one_line
 from moot.export.transcript import Transcript
-from moot.journal import StoredRun, locate
+from moot.journal import StoredRun, shown
 from moot.messages import plain
 from moot.result import Result
 from moot.runtime import Runtime
@@ -37,7 +37,7 @@ DOCUMENTS = {"md": run_markdown, "html": run_html}
 @click.pass_context
 def runs(context: click.Context, /, stats: bool, limit: int, store: str | None, json: bool, **filters: Any) -> None:
     """List the runs in the store, newest first."""
-    nothing = f"No {'such ' if any(filters.values()) else ''}runs in {locate(store)}."
+    nothing = f"No {'such ' if any(filters.values()) else ''}runs in {shown(store)}."
     if stats:
         newest = limit if context.get_parameter_source("limit") is ParameterSource.COMMANDLINE else 0
         crews = perform(lambda runtime: runtime.stats(limit=newest or None, **filters), store)

@@ -16,7 +16,7 @@ from moot.cli.screen import Screen, screen_for
 from moot.curation import StoredMemory
 from moot.errors import CrewError
 from moot.export.text import count, one_line
-from moot.journal import locate
+from moot.journal import shown
 from moot.messages import plain
 from moot.runtime import Runtime
 
@@ -82,7 +82,7 @@ def forget(ids: tuple[str, ...], scope: str | None, store: str | None, json: boo
         if strangers := [f"'{one_line(id, 40)}'" for id in dict.fromkeys(ids) if id not in known]:
             within = "" if scope is None else f" of scope '{scope}'"
             raise CrewError(
-                f"there is no memory {' or '.join(strangers[:10])}{within} in {locate(store)}, so nothing was "
+                f"there is no memory {' or '.join(strangers[:10])}{within} in {shown(store)}, so nothing was "
                 "forgotten; copy whole ids from `moot memory list`"
             )
         return await runtime.forget(*ids, scope=scope)
@@ -115,7 +115,7 @@ def erase(scope: str, yes: bool, store: str | None, json: bool) -> None:
         Screen(sys.stdout).json(plain(erased))
     else:
         what = f"{count(erased.runs, 'run')} and {_memories(erased.memories)}"
-        screen_for(sys.stdout).line(f"Erased {what} of scope '{scope}' from {locate(store)}.")
+        screen_for(sys.stdout).line(f"Erased {what} of scope '{scope}' from {shown(store)}.")
 
 
 def _agrees(scope: str, store: str | None) -> bool:
@@ -127,7 +127,7 @@ def _agrees(scope: str, store: str | None) -> bool:
         return True
     live = f" ({statuses.count('running'):,} still running)" * ("running" in statuses)
     what = f"{count(len(statuses), 'run')}{live} and {_memories(memories)}"
-    screen_for(sys.stderr).line(f"Scope '{scope}' has {what} in {locate(store)}.", "warning")
+    screen_for(sys.stderr).line(f"Scope '{scope}' has {what} in {shown(store)}.", "warning")
     with suppress(click.Abort):
         return click.confirm("Erase them for good?", err=True)
     click.echo(err=True)
@@ -151,7 +151,7 @@ def _present(query: str | None, limit: int, store: str | None, json: bool, **fil
 
 def _say_none(store: str | None, *filters: str | None) -> None:
     filtered = any(each is not None for each in filters)
-    screen_for(sys.stderr).line(f"No {'such ' * filtered}memories in {locate(store)}.")
+    screen_for(sys.stderr).line(f"No {'such ' * filtered}memories in {shown(store)}.")
 
 
 def _data(memory: StoredMemory) -> dict[str, Any]:

@@ -11,12 +11,13 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from typing import Any, NoReturn, TypeVar
 
-from moot.cli import outcome
+from moot.cli import options, outcome
 from moot.cli.asking import Asker, can_ask
 from moot.cli.screen import Screen, screen_for
 from moot.errors import RunError, StoreError
 from moot.export.transcript import Speech, Transcript
 from moot.handle import Handle
+from moot.launching import NO_WORKER
 from moot.messages import Message, plain
 from moot.result import Result, total_usage
 from moot.runtime import Runtime
@@ -34,7 +35,7 @@ def perform(work: Callable[[Runtime], Awaitable[T]], store: str | None) -> T:
     """Ctrl-C and SIGTERM cancel the work. What a user's code prints goes to stderr, to keep stdout for the answer."""
 
     async def with_runtime() -> T:
-        async with Runtime(store) as runtime:
+        async with Runtime(store, temporal=options.chosen_temporal()) as runtime:
             return await work(runtime)
 
     with redirect_stdout(sys.stderr), asyncio.Runner() as runner:
@@ -111,7 +112,7 @@ def see_through(
 
 async def _attend(handle: Handle, viewer: Viewer, asker: Asker | None) -> None:
     try:
-        if handle._execution:  # else it had ended, or runs elsewhere
+        if handle._execution or (handle._runtime._remote and NO_WORKER not in handle._complaints):
             await viewer.watch(handle)
         while asker and can_ask() and await asker.settle_one(handle):
             await viewer.watch(handle)

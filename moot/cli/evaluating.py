@@ -48,6 +48,7 @@ output = click.Path(dir_okay=False, writable=True, path_type=Path)
 @click.option("--id", metavar="ID", help="Name the eval, or the one to go on with.")
 @click.option("--fresh", is_flag=True, help="Start anew, though the same eval is unfinished.")
 @options.store
+@options.temporal
 @options.json
 def eval(
     scenario: str,

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import re
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 import click
@@ -13,6 +15,8 @@ from moot.errors import CrewError, Fault
 from moot.messages import MAX_BYTES, well_formed
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+TEMPORAL = "moot.temporal"
 
 
 def together(*decorators: Callable[[F], F]) -> Callable[[F], F]:
@@ -26,7 +30,11 @@ def together(*decorators: Callable[[F], F]) -> Callable[[F], F]:
 
 utf8 = well_formed  # the type of an argument that is stored, since a shell may pass any bytes
 run = click.argument("run", type=utf8)
-store = click.option("--store", metavar="FILE", help="A SQLite file or :memory:. Default: MOOT_STORE or .moot/moot.db.")
+store = click.option(
+    "--store",
+    metavar="FILE|URL",
+    help="A SQLite file, :memory: or postgresql://... Default: MOOT_STORE or .moot/moot.db.",
+)
 scope = click.option("--scope", metavar="NAME", type=utf8, help="The user or tenant that the run belongs to.")
 json = click.option("--json", is_flag=True, help="Print JSON.")
 quiet = click.option("-q", "--quiet", is_flag=True, help="Show no progress.")
@@ -42,7 +50,37 @@ budget = click.option(
 )
 case = click.option("--case", "cases", metavar="ID", multiple=True, help="Only this case of a scenario.")
 no_input = click.option("--no-input", is_flag=True, help="Never ask. A run that needs a person waits, and exits 4.")
-following = together(scope, store, json, quiet, no_input)
+
+
+def _keep_for_temporal(context: click.Context, option: click.Parameter, value: Any) -> None:
+    if value is not None:
+        context.meta.setdefault(TEMPORAL, {})[option.name] = value
+
+
+_for_temporal = partial(click.option, expose_value=False, callback=_keep_for_temporal, default=None)
+temporal = together(
+    _for_temporal("--temporal", "address", metavar="HOST:PORT", help="Use Temporal's workers. Default: MOOT_TEMPORAL."),
+    _for_temporal("--namespace", metavar="NAME", help="Temporal's namespace (default)."),
+    _for_temporal("--task-queue", metavar="NAME", help="The workers' queue (moot)."),
+    _for_temporal("--tls/--no-tls", help="Whether to reach Temporal over TLS."),
+)
+following = together(scope, store, temporal, json, quiet, no_input)
+
+
+def temporal_flags() -> dict[str, Any]:
+    context = click.get_current_context(silent=True)
+    return dict(context.meta.get(TEMPORAL, {})) if context else {}
+
+
+def chosen_temporal() -> Any:
+    """What this command's flags say of Temporal, or None if they say nothing."""
+    if not (flags := temporal_flags()):
+        return None
+    if "address" not in flags and not os.environ.get("MOOT_TEMPORAL"):
+        raise click.UsageError("--namespace, --task-queue and --tls go with --temporal HOST:PORT")
+    from moot.cluster import Temporal
+
+    return Temporal(**flags)
 
 
 def limit(most: int) -> Callable[[F], F]:

@@ -18,7 +18,6 @@ import click
 from moot.cli import options
 from moot.cli.loading import crew_or_scenario
 from moot.cli.screen import screen_for
-from moot.crew import Crew
 from moot.errors import CrewError
 from moot.plugins import require
 from moot.spec.casting import cast_of
@@ -42,6 +41,7 @@ SOCKETS = 65_536
 @click.option("--allow-origin", "origins", metavar="URL", multiple=True, help="Another site whose pages may call it.")
 @click.option("--stdio", is_flag=True, help="Speak MCP on standard input and output, and listen nowhere.")
 @options.store
+@options.temporal
 def serve(crews: tuple[str, ...], host: str, port: int, model: tuple[str, ...], stdio: bool, **settings: Any) -> None:
     """Serve crews over HTTP, as chat models and as MCP tools, with a viewer for the store's runs.
 
@@ -52,11 +52,13 @@ def serve(crews: tuple[str, ...], host: str, port: int, model: tuple[str, ...], 
     with options.Flags() as flags, redirect_stdout(sys.stderr):
         models = flags.models(model)
         loaded = [crew_or_scenario(name, models)[0] for name in dict.fromkeys(crews or shipped("crew"))]
-    for crew in loaded if crews else ():  # the viewer alone needs no model
-        _refuse_unready(crew)
     made = None if os.environ.get("MOOT_TOKEN", "").strip() else secrets.token_urlsafe(24)
     settings["hosts"] += (host,)
-    app = create_app(*loaded, token=made, **settings)
+    app = create_app(*loaded, token=made, temporal=options.chosen_temporal(), **settings)
+    if workers := app.state.service.queue.workers:
+        asyncio.run(workers.reach(app.state.service.store))
+    for crew in loaded if crews and not workers else ():  # the viewer alone needs no model
+        cast_of(crew).ready().refuse_unready()
     logging.basicConfig(format="%(levelname)s: %(message)s")
     if stdio:
         asyncio.run(require("moot.server.mcp", "server").serve_stdio(app.state.service))
@@ -76,14 +78,6 @@ def token(scope: str, approve: bool, seconds: int | None) -> None:
     from moot.server import scoped_token
 
     click.echo(scoped_token(scope, approve=approve, seconds=seconds))
-
-
-def _refuse_unready(crew: Crew) -> None:
-    cast = cast_of(crew).ready()
-    cast.refuse_lacks()
-    for model in cast.models:
-        for each in model.chain():
-            each.connect()
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Awaitable, Sequence
 from contextlib import redirect_stdout
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
@@ -40,6 +41,10 @@ run_options = options.together(
 @click.argument("crew")
 @click.argument("task", default="")
 @options.case
+@click.option("--batch", metavar="FILE", type=Path, help="Run a task for each row, and print JSON Lines.")
+@click.option(
+    "--concurrency", metavar="N", type=click.IntRange(1, 10**5), help="A batch's runs at once (8; 200 on workers)."
+)
 @run_options
 def run(
     crew: str,
@@ -52,6 +57,8 @@ def run(
     thread: str | None,
     scope: str | None,
     cases: tuple[str, ...] = (),
+    batch: Path | None = None,
+    concurrency: int | None = None,
     **how: Any,
 ) -> None:
     """Run CREW, a YAML file or the name of a ready crew, on TASK. A TASK of - is read from stdin.
@@ -69,6 +76,14 @@ def run(
             scope=scope,
         )
         loaded, scenario = crew_or_scenario(crew, flags.models(model))
+    if batch:
+        from moot.cli.batching import run_batch
+
+        if task or cases or thread:
+            raise click.UsageError("--batch takes the place of a TASK and of --case, and its runs join no --thread")
+        run_batch(loaded, batch, given, concurrency, **how)
+    if concurrency:
+        raise click.UsageError("--concurrency goes with --batch")
     if scenario and not task:
         _play(loaded, scenario._pick(cases), given, how)
     if cases:

@@ -67,6 +67,7 @@ def answer(run: str, id: str, text: str, **how: Any) -> None:
 @options.run
 @options.scope
 @options.store
+@options.temporal
 @options.json
 def cancel(run: str, scope: str | None, store: str | None, json: bool) -> None:
     """Stop RUN, in whichever process it runs, and void its pending approvals. Only `moot resume` continues it."""

@@ -15,7 +15,7 @@ from moot.evals.numerals import make_plain
 from moot.evals.tables import MAX_BYTES, Columns, Row, check_count, column_name, distinct_names
 from moot.evals.workbooks import read_workbook
 
-__all__ = ["Row", "column_name", "read_cases", "rows_of"]
+__all__ = ["Row", "column_name", "read_cases", "read_lines", "rows_of"]
 
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".json", ".jsonl")
 
@@ -47,6 +47,15 @@ def read_cases(
     return rows
 
 
+def read_lines(path: Path, column: str) -> list[Row]:
+    """A row for each line that is not blank."""
+    lines = [(n, line.strip()) for n, line in enumerate(_text(path).split("\n"), 1) if line.strip()]
+    check_count(len(lines), path.name)
+    if not lines:
+        raise CrewError(f"{path.name}: it is empty; write a {column} on each line")
+    return [Row(f"{path.name}:{n}", {column: line}) for n, line in lines]
+
+
 def rows_of(cases: Sequence[Any], file: str, *, numeric: Collection[str]) -> list[Row]:
     """The rows of a list of mappings that is written in `file`."""
     rows = _rows(_numbered(cases, file))
@@ -57,7 +66,7 @@ def rows_of(cases: Sequence[Any], file: str, *, numeric: Collection[str]) -> lis
 def _bytes(path: Path) -> bytes:
     try:
         if not path.is_file():
-            raise CrewError(f"{path}: there is no such file; correct `cases`")
+            raise CrewError(f"{path}: there is no such file; correct its path")
         if path.stat().st_size > MAX_BYTES:
             raise CrewError(f"{path.name}: the file is over the limit of {MAX_BYTES // 10**6} MB; split it")
         return path.read_bytes()

@@ -124,7 +124,7 @@ class Evaluator:
             single = poll_of(crew, scenario.baseline, "single", 1)
             self.single = self._enter(entrant("single", "baseline", single, act=False), single)
             entrants += [self.single] * ("single" in self.baselines)
-        self.warnings += vet(scenario, self.cases, list(self.crews.values()), self.budget)
+        self.warnings += vet(scenario, self.cases, list(self.crews.values()), self.budget, remote=self.runtime._remote)
         repeats = options.get("repeats") or scenario.repeats
         fingerprint = digest([each.key for each in entrants], self.baselines, repeats, [c._key for c in self.cases])
         self.plan = Plan(fingerprint=fingerprint, entrants=entrants, cases=len(self.cases), repeats=repeats)

@@ -44,8 +44,9 @@ class Runs:
         options = self.where | RunOptions(
             run_id=id, scope=case.scope, inputs=case.inputs, attachments=case.attachments, approver=case._decide
         )
+        before = await self._admit(id, case) if self.runtime._remote else None
         handle = await crew._start(case.task, Origin(self.eval, simulated, self._account), options)
-        earlier, result = not handle._execution, await handle._result_or_interrupt()
+        earlier, result = not handle._begun, await handle._result_or_interrupt()
         if result.status == "running":  # in another process
             result = await handle.result()
         decidable = any([await case._decide(each) for each in result.pending])
@@ -53,23 +54,37 @@ class Runs:
         if earlier and (_lacked_funds(result) or decidable or again):
             await go_on(handle, [result.status])
             result = await handle._result_or_interrupt()
+        if before:
+            self._charge(before, before, -1)
+            self._charge(result.usage, result.usage)
         if _lacked_funds(result) or result.status == "interrupted":
             raise Spent((result.reason or "").replace("resume with", "go on with"))
         return result
 
     async def charge_earlier(self) -> None:
         """The budget is a total over all resumes. A call that was lost in a crash keeps its reservation."""
-        account = self._account
         for run in await self.store.runs(eval=self.eval):
             used = held = run.usage
             if not used or not held or run.status == "interrupted":
                 messages = await self.store.messages(run)
                 ledger = Ledger({RUN: Budget()}, messages).run
                 used, held = total_usage(messages), Usage(input_tokens=ledger.tokens, usd=ledger.usd)
-            account.calls += used.calls
-            account.charge(held)
-            account.reported["tokens"] += used.tokens
-            account.reported["usd"] += used.usd or 0
+            self._charge(used, held)
+
+    async def _admit(self, id: str, case: Case) -> Usage:
+        """What a run has been charged so far. Workers cannot reserve from the budget, so it is checked between runs."""
+        for run in await self.store.runs(id=id, scope=case.scope):
+            return run.usage or total_usage(await self.store.messages(run))
+        for limit, most in self._account.budget.model_dump(exclude_none=True).items():
+            if getattr(self._account, limit) >= most:
+                raise Spent(str(self._account.stop(limit)).replace("resume with", "go on with"))
+        return Usage()
+
+    def _charge(self, used: Usage, held: Usage, sign: int = 1) -> None:
+        self._account.calls += sign * used.calls
+        self._account.charge(held, sign)
+        self._account.reported["tokens"] += sign * used.tokens
+        self._account.reported["usd"] += sign * (used.usd or 0)
 
     async def spent(self) -> Usage:
         found = await self.runtime.runs(eval=self.eval, store=self.where.get("store"))

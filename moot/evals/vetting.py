@@ -15,7 +15,9 @@ if TYPE_CHECKING:
     from moot.evals.scenario import Scenario
 
 
-def vet(scenario: Scenario, cases: Sequence[Case], crews: Sequence[Crew], budget: Budget) -> Iterator[str]:
+def vet(
+    scenario: Scenario, cases: Sequence[Case], crews: Sequence[Crew], budget: Budget, *, remote: bool
+) -> Iterator[str]:
     """Raises CrewError, or yields warnings."""
     for crew in crews:
         cast = cast_of(crew).ready()
@@ -25,8 +27,10 @@ def vet(scenario: Scenario, cases: Sequence[Case], crews: Sequence[Crew], budget
                 raise CrewError(faults)
         for name in {name for case in cases for name in case.inputs} - crew.inputs.keys():
             raise CrewError(f"{crew.name} has no input '{name}', which the cases give; declare it in that crew")
-        for model in (*cast.models, *filter(None, [judged])):
+        for model in () if remote else (*cast.models, *filter(None, [judged])):
             model.connect()  # finds a missing key
+    if remote and budget.model_dump(exclude={"seconds"}, exclude_none=True):
+        yield "on workers, an eval starts no run once its budget is spent, but those under way may overspend it"
     if unchecked := sum(not case.expect for case in cases):
         yield f"{unchecked:,} of the cases have no `expect`, so they pass whenever their run ends as done"
     grants = [grant for crew in crews for grant in cast_of(crew).grants]

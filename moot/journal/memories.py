@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 from moot.errors import StoreError
 from moot.messages import Record
@@ -49,6 +49,15 @@ WithTerms = tuple[Item, Sequence[str]]
 
 class OtherSize(StoreError):
     """A vector is not the size of those that are stored under its model's name."""
+
+    def __init__(self, model: str) -> None:
+        super().__init__(f"{model} now gives vectors of another size, so it is another model; give it its own name")
+
+
+def item_of(id: str, kind: Any, text: str, source: str, labels: str, importance: float, created: float) -> Item:
+    return Item(
+        id=id, kind=kind, text=text, source=source, labels=tuple(labels.split()), importance=importance, created=created
+    )
 
 
 class Memories(Protocol):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import hashlib
 import sqlite3
 import time
@@ -13,7 +14,7 @@ from moot.errors import StoreError
 from moot.journal.owners import Owners
 from moot.journal.schema import connect
 from moot.journal.sqlite_memories import SqliteMemories, erase_memories
-from moot.journal.store import Lease, NewRun, StoredEval, StoredRun
+from moot.journal.store import ENDED, LOST, OUT_OF_ORDER, Lease, NewRun, StoredEval, StoredRun
 from moot.journal.writer import Mode, Writer, explain
 from moot.messages import Decision, Message, Usage, dump_message, load_message, well_formed
 
@@ -93,9 +94,9 @@ class SqliteStore:
                 (lease.key, lease.epoch),
             ).fetchone()
             if state is None:
-                raise StoreError("this process no longer owns the run; it was taken over or erased")
+                raise StoreError(LOST)
             if rows and rows[0][0] != state[1] + 1:
-                raise StoreError("an earlier write of this run failed; resume it to go on from the last that did not")
+                raise StoreError(OUT_OF_ORDER)
             _insert(db, lease.key, rows)
             if release:
                 db.execute(
@@ -104,7 +105,7 @@ class SqliteStore:
                 )
                 self._leases.pop(lease.key, None)
             elif state[0]:
-                self._tell_cancelled(lease)
+                lease.cancel()
 
         return self._writer.submit(work, "durable" if durable else _by_size(rows))
 
@@ -160,16 +161,16 @@ class SqliteStore:
         wanted = given | {"search": search, "before": before}
         filters = {name: well_formed(str(value)) for name, value in wanted.items() if value is not None}
         query = (
-            "SELECT key, id, scope, crew, title, usage, created, status, owner, cancelled FROM runs WHERE "
+            "SELECT key, id, scope, crew, title, usage, created, eval, status, owner, cancelled FROM runs WHERE "
             + " AND ".join([*(CONDITIONS.get(name, f"{name} = :{name}") for name in filters), "true"])
             + " ORDER BY key DESC"
         )
 
         def entry(
-            key: int, id: str, scope: str, crew: str, title: str, usage: str, at: float, *state: Any
+            key: int, id: str, scope: str, crew: str, title: str, usage: str, at: float, eval: str, *state: Any
         ) -> StoredRun:
             spent = Usage.model_validate_json(usage) if usage else None
-            return StoredRun(key, id, scope, crew, title, self._true_status(key, *state), spent, at)
+            return StoredRun(key, id, scope, crew, title, self._true_status(key, *state), spent, at, eval)
 
         def work(db: sqlite3.Connection) -> list[StoredRun]:
             found = (entry(*row) for row in db.execute(query, filters))
@@ -181,6 +182,9 @@ class SqliteStore:
         query = f"SELECT {BRIEF if brief else 'data'} FROM messages WHERE run = ? AND seq > ? ORDER BY seq"
         rows = await self._writer.submit(lambda db: db.execute(query, (run.key, after)).fetchall(), "read")
         return [load_message(run.id, data) for (data,) in rows]
+
+    def changed(self, run: StoredRun, after: int | None, pause: float) -> Awaitable[None]:
+        return asyncio.sleep(pause)
 
     def definition(self, key: int) -> Awaitable[str]:
         query = "SELECT crews.definition FROM runs JOIN crews ON hash = runs.definition WHERE key = ?"
@@ -205,11 +209,9 @@ class SqliteStore:
     async def erase(self, scope: str) -> tuple[int, int]:
         def delete(db: sqlite3.Connection) -> tuple[int, int]:
             db.execute("DELETE FROM evals WHERE id IN (SELECT eval FROM runs WHERE scope = ?)", (scope,))
-            for table in ("messages", "decisions"):
-                db.execute(f"DELETE FROM {table} WHERE run IN (SELECT key FROM runs WHERE scope = ?)", (scope,))
-            runs = db.execute("DELETE FROM runs WHERE scope = ?", (scope,)).rowcount
-            db.execute("DELETE FROM crews WHERE hash NOT IN (SELECT definition FROM runs)")
-            return runs, erase_memories(db, scope)
+            return _delete(db, db.execute("SELECT key FROM runs WHERE scope = ?", (scope,)).fetchall()), erase_memories(
+                db, scope
+            )
 
         def scrub(db: sqlite3.Connection) -> None:
             """Deleted text lingers in free pages and in the log until both are rewritten."""
@@ -220,6 +222,19 @@ class SqliteStore:
         counts = await self._writer.submit(delete, "durable")
         await self._writer.submit(scrub, "alone")
         return counts
+
+    def prune(self, before: float, *, really: bool) -> Awaitable[int]:
+        last = "SELECT json_extract(data, '$.at') FROM messages WHERE run = key ORDER BY seq DESC LIMIT 1"
+        query = f"SELECT key, status, owner, cancelled FROM runs WHERE created < :before AND ({last}) < :before"
+
+        def work(db: sqlite3.Connection) -> int:
+            old = [row[:1] for row in db.execute(query, {"before": before}) if self._true_status(*row) in ENDED]
+            if really:
+                _delete(db, old)
+                db.execute("DELETE FROM evals WHERE created < ? AND id NOT IN (SELECT eval FROM runs)", (before,))
+            return len(old)
+
+        return self._writer.submit(work, "write" if really else "read")
 
     def close(self) -> None:
         self._writer.close()
@@ -236,12 +251,7 @@ class SqliteStore:
         if self._leases:
             for (key,) in db.execute("SELECT key FROM runs WHERE cancelled AND owner = ?", (self._owners.me,)):
                 if lease := self._leases.get(key):
-                    self._tell_cancelled(lease)
-
-    def _tell_cancelled(self, lease: Lease) -> None:
-        if not lease.cancelled:
-            lease.cancelled = True
-            lease.on_cancel()
+                    lease.cancel()
 
 
 def _rows(messages: Sequence[Message[Any]]) -> list[Row]:
@@ -254,6 +264,13 @@ def _by_size(rows: list[Row]) -> Mode:
 
 def _insert(db: sqlite3.Connection, key: int, rows: list[Row]) -> None:
     db.executemany("INSERT INTO messages VALUES (?, ?, ?)", [(key, *row) for row in rows])
+
+
+def _delete(db: sqlite3.Connection, keys: list[tuple[int]]) -> int:
+    for table, column in (("messages", "run"), ("decisions", "run"), ("runs", "key")):
+        db.executemany(f"DELETE FROM {table} WHERE {column} = ?", keys)
+    db.execute("DELETE FROM crews WHERE hash NOT IN (SELECT definition FROM runs)")
+    return len(keys)
 
 
 def _keep(db: sqlite3.Connection, definition: str) -> str:

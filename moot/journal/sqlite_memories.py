@@ -8,8 +8,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from moot.errors import StoreError
-from moot.journal.memories import Hit, Indexed, Item, OtherSize, Shelf, WithTerms
-from moot.journal.store import Lease
+from moot.journal.memories import Hit, Indexed, Item, OtherSize, Shelf, WithTerms, item_of
+from moot.journal.store import LOST, Lease
 from moot.journal.writer import Writer
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class SqliteMemories:
         def work(db: Db) -> None:
             owned = "SELECT 1 FROM runs WHERE key = ? AND epoch = ? AND owner IS NOT NULL"
             if lease and not db.execute(owned, (lease.key, lease.epoch)).fetchone():
-                raise StoreError("this process no longer owns the run; it was taken over or erased")
+                raise StoreError(LOST)
             _insert(db, _make(db, shelf), items)
 
         return self._writer.submit(work, "write")
@@ -49,7 +49,7 @@ class SqliteMemories:
     def newest(self, shelf: Shelf, limit: int | None = None) -> Awaitable[list[Item]]:
         def work(db: Db) -> list[Item]:
             query = f"SELECT {COLUMNS} FROM memories WHERE shelf = ? ORDER BY key DESC LIMIT coalesce(?, -1)"
-            return [_item(*row) for key in _keys(db, [shelf]) for row in db.execute(query, (key, limit))]
+            return [item_of(*row) for key in _keys(db, [shelf]) for row in db.execute(query, (key, limit))]
 
         return self._writer.submit(work, "read")
 
@@ -181,16 +181,10 @@ def _rarest(db: Db, terms: Sequence[str]) -> tuple[list[str], int]:
 def _refuse_other_sizes(db: Db, shelf: int, model: str, vectors: Iterable[bytes]) -> None:
     stored = db.execute("SELECT vector FROM vectors WHERE shelf = ? AND model = ? LIMIT 1", (shelf, model))
     if len({len(vector) for vector in (*vectors, *(stored.fetchone() or ()))}) > 1:
-        raise OtherSize(f"{model} now gives vectors of another size, so it is another model; give it its own name")
+        raise OtherSize(model)
 
 
 def _hits(db: Db, shelves: Collection[int], scored: Iterable[tuple[int, float]]) -> list[Hit]:
     query = f"SELECT shelf, {COLUMNS} FROM memories WHERE key = ?"
     rows = ((row, score) for key, score in scored for row in db.execute(query, (key,)))
-    return [(_item(*row[1:]), score) for row, score in rows if row[0] in shelves]
-
-
-def _item(id: str, kind: Any, text: str, source: str, labels: str, importance: float, created: float) -> Item:
-    return Item(
-        id=id, kind=kind, text=text, source=source, labels=tuple(labels.split()), importance=importance, created=created
-    )
+    return [(item_of(*row[1:]), score) for row, score in rows if row[0] in shelves]

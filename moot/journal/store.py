@@ -9,6 +9,10 @@ from typing import Any, Protocol
 from moot.journal.memories import Memories
 from moot.messages import Decision, Message, Usage
 
+ENDED = ("done", "failed", "stopped", "cancelled")
+LOST = "this process no longer owns the run; it was taken over or erased"
+OUT_OF_ORDER = "an earlier write of this run failed; resume it to go on from the last that did not"
+
 
 @dataclass(frozen=True)
 class NewRun:
@@ -34,6 +38,7 @@ class StoredRun:
     status: str
     usage: Usage | None
     created: float
+    eval: str = ""
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,11 @@ class Lease:
     epoch: int
     cancelled: bool = False
     on_cancel: Callable[[], object] = lambda: None
+
+    def cancel(self) -> None:
+        if not self.cancelled:
+            self.cancelled = True
+            self.on_cancel()
 
 
 class Store(Protocol):
@@ -113,6 +123,9 @@ class Store(Protocol):
     def messages(self, run: StoredRun, after: int = 0, *, brief: bool = False) -> Awaitable[list[Message[Any]]]:
         """A `brief` reading may empty `sees` and `prompt`, which in a long debate are nearly all of the journal."""
 
+    def changed(self, run: StoredRun, after: int | None, pause: float) -> Awaitable[None]:
+        """Wait until its status may be another, or it may have a message above `after`: `pause`, if it cannot tell."""
+
     def definition(self, key: int) -> Awaitable[str]: ...
 
     def keep_eval(self, eval: StoredEval, report: str | None = None) -> Awaitable[object]:
@@ -124,6 +137,9 @@ class Store(Protocol):
     def eval_report(self, id: str) -> Awaitable[str | None]: ...
 
     def erase(self, scope: str) -> Awaitable[tuple[int, int]]:
-        """Remove a scope's runs and memories, leaving none of their text in any file, and count them."""
+        """Remove a scope's runs and memories, and count them."""
+
+    def prune(self, before: float, *, really: bool) -> Awaitable[int]:
+        """Count the runs that had ended by then. If `really`, remove them, and evals that have no run left."""
 
     def close(self) -> None: ...

@@ -20,6 +20,7 @@ from moot.crew import Crew
 from moot.errors import CrewError, MootError
 from moot.messages import MAX_BYTES
 from moot.plugins import require
+from moot.runtime import Runtime
 from moot.server import completions, refusals, runs, viewing
 from moot.server.gate import Gate
 from moot.server.queue import Queue
@@ -38,6 +39,7 @@ def create_app(
     *crews: Crew | str | Path,
     token: str | None = None,
     store: str | Path | None = None,
+    temporal: Any = None,
     deps: Any = None,
     concurrency: int = 100,
     queue: int = 1000,
@@ -48,8 +50,7 @@ def create_app(
     if concurrency < 1 or queue < 0:
         raise CrewError("`concurrency` is at least 1, and `queue` at least 0")
     token, origins = full_token(token), [origin.lower().rstrip("/") for origin in _listed(origins)]
-    loaded = [crew if isinstance(crew, Crew) else Crew.load(crew) for crew in crews]
-    service = Service(loaded, store, deps, Queue(concurrency, queue))
+    service = Service(crews, Runtime(store, temporal=temporal), deps, Queue(concurrency, queue))
 
     @asynccontextmanager
     async def lifespan(_: object) -> AsyncIterator[None]:

@@ -9,13 +9,18 @@ from contextlib import contextmanager
 from fastapi import HTTPException
 
 from moot.handle import Handle
-from moot.launching import work_on
+from moot.launching import Executor, work_on
+from moot.spec.casting import Cast
+from moot.watching import LIVE, until_not
 
 RETRY_SECONDS = 5
 
 
 class Queue:
+    """With `workers`, it passes each run on to them, and only counts it until it ends."""
+
     def __init__(self, concurrency: int, length: int) -> None:
+        self.workers: Executor | None = None
         self._slots = asyncio.Semaphore(concurrency)
         self._capacity = concurrency + length
         self._tasks: set[asyncio.Task[None]] = set()
@@ -24,6 +29,14 @@ class Queue:
         self.moving = asyncio.Event()
         self.moving.set()
         self.closed = False
+
+    @property
+    def remote(self) -> bool:
+        return bool(self.workers)
+
+    async def admit(self, handle: Handle, new: Cast | None, *, in_eval: bool = False) -> None:
+        if self.workers:
+            await self.workers.admit(handle, new, in_eval=in_eval)
 
     @contextmanager
     def place(self) -> Iterator[None]:
@@ -37,6 +50,8 @@ class Queue:
             self._promised -= 1
 
     async def dispatch(self, handle: Handle) -> None:
+        if self.workers:
+            await self.workers.dispatch(handle)
         if not self.closed and (handle.scope, handle.id) not in self._waiting:
             # A handle of its own, so that no request owns the run.
             own: Handle = Handle(handle._runtime, handle._store, handle.id, handle.scope, handle._crew, handle._host)
@@ -54,6 +69,10 @@ class Queue:
         await asyncio.gather(*(task for task in list(self._tasks) if task.cancel()), return_exceptions=True)
 
     async def _work(self, handle: Handle) -> None:
+        if self.workers:
+            del self._waiting[handle.scope, handle.id]
+            await until_not(handle, LIVE)
+            return
         await self.moving.wait()
         async with self._slots:
             del self._waiting[handle.scope, handle.id]

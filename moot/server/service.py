@@ -11,7 +11,7 @@ from typing import Any
 
 from fastapi import HTTPException
 
-from moot.crew import Crew, Origin, RunOptions
+from moot.crew import Crew, Origin, RunOptions, by_name
 from moot.errors import CrewError, Fault, unknown
 from moot.handle import Handle, Host
 from moot.journal import Store, StoredRun
@@ -32,16 +32,9 @@ log = logging.getLogger("moot")
 
 
 class Service:
-    def __init__(self, crews: Iterable[Crew], store: str | Path | None, deps: Any, queue: Queue) -> None:
-        self.crews: dict[str, Crew] = {}
-        for crew in crews:
-            if self.crews.setdefault(crew.name, crew) is not crew:
-                raise CrewError(f"two crews are named '{crew.name}'; give one another `name`")
-            if unsafe := cast_of(crew).unsafe:
-                raise CrewError(unsafe)
-        self.queue, self._deps = queue, deps
-        self._runtime = Runtime(store)
-        self._runtime._executor = queue
+    def __init__(self, crews: Iterable[Crew | str | Path], runtime: Runtime, deps: Any, queue: Queue) -> None:
+        self.crews, self.queue, self._deps, self._runtime = by_name(crews), queue, deps, runtime
+        queue.workers, runtime._executor = runtime._executor, queue
         self._opening = asyncio.Lock()
         self._opened = False
 
@@ -56,7 +49,8 @@ class Service:
         async with self._opening:
             if not self._opened:
                 self.queue.moving.clear()  # or the first runs would slow the finding of the rest, and so the start
-                for status in ("interrupted", "waiting", "queued"):
+                # Workers find their own queued runs, and an interrupted one was never theirs.
+                for status in ["waiting"] if self.queue.remote else ["interrupted", "waiting", "queued"]:
                     for run in reversed(await self.store.runs(eval="", status=status)):
                         await self._recover(run)
                 self.queue.moving.set()
@@ -144,7 +138,7 @@ class Service:
             log.warning("run %s stays %s: %s", run.id, run.status, error)
 
     async def _was_accepted(self, run: StoredRun) -> bool:
-        """Only a server queues a run, whoever began it. One that a person interrupted elsewhere is theirs."""
+        """A server takes on any run that has been queued. One that a person interrupted elsewhere is theirs."""
         return any(m.kind == "status" and m.body.status == "queued" for m in await self.store.messages(run, brief=True))
 
 

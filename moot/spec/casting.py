@@ -65,7 +65,7 @@ class Cast:
 
     @cached_property
     def fingerprint(self) -> str:
-        return digest(_essence(self.crew.model_dump(mode="json", exclude_defaults=True)))
+        return digest(essence(self.crew.model_dump(mode="json", exclude_defaults=True)))
 
     @cached_property
     def members(self) -> Mapping[str, Member]:
@@ -107,6 +107,13 @@ class Cast:
     def refuse_lacks(self) -> None:
         if faults := [Fault((), lack) for lack in self.lacks()]:
             raise CrewError(faults)
+
+    def refuse_unready(self) -> None:
+        """For a process that is to serve it: a tool that lacks something, or a missing key."""
+        self.refuse_lacks()
+        for model in self.models:
+            for each in model.chain():
+                each.connect()
 
     def refuse_unfit(self, scope: str) -> None:
         """For what would be wrong on any machine."""
@@ -319,13 +326,13 @@ def _without_models(value: Any) -> Any:
     return type(value)(map(_without_models, value)) if type(value) in (list, tuple) else value
 
 
-def _essence(data: Any, key: str = "") -> Any:
+def essence(data: Any, key: str = "") -> Any:
     """What makes a crew the same one: not its models, its limits, our role cards' wording or where its code lies."""
     if isinstance(data, dict):
         if key == "role" and data.get("name"):
             return data["name"]
         named = {name.rpartition(":")[2]: part for name, part in data.items()}
-        return [(k, _essence(v, k)) for k, v in sorted(named.items()) if k not in ("model", "budget")]
+        return [(k, essence(v, k)) for k, v in sorted(named.items()) if k not in ("model", "budget")]
     if isinstance(data, list):
-        return [_essence(item, key) for item in data]
+        return [essence(item, key) for item in data]
     return data.rpartition(":")[2] if isinstance(data, str) and key in CODE_KEYS else data

@@ -1,0 +1,101 @@
+"""Many tasks for one crew. Each run's id is made of its row, so the store says which are done."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from moot.bus import digest
+from moot.crew import Crew, Origin, RunOptions
+from moot.errors import CrewError, Fault
+from moot.evals.casefiles import Row, column_name, read_cases, read_lines
+from moot.launching import go_on
+from moot.messages import as_text
+from moot.result import Result
+from moot.spec.casting import cast_of, models_of
+
+VIA = Origin(via="batch")
+OWN_COLUMNS = ("task", "id", "scope")
+MOST_FAULTS = 20
+
+
+@dataclass(frozen=True)
+class Entry:
+    id: str  # the file's, or else the row's number
+    run: str
+    task: str
+    inputs: Mapping[str, Any]
+    scope: str
+
+
+class Batch:
+    """`options` are for every run, and a row's own inputs and scope come first. `run_id` names the batch."""
+
+    def __init__(self, crew: Crew, file: Path, options: RunOptions) -> None:
+        self._crew, self._options, self._given = crew, options, options.get("inputs") or {}
+        models = [model and model.name for _, model in models_of(crew)]
+        self._name = digest(options.get("run_id") or file.name, cast_of(crew).fingerprint, models)[:8]
+        self._columns = {column_name(name): name for name in crew.inputs}
+        rows = self._rows(file)
+        self.entries, faults, seen = list[Entry](), [], Counter[str]()
+        for number, row in enumerate(rows, 1):
+            try:
+                self.entries.append(self._entry(number, row.cells, seen))
+            except CrewError as error:
+                faults.append(Fault((), "; ".join(fault.message for fault in error.faults), row.place))
+            if len(faults) == MOST_FAULTS:
+                break
+        if faults:
+            raise CrewError(faults)
+        self.unused = sorted({name for row in rows for name in row.cells} - {*OWN_COLUMNS, *self._columns})
+
+    async def run(self, options: RunOptions, concurrency: int, tell: Callable[[int, Result], None]) -> None:
+        """At most so many are under way at once. `tell` gets each one's index and result as it ends."""
+        work: Iterator[tuple[int, Entry]] = enumerate(self.entries)
+
+        async def feed() -> None:
+            for index, entry in work:
+                tell(index, await self._finish(entry, self._options | options))
+
+        try:
+            async with asyncio.TaskGroup() as group:
+                for _ in range(min(concurrency, len(self.entries))):
+                    group.create_task(feed())
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+
+    def _rows(self, file: Path) -> list[Row]:
+        if file.suffix.lower() == ".txt":
+            return read_lines(file, "task")
+        inputs = self._crew.inputs
+        needed = [column for column, name in self._columns.items() if inputs[name].required and name not in self._given]
+        numbers = [
+            column
+            for column, name in self._columns.items()
+            if getattr(inputs[name].shape, "type", None) in (int, float)
+        ]
+        needed += ["task"] * (self._crew.protocol.needs_task() or not inputs)
+        return read_cases(file, needed=needed, known=[*OWN_COLUMNS, *self._columns], numeric=numbers)
+
+    def _entry(self, number: int, cells: Mapping[str, Any], seen: Counter[str]) -> Entry:
+        inputs = {**self._given, **{name: cells[column] for column, name in self._columns.items() if column in cells}}
+        scope = as_text(cells.get("scope")) or self._options.get("scope") or ""
+        task = self._crew._task(as_text(cells.get("task")), inputs, VIA)
+        cast_of(self._crew).refuse_unfit(scope)
+        content = digest(as_text(cells.get("id")), task.text, task.inputs, scope)
+        seen[content] += 1  # rows that are alike are each run
+        run = f"{self._name}-{digest(content, seen[content])}"
+        return Entry(as_text(cells.get("id", number)), run, task.text, inputs, scope)
+
+    async def _finish(self, entry: Entry, options: RunOptions) -> Result:
+        own = RunOptions(run_id=entry.run, inputs=entry.inputs, scope=entry.scope)
+        handle = await self._crew._start(entry.task, VIA, options | own)
+        budget = options.get("budget")
+        if not handle._begun:
+            await go_on(handle, ["failed", *["stopped"] * bool(budget)], budget)
+        result = await handle._result_or_interrupt()
+        return await handle.result() if result.status == "running" else result

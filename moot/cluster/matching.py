@@ -1,0 +1,87 @@
+"""Which crew a worker plays for a run: its own copy, whose code and files it has, with the run's models and limits."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from typing import Any
+
+from pydantic import BaseModel
+
+from moot.budget import Budget
+from moot.crew import Crew, Models
+from moot.errors import CrewError
+from moot.handle import crew_from
+from moot.models.model import Model
+from moot.spec.casting import cast_of, essence, models_of
+
+CALLERS_OWN: dict[str, type[BaseModel]] = {"model": Model, "budget": Budget}
+DIFFERS = "the worker's copy of this crew differs from the one that the run was given, and the worker's was used"
+KEPT = 64
+
+
+class Repertoire:
+    """`model` takes the place of a crew's own, unless a run was given others."""
+
+    def __init__(self, crews: Mapping[str, Crew], model: Models | None) -> None:
+        self._crews, self._model = crews, model
+        self.served = {name: crew.with_model(model) if model else crew for name, crew in crews.items()}
+        self.choose = lru_cache(KEPT)(self._choose)
+
+    def offers(self) -> list[tuple[str, ...]]:
+        return [(), *(offer for crew in self._crews.values() for offer in offers_of(_data(crew)))]
+
+    def _choose(self, definition: str, in_eval: bool) -> tuple[Crew, tuple[str, ...]]:
+        """A crew, and any warning. An eval must score just what it was asked to."""
+        given = json.loads(definition)
+        own = self._crews.get(given["name"])
+        same = own is not None and _gist(_data(own)) == _gist(given)
+        if in_eval and not same:
+            return crew_from(definition), ()
+        if not own:
+            raise CrewError(f"the worker does not serve the crew '{given['name']}'; add it to each worker on the queue")
+        if lacking := sorted(set(_tools(given)) - set(_tools(_data(own)))):
+            raise CrewError(f"the worker's copy of {own.name} lacks the tool '{lacking[0]}'; give it this crew file")
+        crew = _overlaid(own, _data(own), given)
+        if self._model and not in_eval and list(models_of(crew)) == list(models_of(own)):
+            crew = crew.with_model(self._model)
+        return crew, () if same else (DIFFERS,)
+
+
+def offers_of(crew: Mapping[str, Any]) -> list[tuple[str, ...]]:
+    return [(crew["name"],), *((crew["name"], tool) for tool in sorted(set(_tools(crew))))]
+
+
+def _data(crew: Crew) -> Any:
+    return json.loads(cast_of(crew).definition)
+
+
+def _tools(data: Any, key: str = "") -> Iterator[str]:
+    """The names in every agent's list of tools, however deep, without the paths of their files."""
+    if key == "tools" and isinstance(data, list):
+        yield from (name.rpartition(":")[2] for entry in data if isinstance(entry, dict) for name in entry)
+    elif isinstance(data, dict | list):
+        for name, part in data.items() if isinstance(data, dict) else enumerate(data):
+            yield from _tools(part, str(name))
+
+
+def _gist(crew: Any) -> str:
+    """Without absolute paths, which differ between machines."""
+    return re.sub(r'"/[^"]*"', "", json.dumps(essence(crew)))
+
+
+def _overlaid(value: Any, own: Any, given: Any, key: str = "") -> Any:
+    """A part of the crew, whose data is `own`, with the models and budgets that `given` has in their places."""
+    if own == given:
+        return value
+    if key in CALLERS_OWN and isinstance(value, CALLERS_OWN[key] | None):
+        return given and CALLERS_OWN[key].model_validate(given)
+    if isinstance(value, tuple | list) and isinstance(given, list) and len(given) == len(value):
+        return type(value)(map(_overlaid, value, own, given))
+    if not isinstance(value, BaseModel | dict) or not isinstance(own, dict) or not isinstance(given, dict):
+        return value
+    parts = {name: part for name, part in dict(value).items() if name in given and own.get(name) != given[name]}
+    changes = {name: _overlaid(part, own.get(name), given[name], name) for name, part in parts.items()}
+    return value | changes if isinstance(value, dict) else value.model_copy(update=changes)

@@ -1,0 +1,196 @@
+"""Works on the runs that Temporal hands out."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from contextlib import suppress
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from moot.cluster.executor import TemporalExecutor
+from moot.cluster.matching import Repertoire
+from moot.cluster.settings import Temporal
+from moot.crew import Crew, Models, by_name
+from moot.errors import CrewError, MootError
+from moot.handle import Handle, Host
+from moot.launching import end, work_on
+from moot.runtime import Runtime
+from moot.spec.casting import cast_of
+from moot.watching import LIVE
+
+if TYPE_CHECKING:
+    from temporalio.worker import Worker as Poller
+
+SWEEP_SECONDS = 1
+STRANDED_SECONDS, STRANDED_AT_ONCE = 5, 10
+STOPPED = "its worker was stopped, and another will go on with it"
+
+log = logging.getLogger("moot")
+
+
+class Worker:
+    """One that is silent for `heartbeat` seconds loses its runs. Once told to stop, it has `grace` seconds."""
+
+    def __init__(
+        self,
+        *crews: Crew | str | Path,
+        store: str | None = None,
+        temporal: str | Temporal | None = None,
+        model: Models | None = None,
+        deps: Any = None,
+        concurrency: int = 20,
+        heartbeat: float = 10,
+        grace: float = 25,
+    ) -> None:
+        if not crews or concurrency < 1 or heartbeat < 1 or grace < 0:
+            raise CrewError(
+                "a worker needs a crew, a `concurrency` and a `heartbeat` of at least 1, and no less `grace` than 0"
+            )
+        self._repertoire = Repertoire(by_name(crews), model)
+        for crew in self._repertoire.served.values():
+            cast_of(crew).ready().refuse_unready()
+        self._executor, self._runtime = TemporalExecutor(temporal), Runtime(store, temporal=False)
+        self._deps, self._concurrency, self._heartbeat, self._grace = deps, concurrency, heartbeat, grace
+        self._slots = asyncio.Semaphore(concurrency)
+        self._working: dict[int, asyncio.Task[None]] = {}
+        self._stopping = asyncio.Event()
+        self.ready = asyncio.Event()
+
+    async def run(self) -> None:
+        """Work until `stop` is called, and then until every run here has ended or been handed over."""
+        async with self._runtime:
+            self._store, self._client = await self._executor.reach(self._runtime._store(None))
+            for crew in self._repertoire.served.values():  # SDKs and local models are slow to load
+                for model in cast_of(crew).ready().models:
+                    await self._runtime._pool.get(model)
+            poller = self._poller()
+            polling, sweeping = asyncio.create_task(poller.run()), asyncio.create_task(self._sweep())
+            polling.add_done_callback(lambda _: self.stop())
+            self._store.advertise(self._repertoire.offers(), self._heartbeat)
+            self.ready.set()
+            try:
+                await self._stopping.wait()
+            finally:
+                self.stop()
+                sweeping.cancel()
+                self._store.advertise((), self._heartbeat)
+                await asyncio.gather(self._drain(), poller.shutdown())
+            await polling
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    def _poller(self) -> Poller:
+        from temporalio import activity
+        from temporalio.worker import Worker as Poller
+
+        from moot.cluster.workflow import STRETCH, RunWorkflow, heartbeats
+
+        @activity.defn(name=STRETCH)
+        async def stretch(store: str, key: int) -> None:
+            seeing = asyncio.create_task(self._see_through(store, key))
+            try:
+                while not (await asyncio.wait([seeing], timeout=self._heartbeat / 4))[0]:
+                    activity.heartbeat()
+                await seeing
+            finally:
+                seeing.cancel()
+
+        return Poller(
+            self._client,
+            task_queue=self._executor.settings.task_queue,
+            workflows=[RunWorkflow],
+            activities=[stretch],
+            interceptors=[heartbeats(timedelta(seconds=self._heartbeat))],
+            max_concurrent_activities=self._concurrency,
+            max_cached_workflows=0,  # or a dead worker's would wait for it
+            disable_eager_activity_execution=True,  # which would let new runs pass those that are queued
+            max_heartbeat_throttle_interval=timedelta(seconds=self._heartbeat / 4),
+            graceful_shutdown_timeout=timedelta(seconds=self._grace),
+        )
+
+    async def _see_through(self, store: str, key: int) -> None:
+        """Temporal may give up on this, as when it restarts. The run is not stopped for that."""
+        from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+
+        def pass_on(why: str) -> ApplicationError:
+            return ApplicationError(why, category=ApplicationErrorCategory.BENIGN)
+
+        if store != self._store.database.id:
+            log.warning("another store's run is on this task queue; give each store a --task-queue of its own")
+            raise pass_on("this worker has another store")
+        try:
+            while (found := await self._store.runs(key=key)) and found[0].status in LIVE:
+                if found[0].status == "queued" and self._stopping.is_set():
+                    raise pass_on(STOPPED)
+                if found[0].status == "queued" or key in self._working:
+                    await asyncio.shield(self._take(key))
+                else:
+                    await self._store.changed(found[0], None, 0)
+        except Exception as error:  # its words stay out of Temporal's history
+            raise pass_on(STOPPED if self._stopping.is_set() else type(error).__name__) from None
+
+    def _take(self, key: int) -> asyncio.Task[None]:
+        def forget(done: asyncio.Task[None]) -> None:
+            del self._working[key]
+            if not done.cancelled() and (error := done.exception()):
+                log.warning("a run was given up: %s", error, exc_info=None if isinstance(error, MootError) else error)
+
+        if key not in self._working:
+            self._working[key] = asyncio.create_task(self._work(key))
+            self._working[key].add_done_callback(forget)
+        return self._working[key]
+
+    async def _work(self, key: int) -> None:
+        async with self._slots:
+            for run in () if self._stopping.is_set() else await self._store.runs(key=key, status="queued"):
+                handle: Handle = Handle(self._runtime, self._store, run.id, run.scope, None, Host())
+                try:
+                    handle._crew, warnings = self._repertoire.choose(await self._store.definition(key), bool(run.eval))
+                except CrewError as error:
+                    await end(handle, ["queued"], "failed", str(error))
+                else:
+                    handle._host = Host(deps=self._deps, warnings=warnings)
+                    await work_on(handle)
+
+    async def _sweep(self) -> None:
+        """Temporal retries a dead worker's runs from the back of its queue, and may hand them to a frozen one."""
+        suspects: set[int] = set()
+        redispatching: asyncio.Task[None] | None = None
+        while True:
+            await asyncio.sleep(SWEEP_SECONDS)
+            with suppress(MootError):
+                orphans = set(await self._store.orphans())
+                for key in sorted(orphans & suspects):  # seen twice, so its owner is not just reconnecting
+                    self._take(key)
+                suspects = orphans
+            if not redispatching or redispatching.done():
+                redispatching = self._runtime._keep(self._redispatch())
+
+    async def _redispatch(self) -> None:
+        """Queue again what Temporal never heard of, or has forgotten. Any such run comes to be among the oldest."""
+        from temporalio.service import RPCError
+
+        from moot.cluster.workflow import start
+
+        after, lost, queue = 0, True, self._executor.settings.task_queue
+        with suppress(MootError, RPCError):
+            while lost:
+                runs = await self._store.queued(after, STRANDED_SECONDS, STRANDED_AT_ONCE)
+                starts = [await start(self._client, queue, self._store.database.id, *run, signal=False) for run in runs]
+                after, lost = max(runs, default=(0, ""))[0], any(starts)
+        await asyncio.sleep(STRANDED_SECONDS)
+
+    async def _drain(self) -> None:
+        """Runs may finish for half of the grace, and agents for the rest."""
+        for at_once in (False, True):
+            if self._working:
+                await asyncio.wait(self._working.values(), timeout=self._grace / 2)
+            for execution in list(self._runtime._executions.values()):
+                execution.stop("queued", STOPPED) if at_once else execution.wind_down("queued", STOPPED)
+        while self._working:
+            await asyncio.wait(self._working.values(), timeout=SWEEP_SECONDS)
+            for execution in list(self._runtime._executions.values()):  # one that was only just starting
+                execution.stop("queued", STOPPED)

@@ -1,0 +1,110 @@
+"""Copies a SQLite store into Postgres. The source is left as it is, and a copy that was cut short can be repeated."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack, closing
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from moot.errors import StoreError
+from moot.journal.memories import Shelf, item_of
+from moot.journal.postgres.database import Database
+from moot.journal.postgres.memories import COLUMNS, insert, make_shelf, written
+from moot.journal.postgres.schema import Db, add_vectors, transaction
+from moot.journal.postgres.store import CREATE, run_row
+from moot.journal.schema import connect
+from moot.journal.store import NewRun
+from moot.journal.writer import explain
+
+Progress = Callable[[int], AbstractContextManager[Callable[[int], None]]]
+
+AT_ONCE = 200
+RUNS = """SELECT key, id, scope, crew, crews.definition, title, thread, eval, status, usage, created, cancelled
+    FROM runs JOIN crews ON hash = runs.definition ORDER BY key"""
+MEMORIES = f"SELECT {COLUMNS}, terms FROM memories JOIN words ON words.rowid = key WHERE shelf = ? ORDER BY key"
+VECTORS = "SELECT model, vector, id FROM vectors JOIN memories ON key = memory WHERE vectors.shelf = ?"
+EMBED = """INSERT INTO moot.vectors SELECT key, %s, shelf, %s::vector FROM moot.memories WHERE id = %s AND shelf = %s
+    ON CONFLICT DO NOTHING"""
+
+
+@dataclass
+class Copied:
+    runs: int = 0
+    memories: int = 0
+    evals: int = 0
+    already_there: int = 0
+    clashes: list[str] = field(default_factory=list)  # runs that were left out, since the target has others of their id
+
+
+def copy(source: str, target: Database, progress: Progress) -> Copied:
+    copied = Copied()
+    try:
+        with closing(connect(source)) as old, ExitStack() as stack:
+            old.execute("BEGIN")  # one moment's view of it
+            if old.execute("SELECT 1 FROM vectors").fetchone():
+                target.attempt(add_vectors)
+            (total,) = old.execute("SELECT count(*) FROM runs").fetchone()
+            advance = stack.enter_context(progress(total))
+            for row in old.execute(RUNS):
+                outcome = target.attempt(partial(_run, old, row))
+                copied.runs += outcome == "copied"
+                copied.already_there += outcome == "there"
+                copied.clashes += [row[1]] * (outcome == "clash")
+                advance(1)
+            for key, *shelf in old.execute("SELECT key, kind, name, crew, scope FROM shelves").fetchall():
+                copied.memories += target.attempt(partial(_shelf, old, key, Shelf(*shelf)))
+            copied.evals = target.attempt(partial(_table, "evals", old.execute("SELECT * FROM evals").fetchall()))
+            target.attempt(partial(_table, "marks", old.execute("SELECT * FROM marks").fetchall()))
+    except (OSError, sqlite3.Error) as error:
+        raise explain(error, source) from None
+    return copied
+
+
+def _run(old: sqlite3.Connection, row: Any, db: Db) -> str:
+    key, *identity, status, usage, created, cancelled = row
+    run = NewRun(*identity)
+    messages = old.execute("SELECT seq, data FROM messages WHERE run = ? ORDER BY seq", (key,)).fetchall()
+    if not messages:
+        raise StoreError(f"run {run.id} has no messages, so the store is damaged; restore it from a backup")
+    values = run_row(run, created) | {"seqs": [seq for seq, _ in messages], "data": [data for _, data in messages]}
+    with transaction(db):
+        if made := db.execute(
+            CREATE, values | {"status": status, "usage": usage, "queue": "", "owner": None}
+        ).fetchone():
+            settle = "UPDATE moot.runs SET cancelled = %s, changed = to_timestamp(%s) WHERE key = %s"
+            (last,) = old.execute("SELECT json_extract(?, '$.at')", messages[-1][1:]).fetchone()
+            db.execute(settle, [bool(cancelled), last, made[0]])
+            decided = old.execute("SELECT ?, request, data, NULL FROM decisions WHERE run = ?", (made[0], key))
+            _table("decisions", decided.fetchall(), db)
+            return "copied"
+    same = """SELECT FROM moot.runs JOIN moot.messages ON run = key
+        WHERE id = %s AND scope = %s AND seq = %s AND data = %s"""
+    return "there" if db.execute(same, [run.id, run.scope, *messages[-1]]).rowcount else "clash"
+
+
+def _shelf(old: sqlite3.Connection, key: int, shelf: Shelf, db: Db) -> int:
+    new = make_shelf(db, shelf)
+    count = "SELECT count(*) FROM moot.memories WHERE shelf = %s"
+    before = db.execute(count, [new]).fetchall()[0][0]
+    memories = old.execute(MEMORIES, (key,))
+    while rows := memories.fetchmany(AT_ONCE):
+        insert(db, new, [(item_of(*row[:-1]), [term.partition("x")[2] for term in row[-1].split()]) for row in rows])
+    vectors = old.execute(VECTORS, (key,))
+    while rows := vectors.fetchmany(AT_ONCE):
+        db.cursor().executemany(EMBED, [(model, written(vector), id, new) for model, vector, id in rows])
+    files = old.execute("SELECT ?, file, stamp, digest, problem FROM files WHERE shelf = ?", (new, key))
+    _table("files", files.fetchall(), db)
+    return int(db.execute(count, [new]).fetchall()[0][0] - before)
+
+
+def _table(name: str, rows: list[Any], db: Db) -> int:
+    if not rows:
+        return 0
+    cursor = db.cursor()
+    cursor.executemany(
+        f"INSERT INTO moot.{name} VALUES ({', '.join(['%s'] * len(rows[0]))}) ON CONFLICT DO NOTHING", rows
+    )
+    return cursor.rowcount

@@ -1,0 +1,139 @@
+"""What is particular to the Postgres store. What it shares with SQLite is in test_store_contract.py."""
+
+import asyncio
+import json
+import threading
+
+import psycopg
+import pytest
+from desk import mail
+from postgres import PASSWORD, Postgres, free_port
+from support import bodies, moot, obliging, solo, write
+
+from moot import Runtime, StoreError
+from moot.journal import open_store, without_password
+from moot.journal.postgres import database
+from moot.testing import ScriptedModel, call
+
+
+def sql(url, statement):
+    with psycopg.connect(url, autocommit=True) as db:
+        cursor = db.execute(statement)
+        return cursor.fetchall() if cursor.description else None
+
+
+def test_many_may_migrate_at_once(postgres):
+    barrier, stores = threading.Barrier(8), []
+
+    def begin():
+        barrier.wait()
+        stores.append(open_store(postgres))
+
+    threads = [threading.Thread(target=begin) for _ in range(8)]
+    for act in (threading.Thread.start, threading.Thread.join):
+        list(map(act, threads))
+    for store in stores:
+        store.close()
+    assert len(stores) == 8 and sql(postgres, "SELECT version FROM moot.format") == [(1,)]
+
+
+def test_a_newer_store_is_refused(postgres):
+    open_store(postgres).close()
+    sql(postgres, "UPDATE moot.format SET version = 99")
+    with pytest.raises(StoreError, match=r"has format 99.*upgrade Moot"):
+        open_store(postgres)
+
+
+def test_bad_set_ups_are_named_without_the_password(postgres):
+    for url, words in {
+        f"postgresql://ann:{PASSWORD}@127.0.0.1:{free_port()}/x": "Connection refused",
+        postgres.replace(PASSWORD, PASSWORD + "x"): "password authentication failed",
+        postgres + "x": "does not exist",
+        f"{postgres}?colour={PASSWORD}": "URL is malformed",
+    }.items():
+        done = moot("runs", "--store", url)
+        assert done.returncode == 1 and words in done.stderr and PASSWORD not in done.stderr
+    assert PASSWORD not in moot("runs", "--store", postgres).stderr
+
+
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        ("postgresql://ann:p@ss/w@db:5432/x", "postgresql://ann@db:5432/x"),
+        ("postgres://db:5432/x?password=p&sslmode=require", "postgres://db:5432/x?sslmode=require"),
+        ("postgresql://ann@db:5432/x?password=p", "postgresql://ann@db:5432/x"),
+    ],
+)
+def test_a_url_is_shown_without_its_password(url, shown):
+    assert without_password(url) == shown
+
+
+async def test_a_run_rides_out_a_crash_of_the_server(postgres_server):
+    with Postgres() as server:
+
+        async def during_an_outage(request):
+            server.crash()
+            threading.Timer(0.5, server.start).start()
+            return "Paid for once."
+
+        async with Runtime(server.database()) as runtime:
+            with ScriptedModel([during_an_outage]) as model:
+                result = await solo(model).arun("Go.", runtime=runtime)
+            assert (await (await runtime.find(result.run)).result()).output == "Paid for once."
+
+
+async def test_a_write_whose_answer_was_lost_is_repeated_harmlessly(postgres, monkeypatch):
+    attempt = database.Database.attempt
+
+    def losing_each_first_answer(self, work, patience=1):
+        def once_lost(db, tries=[]):  # noqa: B006
+            result = work(db)
+            tries.append(result)
+            if len(tries) == 1:
+                raise psycopg.OperationalError("the connection was lost")
+            return result
+
+        return attempt(self, once_lost, 5)
+
+    async with Runtime(postgres) as runtime:
+        await runtime.runs()
+        monkeypatch.setattr(database.Database, "attempt", losing_each_first_answer)
+        crew = solo(ScriptedModel([call("mail", to="a@example.com"), "Sent."]), tools=[mail])
+        waiting = await crew.arun("Go.", runtime=runtime)
+        done = await crew.attach(waiting.run, runtime=runtime, deps=[]).approve()
+        assert (done.output, len(bodies(done, "tool_result"))) == ("Sent.", 1)
+    assert sql(postgres, "SELECT count(*) FROM moot.messages") == [(len(done.messages),)]
+
+
+def test_a_sqlite_store_is_copied_whole_and_its_runs_go_on(postgres):
+    write("docs/tides.md", "High tide is at noon.")
+    model = ScriptedModel(["The harbour closes early.", call("mail", to="a@example.com"), "Sent.", "Yes."])
+    crew = solo(model, tools=[mail], memory={"episodic": True, "knowledge": "docs"})
+    done, waiting = (crew.run(task, store="old.db", scope="ann") for task in ("When does it close?", "Mail."))
+
+    first, again = (json.loads(moot("store", "copy", "old.db", postgres, "--json").stdout) for _ in range(2))
+    assert (first["runs"], first["memories"], again["runs"], again["already_there"]) == (2, 2, 0, 2)
+    for each in (done, waiting):
+        shown = (moot("show", each.run, "--json", "--store", store).stdout for store in ("old.db", postgres))
+        assert len(set(shown)) == 1
+    assert asyncio.run(crew.attach(waiting.run, scope="ann", store=postgres, deps=[]).approve()).output == "Sent."
+    crew.run("Is the harbour closing at high tide?", store=postgres, scope="ann")
+    assert "closes early" in model.requests[-1].text and "at noon" in model.requests[-1].text
+
+
+def test_a_copy_never_replaces_another_run(postgres):
+    for store in ("old.db", postgres):
+        solo(ScriptedModel(obliging)).run("Go.", store=store, run_id="same")
+    done = moot("store", "copy", "old.db", postgres)
+    assert done.returncode == 1 and "stayed behind" in done.stderr and "same" in done.stderr
+    assert "there is no store" in moot("store", "copy", "none.db", postgres).stderr
+
+
+def test_the_prune_command(postgres):
+    solo(ScriptedModel(obliging)).run("Go.", store=postgres)
+    said = [
+        moot("store", "prune", "--store", postgres, "--days", *more).stdout
+        for more in (["1"], ["0", "--dry-run"], ["0"])
+    ]
+    assert [line.partition(" from")[0] for line in said] == ["Pruned 0 runs", "Would prune 1 run", "Pruned 1 run"]
+    assert sql(postgres, "SELECT (SELECT count(*) FROM moot.messages) + (SELECT count(*) FROM moot.crews)") == [(0,)]
