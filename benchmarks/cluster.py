@@ -60,9 +60,7 @@ async def scaling(postgres: Postgres, temporal: TemporalServer) -> None:
             async with on_workers(cluster) as runtime:
                 rate = runs / await seconds_for(crew, runtime, runs, runs)
         alone, ideal = alone or rate, workers * SLOTS / (3 * LATENCY)
-        print(
-            f"  {workers} workers: {rate:.2f} runs/s, {rate / alone / workers:.2f} of linear, {rate / ideal:.2f} of ideal"
-        )
+        print(f"  {workers}: {rate:.2f} runs/s, {rate / alone / workers:.2f} of linear, {rate / ideal:.2f} of ideal")
 
 
 async def overhead(postgres: Postgres, temporal: TemporalServer) -> None:

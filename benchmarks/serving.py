@@ -96,7 +96,7 @@ def main() -> None:
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 10_000), most_files))
     serving = "debate", "--concurrency", runs
-    with serving(LATENCY) as (_, model):
+    with serving(LATENCY) as model:
         with tempfile.TemporaryDirectory() as folder, moot_server(folder, model, *serving) as (server, url):
             asyncio.run(all_at_once(url, runs))
             os.kill(server.pid, signal.SIGKILL)

@@ -38,7 +38,7 @@ def opening(browser: Browser, url: str, run: str, *, from_the_list: bool) -> flo
 
 def main() -> None:
     slowest = 0
-    with tempfile.TemporaryDirectory() as folder, serving(0) as (_, model), sync_playwright() as playwright:
+    with tempfile.TemporaryDirectory() as folder, serving(0) as model, sync_playwright() as playwright:
         for name, protocol in PROTOCOLS.items():
             crew = {"agents": {"pro": {}, "con": {}}, "protocol": {"type": name, **protocol}, "budget": {"calls": 2000}}
             Path(folder, f"{name}.yaml").write_text(json.dumps(crew))

@@ -1,18 +1,13 @@
 import asyncio
 import socket
-import ssl
 import threading
 from base64 import b64encode
-from datetime import UTC, datetime, timedelta
 from email import message_from_bytes, policy
-from ipaddress import ip_address
 from pathlib import Path
 
 import pytest
 from aiosmtpd.smtp import SMTP, AuthResult
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
+from certificates import self_signed
 from hypothesis import example, given
 from hypothesis import strategies as st
 from loopback import closed_port, crew_with, ends_in_doubt, errors, use, use_from_the_store
@@ -107,18 +102,7 @@ def inbox(monkeypatch):
 @pytest.fixture(params=["starttls", "tls"])
 def safe_inbox(request, monkeypatch):
     """Its certificate is in server.pem, which nothing trusts yet."""
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
-    name = x509.Name.from_rfc4514_string("CN=test")
-    certificate = (
-        x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(1))
-        .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))]), critical=False)
-        .sign(key, hashes.SHA256())
-    )
-    pem = serialization.Encoding.PEM
-    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    Path("server.pem").write_bytes(certificate.public_bytes(pem) + private)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain("server.pem")
+    tls = self_signed()
     monkeypatch.setenv("SMTP_PASSWORD", PASSWORD)
     with Inbox(request.param, tls) as started:
         yield started

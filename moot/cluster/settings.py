@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import re
 from datetime import timedelta
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +18,7 @@ from moot.settings import Settings
 
 if TYPE_CHECKING:
     from temporalio.client import Client
+    from temporalio.runtime import Runtime
 
 ADDRESS, API_KEY = "MOOT_TEMPORAL", "MOOT_TEMPORAL_API_KEY"
 SECONDS = timedelta(seconds=5)
@@ -62,7 +65,12 @@ class Temporal(Settings):
         tls = secure and TLSConfig(server_root_ca_cert=ca, client_cert=cert, client_private_key=private)
         try:
             client = await Client.connect(
-                self.address, namespace=self.namespace, api_key=key, tls=tls, connect_timeout=SECONDS
+                self.address,
+                namespace=self.namespace,
+                api_key=key,
+                tls=tls,
+                connect_timeout=SECONDS,
+                runtime=_runtime(),
             )
             request = DescribeNamespaceRequest(namespace=self.namespace)
             await client.workflow_service.describe_namespace(request, timeout=SECONDS)
@@ -73,6 +81,15 @@ class Temporal(Settings):
             remedy = f"check that it is up, that it {'uses' if secure else 'does not need'} TLS, and {API_KEY}"
             raise CrewError(f"cannot use Temporal at {self.address}: {cause}; {remedy}") from None
         return client
+
+
+@cache
+def _runtime() -> Runtime:
+    """The SDK's own writes its log to stdout, where a command's answer goes."""
+    from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
+
+    forwarding = LogForwardingConfig(logging.getLogger("moot.temporal"), append_log_fields_to_message=False)
+    return Runtime(telemetry=TelemetryConfig(logging=LoggingConfig(LoggingConfig.default.filter, forwarding)))
 
 
 def _read(path: Path | None) -> bytes | None:

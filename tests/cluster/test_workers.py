@@ -1,8 +1,12 @@
 import asyncio
 import json
 import signal
+import ssl
+from contextlib import closing
+from pathlib import Path
 
 import pytest
+from certificates import self_signed
 from fake_server import Fault
 from postgres import PASSWORD, free_port
 from rig import clerk
@@ -147,6 +151,43 @@ def test_a_server_hands_its_runs_to_the_workers(cluster, server):
         serving.http.post(f"/runs/{waiting['run']}/approvals/{waiting['pending'][0]['id']}", json={"approve": True})
         assert serving.ended(waiting["run"])["status"] == "done"
     assert [effect[1:] for effect in cluster.effects()] == [("stamp", worker.pid), ("pay", worker.pid)]
+
+
+async def test_a_frozen_workers_only_run_is_taken_over_and_it_writes_nothing_when_it_wakes(cluster, server):
+    server.delay = 1
+    (frozen,) = cluster.start_workers(1)
+    async with Runtime() as runtime:
+        handle = await Crew.load("desk.yaml").start("Go", runtime=runtime)
+        await asyncio.to_thread(eventually, lambda: server.requests)
+        frozen.send_signal(signal.SIGSTOP)
+        (other,) = cluster.start_workers(1)
+        done = await handle.result()
+        frozen.send_signal(signal.SIGCONT)
+        await asyncio.to_thread(eventually, lambda: "no longer owns" in Path("worker-0.log").read_text())
+        assert await handle.result() == done and cluster.effects() == [(handle.id, "stamp", other.pid)]
+
+
+async def test_tls_with_a_client_certificate(temporal):
+    async def pipe(reader, writer):
+        with closing(writer):
+            while data := await reader.read(65536):
+                writer.write(data)
+
+    async def forward(reader, writer):
+        answers, requests = await asyncio.open_connection(*temporal.address.split(":"))
+        await asyncio.gather(pipe(reader, requests), pipe(answers, writer), return_exceptions=True)
+
+    tls = self_signed()
+    tls.set_alpn_protocols(["h2"])
+    tls.load_verify_locations("server.pem")
+    tls.verify_mode = ssl.CERT_REQUIRED
+    async with await asyncio.start_server(forward, "127.0.0.1", ssl=tls) as proxy:
+        address = f"127.0.0.1:{proxy.sockets[0].getsockname()[1]}"
+        files = dict.fromkeys(["tls_ca", "tls_cert", "tls_key"], "server.pem")
+        assert (await Temporal(address=address, **files).connect()).namespace == "default"
+        for lacking in ({"tls": True}, {"tls_ca": "server.pem"}, {}):
+            with pytest.raises(CrewError, match="cannot use Temporal"):
+                await Temporal(address=address, **lacking).connect()
 
 
 def test_bad_set_ups_are_named_at_once(cluster, postgres_server, monkeypatch):
