@@ -145,7 +145,7 @@ class Handle(Generic[Output]):
         try:
             await go_on(self, ("waiting", "interrupted"))
         except CrewError as error:
-            raise RunError(f"the decision is recorded, but the run cannot continue here: {error}") from None
+            raise RunError(f"the decision is recorded, but the run cannot continue here: {error}; then resume it") from None
         return await self.result(wait=wait)
 
     async def _decide(self, id: str | None, decision: Decision) -> None:

@@ -14,6 +14,7 @@ from moot.bus import Bus
 from moot.errors import CrewError, ModelError
 from moot.execution import Approver, Execution, put_to
 from moot.journal import NewRun, Store, StoredRun
+from moot.journal.memories import NoVectors, Shelf
 from moot.memory.knowledge import index
 from moot.memory.library import Library
 from moot.messages import Status
@@ -24,6 +25,7 @@ from moot.watching import LIVE, until_not
 if TYPE_CHECKING:
     from moot.crew import Crew
     from moot.handle import Handle
+    from moot.runtime import Runtime
 
 Limits = Mapping[str, float]
 
@@ -52,8 +54,8 @@ async def begin(handle: Handle, crew: Crew, bus: Bus, opening: Status) -> bool:
     cast.refuse_unfit(handle.scope)
     if executor:
         await executor.admit(handle, cast, in_eval=bool(task.eval))
-    providers = {} if executor else await _open_providers(handle, cast)
-    for warning in () if executor else await _open_memories(handle, cast):
+    providers = {} if executor else await open_providers(handle._runtime, cast)
+    for warning in () if executor else await open_memories(handle._runtime, handle._store, cast):
         bus.warn(warning)
     bus.post("status", "", opening.model_copy(update={"status": "queued"}) if executor else opening, sender="moot")
     thread, eval = (None, "") if opening.fork_of else (task.thread, task.eval or "")  # a fork is part of neither
@@ -124,8 +126,8 @@ async def _take_up(handle: Handle, statuses: Collection[str], budget: Limits) ->
     if (stored := await handle._stored()).status not in statuses:
         return None
     cast = await _cast_for(handle, stored, budget)
-    providers = await _open_providers(handle, cast)
-    warnings = [*handle._host.warnings, *await _open_memories(handle, cast)]
+    providers = await open_providers(handle._runtime, cast)
+    warnings = [*handle._host.warnings, *await open_memories(handle._runtime, handle._store, cast)]
     if not (bus := await _claim(handle, stored, statuses, cast.definition)):
         return None
     with _abandoning_on_failure(bus):
@@ -202,29 +204,32 @@ def _execute(handle: Handle, cast: Cast, bus: Bus, ledger: Ledger, providers: di
     runtime._tracing.watch(handle._execution, cast.crew.name)
 
 
-async def _open_providers(handle: Handle, cast: Cast) -> dict[int, Any]:
+async def open_providers(runtime: Runtime, cast: Cast) -> dict[int, Any]:
     """Find every missing key, and load SDKs and local models, before anything is spent or timed."""
     cast.refuse_lacks()
     for model in cast.models:
         for fallback in model.fallback:
             for each in fallback.chain():
                 each.connect()
-    return {id(model): await handle._runtime._pool.get(model) for model in cast.models}
+    return {id(model): await runtime._pool.get(model) for model in cast.models}
 
 
-async def _open_memories(handle: Handle, cast: Cast) -> list[str]:
+async def open_memories(runtime: Runtime, store: Store, cast: Cast) -> list[str]:
     """Load embedding models and index knowledge, and return a warning for each file that is skipped."""
     warnings = []
     for embeddings in dict.fromkeys(memory.embeddings for memory in cast.memories):
-        library = Library(handle._store, handle._runtime._pool, embeddings)
+        library = Library(store, runtime._pool, embeddings)
         sources = (source for each in cast.memories if each.embeddings == embeddings for source in each.knowledge)
         try:
             if library.embedder:
+                await store.memories.unembedded(Shelf("knowledge", ""), library.embedder.name, 0)  # can it hold them?
                 await library.embedder.open()
             for path in dict.fromkeys(path for source in sources for path in source.path):
                 warnings += await index(library, path)
         except ModelError as error:
             raise CrewError(f"cannot index the knowledge: {error}") from None
+        except NoVectors as error:
+            raise CrewError(str(error)) from None
     return warnings
 
 

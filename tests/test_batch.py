@@ -3,6 +3,7 @@ import re
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 from fake_server import FakeServer, Fault, Status
@@ -43,7 +44,7 @@ def test_results_come_in_order_with_so_many_at_once(server):
     ("name", "text"),
     [
         ("t.jsonl", '{"id": "x", "task": "Say a", "Times": 3, "scope": "ann", "url": "u"}\n{"task": "Say a"}\n'),
-        ("t.csv", "\ufeffID;Task;times;Scope;URL\r\nx;Say a;3;ann;u\r\n;Say a;;;\r\n"),
+        ("t.csv", "\ufeffID;Task;times;Scope;URL\r\nx;Say a;3,00;ann;u\r\n;Say a;;;\r\n"),
     ],
 )
 def test_rows_give_ids_inputs_and_scopes(server, name, text):
@@ -62,9 +63,12 @@ def test_the_same_command_goes_on_after_a_kill_a_failure_and_more_rows(server):
             time.sleep(0.02)
         first.kill()
     server.script, server.requests = echo, []
+    write("crew.yaml", Path("crew.yaml").read_text().replace("Times: ", "Mended: "))
     done, lines = batch(tasks(6))
     assert (done.returncode, [line["output"] for line in lines]) == (0, [f"w{n}" for n in range(6)])
-    assert sorted(map(echo, server.requests)) == ["w1", "w3", "w4", "w5"]
+    assert (
+        sorted(map(echo, server.requests)) == ["w1", "w3", "w4", "w5"] and "2 of them were done before" in done.stderr
+    )
     assert batch("tasks.txt", "--run-id", "anew")[0].returncode == 0 and len(server.requests) == 10
 
 
@@ -89,9 +93,9 @@ def test_rows_that_are_alike_are_each_run_and_a_failure_sets_the_exit_code(serve
 @pytest.mark.parametrize(
     ("name", "text", "complaint"),
     [
-        ("t.jsonl", '{"task": "Say a"}\n{"task": "Say b", "Times": "x"}\n', "t.jsonl:2: "),
-        ("t.jsonl", '{"task": "Say a"}\n{"id": 2}\n', "t.jsonl:2: crew needs a task"),
-        ("t.csv", "taks,id\nSay a,1\n", "did you mean 'taks'"),
+        ("t.jsonl", '{"task": "Say a"}\n{"task": "Say b", "Times": "x"}\n', "t.jsonl:2: inputs.Times: "),
+        ("t.jsonl", '{"task": "Say a"}\n{"id": 2}\n', "t.jsonl:2: its task is blank"),
+        ("t.csv", "taks,id\nSay a,1\n", "give that name to one of taks"),
         ("t.txt", "\n", "it is empty"),
     ],
 )

@@ -10,7 +10,7 @@ from desk import mail
 from postgres import PASSWORD, Postgres, free_port
 from support import bodies, moot, obliging, solo, write
 
-from moot import Runtime, StoreError
+from moot import CrewError, Runtime, StoreError
 from moot.journal import open_store, without_password
 from moot.journal.postgres import database
 from moot.testing import ScriptedModel, call
@@ -37,6 +37,18 @@ def test_many_may_migrate_at_once(postgres):
     assert len(stores) == 8 and sql(postgres, "SELECT version FROM moot.format") == [(1,)]
 
 
+def test_a_role_needs_only_its_schema_and_is_told_of_what_it_lacks(postgres):
+    role = postgres.rpartition("/")[2]
+    sql(postgres, f"CREATE ROLE {role} LOGIN PASSWORD '{PASSWORD}'; CREATE SCHEMA moot AUTHORIZATION {role}")
+    url = postgres.replace("postgres:", f"{role}:")
+    assert solo(ScriptedModel(obliging)).run("Go.", store=url).status == "done"
+    with pytest.raises(CrewError, match="need pgvector"):
+        solo(ScriptedModel(obliging), memory={"episodic": True, "embeddings": "ollama:e"}).run("Go.", store=url)
+    sql(postgres, f"CREATE DATABASE {role}_latin ENCODING 'LATIN1' TEMPLATE template0")
+    with pytest.raises(StoreError, match="use a database in UTF8"):
+        open_store(f"{postgres}_latin")
+
+
 def test_a_newer_store_is_refused(postgres):
     open_store(postgres).close()
     sql(postgres, "UPDATE moot.format SET version = 99")
@@ -50,6 +62,7 @@ def test_bad_set_ups_are_named_without_the_password(postgres):
         postgres.replace(PASSWORD, PASSWORD + "x"): "password authentication failed",
         postgres + "x": "does not exist",
         f"{postgres}?colour={PASSWORD}": "URL is malformed",
+        f"host=db password={PASSWORD}": "as a URL",
     }.items():
         done = moot("runs", "--store", url)
         assert done.returncode == 1 and words in done.stderr and PASSWORD not in done.stderr

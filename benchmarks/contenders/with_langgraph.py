@@ -16,7 +16,11 @@ async def prepare(url, checkpoints=None):
 
     def node(role):
         async def speak(state):
-            return {"seen": [(await model.ainvoke([("system", system(role)), ("user", "\n\n".join(state["seen"]))])).content]}
+            return {
+                "seen": [
+                    (await model.ainvoke([("system", system(role)), ("user", "\n\n".join(state["seen"]))])).content
+                ]
+            }
 
         return speak
 

@@ -9,7 +9,9 @@ async def prepare(url):
         seen = [TASK]
         for role in ROLES:
             messages = [{"role": "system", "content": system(role)}, {"role": "user", "content": "\n\n".join(seen)}]
-            seen.append((await client.chat.completions.create(model=MODEL, messages=messages)).choices[0].message.content)
+            seen.append(
+                (await client.chat.completions.create(model=MODEL, messages=messages)).choices[0].message.content
+            )
         return seen[-1]
 
     return run

@@ -13,6 +13,7 @@ from typing import NoReturn
 from moot.batches import Batch
 from moot.cli import outcome
 from moot.cli.driving import perform
+from moot.cli.options import on_workers
 from moot.cli.screen import Screen, screen_for
 from moot.crew import Crew, RunOptions
 from moot.evals.report import add_up
@@ -47,6 +48,12 @@ def run_batch(
     perform(work, store)
     if lines.code or not quiet:
         err.line(lines.standing(), "warning" if lines.code else "done")
+    if batch.kept and not quiet:
+        err.line(
+            f"{batch.kept:,} of them were done before, and were not run again. A new --run-id would run them anew."
+        )
+    if lines.code == outcome.EXIT_CODES["interrupted"] and on_workers():
+        err.line("The workers go on with the runs that they were given, which `moot runs` lists.")
     if lines.code and locate(store) != ":memory:":
         err.line("The same command goes on from here, and tries failed runs again. `moot show RUN` says more of one.")
     sys.exit(lines.code)

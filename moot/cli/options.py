@@ -72,11 +72,15 @@ def temporal_flags() -> dict[str, Any]:
     return dict(context.meta.get(TEMPORAL, {})) if context else {}
 
 
+def on_workers() -> bool:
+    return bool("address" in temporal_flags() or os.environ.get("MOOT_TEMPORAL"))
+
+
 def chosen_temporal() -> Any:
     """What this command's flags say of Temporal, or None if they say nothing."""
     if not (flags := temporal_flags()):
         return None
-    if "address" not in flags and not os.environ.get("MOOT_TEMPORAL"):
+    if not on_workers():
         raise click.UsageError("--namespace, --task-queue and --tls go with --temporal HOST:PORT")
     from moot.cluster import Temporal
 

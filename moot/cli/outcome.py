@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from moot.cli.hints import command
+from moot.cli.options import on_workers
 from moot.cli.screen import Screen
 from moot.export.requests import facts, title
 from moot.export.text import one_line, spending
@@ -72,7 +73,7 @@ def _next_steps(result: Result, store: str | None, scope: str | None) -> Iterato
             yield purpose, moot(name, result.run, request.id, *["TEXT"] * (name == "answer"))
     if not result.pending or result.status == "stopped":
         yield "To continue", moot("resume", result.run, budget=_higher_budget(result))
-    if result.status == "failed":
+    if result.status == "failed" and not on_workers():
         yield "Or, if you mend the crew file", f"{moot('resume', result.run)} --crew FILE"
 
 

@@ -37,11 +37,12 @@ def worker(crews: tuple[str, ...], model: tuple[str, ...], **settings: Any) -> N
 
     On SIGTERM or Ctrl-C it takes no more, lets its runs finish or hands them over, and exits. A second one ends it now.
     """
-    if not (temporal := options.chosen_temporal() or os.environ.get("MOOT_TEMPORAL")):
+    if not options.on_workers():
         raise click.UsageError("say where Temporal is, with --temporal HOST:PORT or MOOT_TEMPORAL")
     with options.Flags() as flags, redirect_stdout(sys.stderr):
         models = flags.models(model)
         loaded = [crew_or_scenario(name, {})[0] for name in dict.fromkeys(crews)]
+    temporal = options.chosen_temporal()
     logging.basicConfig(format="%(asctime)s %(levelname)s: %(message)s")
     asyncio.run(_work(Worker(*loaded, temporal=temporal, model=models, **settings), [crew.name for crew in loaded]))
 
@@ -64,3 +65,4 @@ async def _work(worker: Worker, names: list[str]) -> None:
     announcing = asyncio.create_task(announce())
     await worker.run()
     announcing.cancel()
+    err.line("Stopped.")

@@ -45,6 +45,8 @@ class Repertoire:
         if lacking := sorted(set(_tools(given)) - set(_tools(_data(own)))):
             raise CrewError(f"the worker's copy of {own.name} lacks the tool '{lacking[0]}'; give it this crew file")
         crew = _overlaid(own, _data(own), given)
+        if not any(model for _, model in models_of(crew)):  # the caller left that to the workers
+            crew = own.model_copy(update={"budget": crew.budget})
         if self._model and not in_eval and list(models_of(crew)) == list(models_of(own)):
             crew = crew.with_model(self._model)
         return crew, () if same else (DIFFERS,)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import json
 import logging
 from contextlib import suppress
 from datetime import timedelta
@@ -10,12 +11,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from moot.cluster.executor import TemporalExecutor
-from moot.cluster.matching import Repertoire
+from moot.cluster.matching import Repertoire, offers_of
 from moot.cluster.settings import Temporal
 from moot.crew import Crew, Models, by_name
-from moot.errors import CrewError, MootError
+from moot.errors import CrewError, MootError, RunError
 from moot.handle import Handle, Host
-from moot.launching import end, work_on
+from moot.launching import end, open_memories, open_providers, work_on
 from moot.runtime import Runtime
 from moot.spec.casting import cast_of
 from moot.watching import LIVE
@@ -62,9 +63,9 @@ class Worker:
         """Work until `stop` is called, and then until every run here has ended or been handed over."""
         async with self._runtime:
             self._store, self._client = await self._executor.reach(self._runtime._store(None))
-            for crew in self._repertoire.served.values():  # SDKs and local models are slow to load
-                for model in cast_of(crew).ready().models:
-                    await self._runtime._pool.get(model)
+            for crew in self._repertoire.served.values():  # slow the first time, and may find something lacking
+                await open_providers(self._runtime, cast_of(crew).ready())
+                await open_memories(self._runtime, self._store, cast_of(crew))
             poller = self._poller()
             polling, sweeping = asyncio.create_task(poller.run()), asyncio.create_task(self._sweep())
             polling.add_done_callback(lambda _: self.stop())
@@ -147,9 +148,12 @@ class Worker:
         async with self._slots:
             for run in () if self._stopping.is_set() else await self._store.runs(key=key, status="queued"):
                 handle: Handle = Handle(self._runtime, self._store, run.id, run.scope, None, Host())
+                definition = await self._store.definition(key)
                 try:
-                    handle._crew, warnings = self._repertoire.choose(await self._store.definition(key), bool(run.eval))
+                    handle._crew, warnings = self._repertoire.choose(definition, bool(run.eval))
                 except CrewError as error:
+                    if not run.eval and all(await self._store.offered(offers_of(json.loads(definition)))):
+                        raise RunError(f"run {run.id} is left to a worker that can play it: {error}") from None
                     await end(handle, ["queued"], "failed", str(error))
                 else:
                     handle._host = Host(deps=self._deps, warnings=warnings)
@@ -189,7 +193,9 @@ class Worker:
             if self._working:
                 await asyncio.wait(self._working.values(), timeout=self._grace / 2)
             for execution in list(self._runtime._executions.values()):
-                execution.stop("queued", STOPPED) if at_once else execution.wind_down("queued", STOPPED)
+                if at_once:
+                    log.warning("run %s is cut short, since the grace is over", execution.bus.run)
+                (execution.stop if at_once else execution.wind_down)("queued", STOPPED)
         while self._working:
             await asyncio.wait(self._working.values(), timeout=SWEEP_SECONDS)
             for execution in list(self._runtime._executions.values()):  # one that was only just starting

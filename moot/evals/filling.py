@@ -72,7 +72,7 @@ class Filler:
 
     def rows(self) -> Sequence[Row]:
         scenario, inputs = self.scenario, self.scenario.crew.inputs
-        numbers = [name for name, spec in inputs.items() if spec.shape and spec.shape.type in (int, float)]
+        numbers = [name for name, spec in inputs.items() if spec.is_number]
         numeric = columns_in([*(each.get("number") for each in scenario.expect), *map(self.inputs.get, numbers)])
         needed = self.given | columns_in([self.inputs[name] for name, spec in inputs.items() if spec.required])
         if self.file:

@@ -58,7 +58,7 @@ class Columns(NamedTuple):
     def require(self, names: Collection[str], place: str) -> None:
         if missing := sorted(self.needed.difference(names)):
             present = [name[:60] for name in names if name]
-            raise CrewError(f"{place}: the run needs an {unknown('column', missing[0], present)}")
+            raise CrewError(f"{place}: the crew uses an {unknown('column', missing[0], present)}")
 
     def rows(self, header: Line, body: Iterable[Line], file: str) -> list[Row]:
         names = distinct_names(header.cells, f"{file}:{header.number}")

@@ -35,6 +35,8 @@ def locate(store: str | Path | None) -> str:
     location = str(store or os.environ.get("MOOT_STORE") or DEFAULT_STORE)
     if location == ":memory:" or is_postgres(location):
         return location
+    if re.search(r"(^|\s)(host|dbname|password) ?=", location):
+        raise StoreError("give a Postgres store as a URL, such as postgresql://user@host:5432/name")
     if re.match(r"[\w+]{2,}:/|.*://", location):  # also one that a Path has mangled
         kinds = "a SQLite file, :memory: or a postgresql:// URL"
         raise StoreError(f"a store that starts with '{location.partition('/')[0]}/' is not supported; give {kinds}")

@@ -47,6 +47,10 @@ Hit = tuple[Item, float]
 WithTerms = tuple[Item, Sequence[str]]
 
 
+class NoVectors(StoreError):
+    """The store cannot hold vectors until its administrator acts."""
+
+
 class OtherSize(StoreError):
     """A vector is not the size of those that are stored under its model's name."""
 

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from fastapi import HTTPException
 
+from moot.errors import CrewError
 from moot.handle import Handle
 from moot.launching import Executor, work_on
 from moot.spec.casting import Cast
 from moot.watching import LIVE, until_not
 
-RETRY_SECONDS = 5
+RETRY = {"Retry-After": "5"}
 
 
 class Queue:
@@ -36,13 +38,17 @@ class Queue:
 
     async def admit(self, handle: Handle, new: Cast | None, *, in_eval: bool = False) -> None:
         if self.workers:
-            await self.workers.admit(handle, new, in_eval=in_eval)
+            try:
+                await self.workers.admit(handle, new, in_eval=in_eval)
+            except CrewError as error:  # not the caller's fault, nor for the caller's eyes
+                logging.getLogger("moot").warning("%s", error)
+                raise HTTPException(503, "no worker can take this run; see the server's log", RETRY) from None
 
     @contextmanager
     def place(self) -> Iterator[None]:
         """Holds room for a run while it is being stored."""
         if len(self._tasks) + self._promised >= self._capacity:
-            raise HTTPException(429, "the queue is full; try again soon", {"Retry-After": str(RETRY_SECONDS)})
+            raise HTTPException(429, "the queue is full; try again soon", RETRY)
         self._promised += 1
         try:
             yield

@@ -16,6 +16,7 @@ from moot.messages import as_text, plain
 from moot.settings import OneOrMany, Settings, Text, refuse
 from moot.shapes import Schema, Shape
 from moot.spec.types import SCALARS, SYNONYMS, build_type
+from moot.templates import schema_at
 
 
 class Input(Settings):
@@ -58,6 +59,12 @@ class Input(Settings):
         if not kind and not details:
             return Shape(type(self.default)) if type(self.default) in (list, dict) else None
         return Shape(build_type({"type": kind or "float", **details}, detailed=True))
+
+    @property
+    def is_number(self) -> bool:
+        return bool(
+            self.shape and schema_at("it", {"it": self.shape.value_schema}).get("type") in ("integer", "number")
+        )
 
     @property
     def required(self) -> bool:

@@ -96,6 +96,8 @@ def _detailed(spec: dict[str, Any], at: Location, faults: list[Fault]) -> Any:
     elif "items" in spec:
         built = list[_type(spec["items"], (*at, "items"), faults)]  # type: ignore[misc]
     limits = _limits(spec, built, at, faults) if built is not Any else {}
+    if built is float:
+        limits["allow_inf_nan"] = False
     if "description" in spec:
         limits["description"] = str(spec["description"])
     built = Annotated[built, Field(**limits)]

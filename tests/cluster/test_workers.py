@@ -73,6 +73,14 @@ def test_a_worker_elsewhere_uses_its_own_files_and_the_runs_model_and_budget(clu
     assert "worker's copy of this crew differs" in run("run", "desk.yaml", "Go")["warnings"][0]
 
 
+def test_during_a_roll_an_old_worker_leaves_runs_to_one_that_has_their_tools(cluster):
+    cluster.start_workers(1, crew=cluster.write_crew("old", agents={"clerk": {}}))
+    cluster.start_workers(1, "--concurrency", 2)
+    cluster.write_crew(".", model=None)
+    done = moot("run", "desk.yaml", "--batch", write("tasks.txt", "Go\n" * 4))
+    assert [json.loads(line)["output"] for line in done.stdout.splitlines()] == ["Done by fake."] * 4
+
+
 def test_a_worker_keeps_to_its_concurrency_and_a_batch_feeds_it(cluster, server):
     server.delay = 0.2
     cluster.start_workers(1, "--concurrency", 3)
@@ -144,8 +152,9 @@ def test_an_eval_with_its_baseline_approvals_and_budget(cluster):
 
 
 def test_a_server_hands_its_runs_to_the_workers(cluster, server):
-    (worker,) = cluster.start_workers(1)
     with Serving(server, "desk.yaml") as serving:
+        assert serving.http.post("/runs", json={"crew": "desk", "task": "Go"}).status_code == 503
+        (worker,) = cluster.start_workers(1)
         assert serving.ended(serving.start("Go"))["output"] == "Done by fake."
         waiting = serving.ended(serving.start("PAY the bill"))
         serving.http.post(f"/runs/{waiting['run']}/approvals/{waiting['pending'][0]['id']}", json={"approve": True})

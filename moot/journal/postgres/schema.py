@@ -9,6 +9,7 @@ from typing import Any
 import psycopg
 
 from moot.errors import StoreError
+from moot.journal.memories import NoVectors
 
 Db = psycopg.Connection[tuple[Any, ...]]
 
@@ -17,7 +18,6 @@ SETUP_LOCK = 0x4D6F6F74  # "Moot"
 # The format version is the number of migrations applied. Never edit a released one; add another.
 MIGRATIONS = [
     """
-    CREATE SCHEMA IF NOT EXISTS moot;
     CREATE TABLE moot.format (version integer NOT NULL, store uuid NOT NULL);
     INSERT INTO moot.format VALUES (0, gen_random_uuid());
     CREATE TABLE moot.crews (hash text PRIMARY KEY, definition text NOT NULL);
@@ -113,7 +113,12 @@ VECTORS = """
 def migrate(db: Db, shown: str) -> str:
     """Returns the store's id. Processes that start together take turns, and all but the first find nothing to do."""
     if _version(db, shown) < len(MIGRATIONS):
+        if (encoding := db.info.parameter_status("server_encoding")) not in ("UTF8", "SQL_ASCII"):
+            raise StoreError(f"{shown} is in {encoding}, which cannot hold all text; use a database in UTF8")
         with _alone(db):
+            # IF NOT EXISTS would need the right to create one, even where an administrator has made it.
+            if not db.execute("SELECT FROM pg_namespace WHERE nspname = 'moot'").rowcount:
+                db.execute("CREATE SCHEMA moot")
             for script in MIGRATIONS[_version(db, shown) :]:
                 db.execute(script)
                 db.execute("UPDATE moot.format SET version = version + 1")
@@ -126,7 +131,7 @@ def add_vectors(db: Db) -> None:
             with _alone(db):
                 db.execute(VECTORS)
         except (psycopg.NotSupportedError, psycopg.errors.UndefinedFile, psycopg.errors.InsufficientPrivilege):
-            raise StoreError(
+            raise NoVectors(
                 "embeddings on Postgres need pgvector; install it, and have a superuser run CREATE EXTENSION vector"
             ) from None
 
