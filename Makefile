@@ -32,8 +32,10 @@ lint: .venv/dev
 
 bench: .venv/dev
 	$(BIN)/python -m compileall -q $(SOURCE)
+	$(BIN)/python benchmarks/peers.py
+	$(BIN)/python benchmarks/paths.py
+	$(BIN)/python benchmarks/growth.py
 	$(BIN)/python benchmarks/intervals.py
-	$(BIN)/python benchmarks/overhead.py
 	$(BIN)/python benchmarks/evals.py
 	$(BIN)/python benchmarks/guard.py
 	$(BIN)/python benchmarks/recall.py

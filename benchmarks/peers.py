@@ -21,6 +21,7 @@ from chart import bars
 from reply_server import serving
 
 ROOT = Path(__file__).parents[1]
+AUTOGEN = "autogen-agentchat autogen-ext[openai]"
 LANGGRAPH = "langgraph langchain-openai langgraph-checkpoint-sqlite"
 # A title, its module in contenders/, and what to install, of which the first gives its version.
 CONTENDERS = {
@@ -30,7 +31,8 @@ CONTENDERS = {
     "openai-agents": ("agents", "openai-agents"),
     "LangGraph": ("langgraph", LANGGRAPH),
     "LangGraph, SQLite checkpoints": ("langgraph:sqlite", LANGGRAPH),
-    "AutoGen": ("autogen", "autogen-agentchat autogen-ext[openai]"),
+    "AutoGen, a team": ("autogen:team", AUTOGEN),
+    "AutoGen, chained by hand": ("autogen", AUTOGEN),
     "Pydantic AI": ("pydantic_ai", "pydantic-ai-slim[openai]"),
     "AG2": ("ag2", "ag2[openai]"),
     "CrewAI": ("crewai", "crewai"),
@@ -69,12 +71,12 @@ def install(title: str) -> str:
 def contender(title: str, url: str) -> Iterator[subprocess.Popen]:
     """It has done one run, in an empty folder and with none of this shell's keys or proxies."""
     command = [home_of(title) / "bin/python", ROOT / "benchmarks/contenders/work.py", CONTENDERS[title][0], url]
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, Path(folder, "log").open("w") as log:
         environment = QUIET | {"HOME": folder, "PATH": os.defpath, "OPENAI_API_KEY": "none", "OPENAI_BASE_URL": url}
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": log, "text": True}
         with subprocess.Popen(command, cwd=folder, env=environment, **pipes) as process:
             try:
-                "ready\n" in process.stdout or sys.exit(f"{title} did not start")
+                "ready\n" in process.stdout or sys.exit(f"{title} did not start: {Path(log.name).read_text()}")
                 yield process
             finally:
                 process.kill()
@@ -90,7 +92,7 @@ def measure(titles: list[str], rounds: int) -> dict[str, dict[str, list[float]]]
     with serving() as url:
         with ExitStack() as stack:
             warm = {title: stack.enter_context(contender(title, url)) for title in titles}
-            for number in range(1 + 5 * rounds):
+            for number in range(1 + 7 * rounds):
                 for title, process in warm.items():
                     cpu = 1000 * order(process, RUNS_A_ROUND, 1)[0] / (RUNS_A_ROUND * CALLS)
                     figures[title]["cpu"] += [cpu] * bool(number)  # the first round warms up
@@ -133,7 +135,7 @@ def verdicts(found: dict[str, dict[str, float]]) -> Iterator[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", nargs="+", choices=CONTENDERS, metavar="PEER", help="these peers, and no chart")
     options = parser.parse_args()
     titles = [title for title in CONTENDERS if not options.only or title in (*FLOORS, "Moot", *options.only)]

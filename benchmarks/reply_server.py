@@ -1,4 +1,4 @@
-"""A Chat Completions server that answers with 600 characters."""
+"""A server of Chat Completions and Messages. It answers with 600 characters, after some calls of any tool."""
 
 import asyncio
 import json
@@ -13,6 +13,7 @@ from aiohttp import web
 
 TEXT = ("The flock crossed the ford before noon, and none was lost. " * 11)[:600]
 PIECE = 30  # characters in each chunk of a stream
+TOOL_CALLS = 9
 USAGE = {"prompt_tokens": 300, "completion_tokens": 150, "total_tokens": 450}
 LATENCY = web.AppKey("latency", float)
 
@@ -45,6 +46,10 @@ async def reply(request: web.Request) -> web.StreamResponse:
         await asyncio.sleep(latency)
     if not body.get("stream"):
         choice = {"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": "stop"}
+        if "tools" in body and (made := sum(message["role"] == "tool" for message in body["messages"])) < TOOL_CALLS:
+            function = {"name": body["tools"][0]["function"]["name"], "arguments": json.dumps({"number": made})}
+            calls = [{"id": f"call_{made}", "type": "function", "function": function}]
+            choice |= {"message": {"role": "assistant", "tool_calls": calls}, "finish_reason": "tool_calls"}
         return web.json_response(text=completion("chat.completion", [choice], usage=USAGE))
     response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
     await response.prepare(request)
@@ -56,11 +61,19 @@ async def reply(request: web.Request) -> web.StreamResponse:
     return response
 
 
+async def message(request: web.Request) -> web.Response:
+    await request.read()
+    said = {"id": "msg_1", "type": "message", "role": "assistant", "model": "bench", "stop_reason": "end_turn"}
+    usage = {"input_tokens": USAGE["prompt_tokens"], "output_tokens": USAGE["completion_tokens"]}
+    return web.json_response(said | {"content": [{"type": "text", "text": TEXT}], "usage": usage})
+
+
 if __name__ == "__main__":
     logging.getLogger("aiohttp.server").disabled = True  # a client that is killed is no news
     app = web.Application(client_max_size=100_000_000)
     app[LATENCY] = float(sys.argv[1])
     app.router.add_post("/v1/chat/completions", reply)
+    app.router.add_post("/v1/messages", message)
     listener = socket.create_server(("127.0.0.1", 0), backlog=2048)
     print(f"http://127.0.0.1:{listener.getsockname()[1]}/v1", flush=True)
     web.run_app(app, sock=listener, print=None, access_log=None, backlog=2048)

@@ -14,6 +14,8 @@ from moot.messages import Message, Task, Usage
 T = TypeVar("T")
 Listener = Callable[[Message[Any]], None]
 
+ALL_FIELDS = set(Message.model_fields)  # shared, since a set of its own is half of a message's memory
+
 
 def digest(*parts: object) -> str:
     return blake2b(repr(parts).encode(errors="replace"), digest_size=8).hexdigest()
@@ -76,6 +78,7 @@ class Bus:
             caused_by=caused_by,
             at=time.time(),
         )
+        object.__setattr__(message, "__pydantic_fields_set__", ALL_FIELDS)
         self.messages.append(message)
         self.by_id[id] = self._latest[kind, step] = message
         return message

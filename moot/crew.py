@@ -140,6 +140,8 @@ class Crew(Definition):
         where: Any = {key: options.get(key) for key in Where.__optional_keys__}
         handle = self.attach(checked_id(run_id), scope=options.get("scope"), output=output, **where)
         handle._host = replace(handle._host, shared=origin.shared)
+        if handle._host.deps is not None:
+            given = given.model_copy(update={"deps": True})
         if shape := handle._host.output:
             given = given.model_copy(update={"reply": shape.name, "output": shape.value_schema})
         bus = Bus(handle.id, handle._store)

@@ -24,7 +24,7 @@ class Fault(NamedTuple):
 
     def __str__(self) -> str:
         place = f"{self.file}:{self.line}" if self.line else self.file
-        path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in self.location)
+        path = "".join(f"[{part}]" if isinstance(part, int) or ":" in part else f".{part}" for part in self.location)
         return ": ".join(filter(None, [place, path.lstrip("."), self.message]))
 
 

@@ -100,6 +100,8 @@ class Execution:
         except BaseException:
             bus.store.abandon(bus.lease)
             raise
+        finally:
+            bus.lease.on_cancel = None  # a cycle, which would keep the whole run in memory until a collection
         return read_result(bus.run, ending.status, bus.messages)
 
     async def _ending(self) -> Status:

@@ -145,11 +145,13 @@ class Handle(Generic[Output]):
         try:
             await go_on(self, ("waiting", "interrupted"))
         except CrewError as error:
-            raise RunError(f"the decision is recorded, but the run cannot continue here: {error}; then resume it") from None
+            raise RunError(
+                f"the decision is recorded, but the run cannot continue here: {error}. Resume it later"
+            ) from None
         return await self.result(wait=wait)
 
     async def _decide(self, id: str | None, decision: Decision) -> None:
-        if not isinstance(id, str | None):
+        if id == "" or not isinstance(id, str | None):
             raise CrewError("name a request by its id, such as result.pending[0].id")
         self._execution = None
         result = await self.result(wait=False)

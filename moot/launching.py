@@ -162,6 +162,10 @@ async def _cast_for(handle: Handle, stored: StoredRun, budget: Limits) -> Cast:
     cast = cast if handle._runtime._remote else cast.ready()
     if cast.crew.name != stored.crew:
         raise CrewError(f"run {handle.id} belongs to the crew '{stored.crew}', not '{cast.crew.name}'")
+    if not (handle._crew or handle._runtime._remote) and handle._host.deps is None:
+        messages = await handle._store.messages(stored, brief=True)
+        if next(message.body.deps for message in messages if message.kind == "task"):
+            raise CrewError("its tools were given `deps`, which only its app has; call crew.recover(deps=...) there")
     cast.budgets(budget)
     cast.refuse_unfit(handle.scope)
     return cast

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Generic, Literal, TypeVar
 
-from pydantic import VERSION, BaseModel, ConfigDict
+from pydantic import VERSION, BaseModel, ConfigDict, Field
 from pydantic_core import from_json, to_json, to_jsonable_python
 
 from moot.errors import CrewError
@@ -81,12 +81,13 @@ class Task(Textual):
     sees: tuple[Quote, ...] = ()
     delivered: tuple[Quote, ...] = ()
     reply: str | None = None
-    inputs: dict[str, Any] = {}
+    inputs: dict[str, Any] = Field(default_factory=dict)
     crew: str | None = None  # on a run's own task: the fingerprint of the crew that it was given to
     thread: str | None = None
     eval: str | None = None  # the eval that the run is part of, which gives it memories of its own
     simulated: bool = False  # its `act` tools do not run
     output: dict[str, Any] | None = None  # the schema of `reply`, for a process that lacks the caller's class
+    deps: bool = False  # its app gave it some
     via: str | None = None  # "serve", "batch" or "interop", if it is not the operator's own
 
 
@@ -227,7 +228,7 @@ class Status(Record):
     reason: str | None = None
     output: Any = None
     missing: tuple[str, ...] = ()
-    budget: dict[str, float] = {}
+    budget: dict[str, float] = Field(default_factory=dict)
     fork_of: str | None = None  # the run that all earlier messages were copied from
     edited: str | None = None  # the one of those that a person changed
 

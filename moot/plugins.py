@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import hashlib
 import importlib
 import inspect
@@ -12,7 +13,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from moot.errors import CrewError, describe, unknown
+from moot.errors import CrewError, describe, unknown, whereabouts
 
 USER_MODULE = "_moot_file_"
 NOT_IMPORTABLE = "<app>"
@@ -20,7 +21,21 @@ NOT_IMPORTABLE = "<app>"
 
 @cache
 def installed(kind: str) -> dict[str, EntryPoint]:
-    return {point.name: point for point in entry_points(group=f"moot.{kind}s")}
+    return {point.name: point for point in _entry_points().select(group=f"moot.{kind}s")}
+
+
+_entry_points = cache(entry_points)  # each call reads every installed package's
+
+
+def import_quickly(module: str) -> ModuleType:
+    """An SDK makes many objects and no garbage as it loads, so the collector is paused meanwhile."""
+    if module in sys.modules or not gc.isenabled():
+        return importlib.import_module(module)
+    gc.disable()
+    try:
+        return importlib.import_module(module)
+    finally:
+        gc.enable()
 
 
 @cache
@@ -61,7 +76,7 @@ def load_code(reference: str, folder: Path) -> Any:
     try:
         module = _import_file(path) if path else importlib.import_module(source)
     except (Exception, SystemExit) as error:
-        raise ValueError(f"cannot import {source}: {describe(error)}") from error
+        raise ValueError(f"cannot import {source}: {describe(error)}{whereabouts(error)}") from error
     try:
         return reduce(getattr, name.split("."), module)
     except AttributeError:

@@ -4,7 +4,7 @@ import pytest
 from desk import calling, mail, refund
 from support import bodies, solo
 
-from moot import Context, Decision, RunError, tool
+from moot import Context, CrewError, Decision, RunError, Runtime, tool
 from moot.models import ModelReply
 from moot.testing import ScriptedModel, call
 
@@ -175,3 +175,21 @@ def test_intent_is_committed_before_the_call():
 
     crew = solo(ScriptedModel([call("pay"), "ok"]), tools=[pay])
     assert bodies(crew.run("go"), "tool_result")[0].text == "tool_call"
+
+
+async def test_a_streamed_request_has_its_id_and_an_empty_id_settles_nothing():
+    crew = solo(ScriptedModel([call("mail", to="a@example.com"), "Sent."]), tools=[mail])
+    (asked,) = [message async for message in crew.stream("Go", kinds=["approval"], run_id="r", deps=[])]
+    with pytest.raises(CrewError, match="name a request by its id"):
+        await crew.attach("r", deps=[]).approve("")
+    assert (await crew.attach("r", deps=[]).approve(asked.body.id)).output == "Sent."
+
+
+async def test_a_run_that_has_deps_is_left_for_its_app():
+    sent, crew = [], solo(ScriptedModel([call("mail", to="a@example.com"), "Sent."]), tools=[mail])
+    waiting = await crew.arun("Go", deps=sent)
+    async with Runtime() as runtime:
+        with pytest.raises(RunError, match=r"decision is recorded.*only its app has"):
+            await (await runtime.find(waiting.run, model="ollama:x")).approve()
+    (handle,) = await crew.recover(deps=sent)
+    assert (await handle.result()).output == "Sent." and sent == [("mail", "a@example.com")]

@@ -1,8 +1,10 @@
 import asyncio
 import re
 from collections import Counter
+from itertools import pairwise
 
 import pytest
+from support import obliging
 
 from moot import Crew
 from moot.testing import ScriptedModel
@@ -150,3 +152,13 @@ def test_a_stop_word_in_the_task_ends_nothing():
 def test_sides_are_templates():
     _, prompts = debate(sides={"ada": "for {task}", "bob": "{{no}}"})
     assert "Your side: for MOTION" in prompts["ada"][0] and "Your side: {no}" in prompts["bob"][0]
+
+
+def test_each_prompt_of_a_debater_starts_with_all_that_the_last_one_showed():
+    model = ScriptedModel(lambda request: obliging(request) if request.shape else f"Speech {len(request.text)}.")
+    protocol = {"type": "debate", "debaters": ["a", "b"], "sides": {"a": "for", "b": "against"}, "rounds": 3}
+    Crew(model=model, agents={"a": {"role": "advocate"}, "b": {"role": "critic"}}, protocol=protocol).run("Motion")
+    prompts = [request.text for request in model.requests if request.agent == "b"]
+    assert len(prompts) == 4
+    for before, after in pairwise(prompts):
+        assert after.startswith(before[: before.rindex("</message>")])

@@ -1,12 +1,17 @@
-"""Its agents keep their conversations, so each run makes its own. Chaining them by hand is faster than a team."""
+"""Its agents keep their conversations, so each run makes its own."""
 
 from autogen_agentchat.agents import AssistantAgent
+from autogen_agentchat.teams import RoundRobinGroupChat
 from autogen_ext.models.openai import OpenAIChatCompletionClient
 from work import MODEL, ROLES, TASK, system
 
 
-async def prepare(url):
+async def prepare(url, team=None):
     client = OpenAIChatCompletionClient(model=MODEL, base_url=url)
+
+    async def run_team():
+        agents = [AssistantAgent(role, client, system_message=system(role)) for role in ROLES]
+        return (await RoundRobinGroupChat(agents, max_turns=len(agents)).run(task=TASK)).messages[-1].content
 
     async def run():
         seen = [TASK]
@@ -15,4 +20,4 @@ async def prepare(url):
             seen.append((await agent.run(task="\n\n".join(seen))).messages[-1].content)
         return seen[-1]
 
-    return run
+    return run_team if team else run

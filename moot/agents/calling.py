@@ -30,7 +30,7 @@ class Call:
     request: Request
     prompt: tuple[Entry, ...]
     caused_by: str
-    compact: Callable[[str], Awaitable[bool]]  # given a provider's complaint, shortens this call if it can
+    compact: Callable[[Call, str], Awaitable[bool]]  # given a provider's complaint, shortens this call if it can
     fresh: bool = False
 
 
@@ -51,6 +51,8 @@ async def call_model(call: Call, model: Model) -> Message[ModelReply]:
 async def _with_retries(call: Call, model: Model) -> Message[ModelReply]:
     stretch = call.job.stretch
     provider, limiter = await stretch.provider(model)
+    if call.request.tools and not provider.sees_tools:
+        stretch.bus.warn(f"{model.name} is offered no tools, so {call.job.agent} answers without them")
     retries = 0
     while True:
         await limiter.enter(model.concurrency or provider.default_concurrency, model.rpm)
@@ -63,7 +65,7 @@ async def _with_retries(call: Call, model: Model) -> Message[ModelReply]:
         retries += 1
         await stretch.bus.commit()
         error = reply.body.error or ""
-        if not reply.body.retry_in and TOO_LONG.search(error) and not await call.compact(error):
+        if not reply.body.retry_in and TOO_LONG.search(error) and not await call.compact(call, error):
             raise ModelError(
                 f"{error} (nothing is left to drop; shorten the task, or use a model with a larger window)"
             )
@@ -101,7 +103,7 @@ async def _attempt(call: Call, provider: Provider, retries: int) -> Message[Mode
         await stretch.bus.commit()
         stretch.bus.refuse_if_cancelled()
         reply, failure = await _outcome(call, provider, reservation)
-        usage = reply.usage
+        usage = reply.usage if failure else _priced(call, model, reply, reservation)
     finally:
         seconds = time.monotonic() - started
         stretch.ledger.settle(reservation, usage)
@@ -112,6 +114,7 @@ async def _attempt(call: Call, provider: Provider, retries: int) -> Message[Mode
     retry_in = _backoff(failure, model, retries)
     ending = {
         "model": model.name,
+        "usage": usage,
         "seconds": round(seconds, 4),
         "error": failure and str(failure),
         "retry_in": retry_in,
@@ -128,16 +131,17 @@ async def _outcome(call: Call, provider: Provider, reservation: Reservation) -> 
     max_tokens = reservation.usage.output_tokens if reservation.binding else model.max_tokens
     on_text = partial(bus.delta, call.job.task.step, call.job.agent) if bus.delta_listeners else None
     time_left, account = call.job.stretch.ledger.time_left(call.job.agent)
+    request = replace(call.request, max_tokens=max_tokens) if max_tokens else call.request
     try:
         async with asyncio.timeout(min(model.timeout, time_left)):
-            reply = await provider.complete(replace(call.request, max_tokens=max_tokens), on_text)
+            reply = await provider.complete(request, on_text)
     except ModelError as error:
         return ModelReply(usage=None if error.maybe_billed else Usage()), error
     except TimeoutError:
         if account and time_left <= model.timeout:
             return ModelReply(), account.stop("seconds")
         return ModelReply(), ModelError(f"no reply within its timeout of {model.timeout:g} seconds", retry=True)
-    return reply.model_copy(update={"usage": _priced(call, model, reply, reservation)}), None
+    return reply, None
 
 
 def _priced(call: Call, model: Model, reply: ModelReply, reservation: Reservation) -> Usage:
@@ -155,5 +159,5 @@ def _priced(call: Call, model: Model, reply: ModelReply, reservation: Reservatio
             f"an estimate fell short at '{call.job.task.step}': {reserved.tokens:,} tokens were reserved and "
             f"{read + written:,} were used, so the budget may be overspent"
         )
-    calls = 1 + further_calls(reply.usage or Usage())
+    calls = 1 + (further_calls(reply.usage) if reply.usage else 0)
     return Usage(calls=calls, input_tokens=read, output_tokens=written, usd=usd)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal
 
-from moot.agents.abilities import notes_of
 from moot.agents.calling import Call, call_model
 from moot.agents.compaction import Compactor
 from moot.agents.member import Job
@@ -66,27 +66,31 @@ class Conversation:
         return reply
 
     async def _call(self, step: str, shape: Shape | None, may_call_tools: bool) -> Message[ModelReply]:
-        job, compactor = self.job, self._compactor
+        entries = [*self._sent, *self._unsent]
+        request = Request(
+            self.job.agent, *render(entries, self.job.stretch.bus.by_id), self.tools, may_call_tools, shape
+        )
+        call = Call(self.job, step, request, tuple(self._unsent), self._cause, self._compact)
+        if self._compactor.is_due(entries, request):
+            await self._compact(call, "")
+        reply = await call_model(call, self.model)
+        self._compactor.answered(call.request, reply.body)
+        return reply
+
+    async def _compact(self, call: Call, complaint: str) -> bool:
+        from moot.agents.abilities import notes_of  # whose tools are slow to make
 
         def request(entries: Sequence[Entry]) -> Request:
-            return Request(job.agent, *render(entries, job.stretch.bus.by_id), self.tools, may_call_tools, shape)
+            system, turns = render(entries, self.job.stretch.bus.by_id)
+            return replace(call.request, system=system, turns=turns)
 
-        async def compact(complaint: str = "") -> bool:
-            if complaint:
-                compactor.refused(call.request, complaint)
-            before = call.prompt if call.fresh else (*self._sent, *call.prompt)
-            after = tuple(await compactor.compact(before, self._reminder(notes_of(job)), request))
-            if after != before:
-                call.request, call.prompt, call.fresh = request(after), after, True
-            return after != before
-
-        entries = [*self._sent, *self._unsent]
-        call = Call(job, step, request(entries), tuple(self._unsent), self._cause, compact)
-        if compactor.is_due(entries, call.request):
-            await compact()
-        reply = await call_model(call, self.model)
-        compactor.answered(call.request, reply.body)
-        return reply
+        if complaint:
+            self._compactor.refused(call.request, complaint)
+        before = call.prompt if call.fresh else (*self._sent, *call.prompt)
+        after = tuple(await self._compactor.compact(before, self._reminder(notes_of(self.job)), request))
+        if after != before:
+            call.request, call.prompt, call.fresh = request(after), after, True
+        return after != before
 
     def _reminder(self, notes: str) -> Entry:
         parts: list[str | Quote] = [

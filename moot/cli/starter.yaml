@@ -15,7 +15,7 @@ agents:
   critic: {role: critic}                    # any agent may have a `model` of its own
 
 protocol:
-  type: pipeline                            # or debate, hierarchy, vote
+  type: pipeline                            # or debate, hierarchy, vote, chat
   steps:                                    # each step sees the run's task and the steps before it
     - name: facts
       agent: researcher

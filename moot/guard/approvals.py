@@ -14,6 +14,7 @@ async def consult(bus: Bus, step: str, request: Pending, labels: Collection[str]
     asked = bus.find("approval", step)
     if asked is None or _differs(asked.body, request) or (_voided(bus, asked) and not bus.replaying):
         asked = bus.post("approval", step, request, sender=request.agent, to="user", labels=labels, caused_by=caused_by)
+        asked = bus.retype(asked, request.model_copy(update={"id": asked.id}))
     decided = bus.find("decision", step)
     if decided and decided.caused_by == asked.id:
         decision: Decision = decided.body

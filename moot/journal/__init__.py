@@ -40,7 +40,7 @@ def locate(store: str | Path | None) -> str:
     if re.match(r"[\w+]{2,}:/|.*://", location):  # also one that a Path has mangled
         kinds = "a SQLite file, :memory: or a postgresql:// URL"
         raise StoreError(f"a store that starts with '{location.partition('/')[0]}/' is not supported; give {kinds}")
-    return str(Path(location).expanduser().absolute())
+    return os.path.abspath(os.path.expanduser(location))  # noqa: PTH100, PTH111 (each run asks, and Path is slow)
 
 
 def shown(store: str | Path | None) -> str:

@@ -44,12 +44,8 @@ MIGRATIONS = [
         created REAL NOT NULL,
         report TEXT
     );
-    CREATE TABLE messages (
-        run INTEGER NOT NULL REFERENCES runs (key),
-        seq INTEGER NOT NULL,
-        data TEXT NOT NULL,
-        PRIMARY KEY (run, seq)
-    );
+    -- A place is the run's key << 32 | the message's seq. With no index beside it, a commit writes one page fewer.
+    CREATE TABLE messages (place INTEGER PRIMARY KEY, data TEXT NOT NULL);
     -- An inbox: whoever next owns the run moves these into its messages.
     CREATE TABLE decisions (
         run INTEGER NOT NULL REFERENCES runs (key),
@@ -101,6 +97,11 @@ MIGRATIONS = [
     );
     """,
 ]
+
+
+def of_run(key: str) -> str:
+    """The condition for one run's messages, given SQL for its key."""
+    return f"place BETWEEN {key} << 32 AND ({key} + 1 << 32) - 1"
 
 
 def connect(location: str) -> sqlite3.Connection:

@@ -12,7 +12,7 @@ from typing import Any
 
 from moot.errors import StoreError
 from moot.journal.owners import Owners
-from moot.journal.schema import connect
+from moot.journal.schema import connect, of_run
 from moot.journal.sqlite_memories import SqliteMemories, erase_memories
 from moot.journal.store import ENDED, LOST, OUT_OF_ORDER, Lease, NewRun, StoredEval, StoredRun
 from moot.journal.writer import Mode, Writer, explain
@@ -25,6 +25,8 @@ BRIEF = """CASE json_extract(data, '$.kind')
     WHEN 'task' THEN json_remove(data, '$.body.sees')
     WHEN 'model_call' THEN json_replace(data, '$.body.prompt', json('[]'))
     ELSE data END"""
+LAST = f"FROM messages WHERE {of_run('key')} ORDER BY place DESC LIMIT 1"
+STATE = f"SELECT cancelled, (SELECT place - (key << 32) {LAST}) FROM runs WHERE key = ? AND epoch = ? AND owner NOTNULL"
 CONDITIONS = {
     "start": "substr(id, 1, length(:start)) = :start",
     "search": "instr(casefold(id || ' ' || crew || ' ' || title), casefold(:search))",
@@ -88,11 +90,7 @@ class SqliteStore:
         rows = _rows(messages)
 
         def work(db: sqlite3.Connection) -> None:
-            state = db.execute(
-                "SELECT cancelled, (SELECT max(seq) FROM messages WHERE run = key) FROM runs"
-                " WHERE key = ? AND epoch = ? AND owner IS NOT NULL",
-                (lease.key, lease.epoch),
-            ).fetchone()
+            state = db.execute(STATE, (lease.key, lease.epoch)).fetchone()
             if state is None:
                 raise StoreError(LOST)
             if rows and rows[0][0] != state[1] + 1:
@@ -163,6 +161,7 @@ class SqliteStore:
         query = (
             "SELECT key, id, scope, crew, title, usage, created, eval, status, owner, cancelled FROM runs WHERE "
             + " AND ".join([*(CONDITIONS.get(name, f"{name} = :{name}") for name in filters), "true"])
+            + {None: "", "done": " AND status = 'done'"}.get(status, " AND status != 'done'")  # the rest takes Python
             + " ORDER BY key DESC"
         )
 
@@ -179,8 +178,9 @@ class SqliteStore:
         return self._writer.submit(work, "read")
 
     async def messages(self, run: StoredRun, after: int = 0, *, brief: bool = False) -> list[Message[Any]]:
-        query = f"SELECT {BRIEF if brief else 'data'} FROM messages WHERE run = ? AND seq > ? ORDER BY seq"
-        rows = await self._writer.submit(lambda db: db.execute(query, (run.key, after)).fetchall(), "read")
+        query = f"SELECT {BRIEF if brief else 'data'} FROM messages WHERE place > ? AND place < ? ORDER BY place"
+        places = (run.key << 32) + min(max(after, 0), 1 << 32), run.key + 1 << 32
+        rows = await self._writer.submit(lambda db: db.execute(query, places).fetchall(), "read")
         return [load_message(run.id, data) for (data,) in rows]
 
     def changed(self, run: StoredRun, after: int | None, pause: float) -> Awaitable[None]:
@@ -224,7 +224,7 @@ class SqliteStore:
         return counts
 
     def prune(self, before: float, *, really: bool) -> Awaitable[int]:
-        last = "SELECT json_extract(data, '$.at') FROM messages WHERE run = key ORDER BY seq DESC LIMIT 1"
+        last = f"SELECT json_extract(data, '$.at') {LAST}"
         query = f"SELECT key, status, owner, cancelled FROM runs WHERE created < :before AND ({last}) < :before"
 
         def work(db: sqlite3.Connection) -> int:
@@ -263,12 +263,12 @@ def _by_size(rows: list[Row]) -> Mode:
 
 
 def _insert(db: sqlite3.Connection, key: int, rows: list[Row]) -> None:
-    db.executemany("INSERT INTO messages VALUES (?, ?, ?)", [(key, *row) for row in rows])
+    db.executemany("INSERT INTO messages VALUES (?, ?)", [(key << 32 | seq, data) for seq, data in rows])
 
 
 def _delete(db: sqlite3.Connection, keys: list[tuple[int]]) -> int:
-    for table, column in (("messages", "run"), ("decisions", "run"), ("runs", "key")):
-        db.executemany(f"DELETE FROM {table} WHERE {column} = ?", keys)
+    for rows in (f"messages WHERE {of_run('?1')}", "decisions WHERE run = ?", "runs WHERE key = ?"):
+        db.executemany(f"DELETE FROM {rows}", keys)
     db.execute("DELETE FROM crews WHERE hash NOT IN (SELECT definition FROM runs)")
     return len(keys)
 

@@ -59,12 +59,13 @@ class Lease:
     key: int
     epoch: int
     cancelled: bool = False
-    on_cancel: Callable[[], object] = lambda: None
+    on_cancel: Callable[[], object] | None = None
 
     def cancel(self) -> None:
         if not self.cancelled:
             self.cancelled = True
-            self.on_cancel()
+            if tell := self.on_cancel:
+                tell()
 
 
 class Store(Protocol):

@@ -30,6 +30,7 @@ class Local(Chat):
     def __init__(self, model: Model) -> None:
         super().__init__(model, Endpoint(""))
         self._is_tiny = model.id == TINY
+        self.sees_tools = not self._is_tiny
         if self._is_tiny:
             self.default_max_tokens = tiny.MAX_TOKENS
 

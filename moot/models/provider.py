@@ -99,6 +99,7 @@ class Provider(ABC):
 
     default_max_tokens = 4096  # the output limit when one is needed and the crew gives none
     default_concurrency: int | None = None
+    sees_tools = True
 
     def __init__(self, model: Model) -> None:
         self.model = model

@@ -10,10 +10,10 @@ from abc import abstractmethod
 from collections.abc import AsyncIterator, Callable, Hashable
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
-from importlib import import_module
+from functools import partial
 from typing import Any, ClassVar, TypeVar
 
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 
 from moot.concurrency import call_off_loop
 from moot.errors import ModelError
@@ -22,6 +22,7 @@ from moot.models.endpoint import Endpoint as Endpoint
 from moot.models.model import Model
 from moot.models.prices import price_of
 from moot.models.provider import OnText, Provider, Request
+from moot.plugins import import_quickly
 
 Json = dict[str, Any]
 T = TypeVar("T")
@@ -58,7 +59,7 @@ class SdkProvider(Provider):
         return self.model.name, self.endpoint.url, self.endpoint.key
 
     async def open(self, shared: dict[Hashable, Any]) -> None:
-        self._sdk = await call_off_loop(import_module, self.sdk_name)
+        self._sdk = await call_off_loop(import_quickly, self.sdk_name)
         self._client = await call_off_loop(self.make_client, self._sdk)
         await call_off_loop(price_of, self.model)  # the table is slow to load, and would stall every run on the loop
 
@@ -120,20 +121,19 @@ class SdkProvider(Provider):
         raise failure from None
 
     async def _send(self, path: str, body: Json, on_text: OnText | None) -> Json:
-        url = str(self._client.base_url).rstrip("/") + path  # the SDK is slow to join them
+        url = self.endpoint.base.rstrip("/") + path  # the SDK is slow to join them
+        # Empty options of our own spare the SDK a deep copy of its defaults.
+        post = partial(self._client.post, url, content=to_json(body), options={"params": {}, "headers": {}})
         if on_text is None:
-            response = json.loads(await self._client.post(url, body=body, cast_to=bytes))
+            response = _parsed(await post(cast_to=bytes))
         else:
-            stream_cls = self._sdk.AsyncStream[object]
-            events = await self._client.post(url, body=body, cast_to=object, stream=True, stream_cls=stream_cls)
-            async with events:
-                response = await self.gather(aiter(events), on_text)
-        if response is None:
-            raise ModelError("the stream broke off", retry=True, maybe_billed=True)
+            async with await post(cast_to=object, stream=True, stream_cls=self._sdk.AsyncStream[object]) as events:
+                if (gathered := await self.gather(aiter(events), on_text)) is None:
+                    raise ModelError("the stream broke off", retry=True, maybe_billed=True)
+            response = _parsed(json.dumps(gathered))
         if response.get("error"):
             raise reported(response)
-        # JSON can hold half a surrogate pair anywhere, and the journal cannot.
-        return dict(from_json(well_formed(json.dumps(response, ensure_ascii=False))))
+        return response
 
     def _refusal(self, error: Any, constrained: bool) -> ModelError:
         status, body = error.status_code, error.body
@@ -160,6 +160,13 @@ class SdkProvider(Provider):
 
 class SchemaRefused(ModelError):
     pass
+
+
+def _parsed(text: str | bytes) -> Json:
+    try:
+        return dict(from_json(text))
+    except ValueError:  # JSON can hold half a surrogate pair anywhere, and the journal cannot
+        return dict(from_json(well_formed(json.dumps(json.loads(text), ensure_ascii=False))))
 
 
 def reported(body: Any) -> ModelError:

@@ -42,11 +42,11 @@ VENDORS = {
 }
 
 NO_MODEL = """no model is named, and no provider's key is set. Choose one:
-  set ANTHROPIC_API_KEY, OPENAI_API_KEY, GEMINI_API_KEY or OPENROUTER_API_KEY (a .env file will do)
+  set ANTHROPIC_API_KEY, OPENAI_API_KEY, GEMINI_API_KEY or OPENROUTER_API_KEY (the command line also reads .env)
   --model ollama:qwen3:4b                    a model that your Ollama serves
   --model local:Qwen/Qwen3-4B-GGUF:Q4_K_M    embedded, with no key or server (pip install 'moot[local]')
   --model local:tiny                         embedded and quick; shows the machinery, and cannot judge
-MOOT_MODEL, or `model:` in the crew file, names one for good."""
+MOOT_MODEL, or `model:` in the crew file, names one for good. In Python: Crew.load(path, model="local:tiny")."""
 
 
 def default_model() -> str:

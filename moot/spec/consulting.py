@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import Field, PlainSerializer, PlainValidator
 
-from moot.agents.abilities import hand_over
 from moot.errors import CrewError
 from moot.guard.tool import Context, Tool, ToolError
 from moot.guard.toolkit import Toolkit
@@ -52,6 +51,8 @@ class CrewTool(Toolkit):
     ] = Field()
 
     def tools(self) -> Mapping[str, Tool]:
+        from moot.agents.abilities import hand_over
+
         crew = self.crew
 
         async def consult(context: Context, task: str, **inputs: Any) -> str:

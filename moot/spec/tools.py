@@ -125,7 +125,8 @@ def grant_of(name: str | Code, scope: Scope, configured: Mapping[str, Toolkit]) 
             for tool in kit.offered(entry)
         }
         if name not in entries:
-            raise CrewError(unknown("tool", name, {**configured, **entries, **installed("tool")}))
+            known = {**configured, **entries, **installed("tool")}
+            raise CrewError(f"{unknown('tool', name, known)} (a function of yours is named as ./file.py:name)")
         return Grant(name, configured[entries[name]], scope, entries[name])
     return Grant(name, configured.get(name) or _as_it_comes(name), scope)
 

@@ -15,7 +15,7 @@ from moot.journal.postgres.database import Database
 from moot.journal.postgres.memories import COLUMNS, insert, make_shelf, written
 from moot.journal.postgres.schema import Db, add_vectors, transaction
 from moot.journal.postgres.store import CREATE, run_row
-from moot.journal.schema import connect
+from moot.journal.schema import connect, of_run
 from moot.journal.store import NewRun
 from moot.journal.writer import explain
 
@@ -24,6 +24,7 @@ Progress = Callable[[int], AbstractContextManager[Callable[[int], None]]]
 AT_ONCE = 200
 RUNS = """SELECT key, id, scope, crew, crews.definition, title, thread, eval, status, usage, created, cancelled
     FROM runs JOIN crews ON hash = runs.definition ORDER BY key"""
+MESSAGES = f"SELECT place - (?1 << 32), data FROM messages WHERE {of_run('?1')} ORDER BY place"
 MEMORIES = f"SELECT {COLUMNS}, terms FROM memories JOIN words ON words.rowid = key WHERE shelf = ? ORDER BY key"
 VECTORS = "SELECT model, vector, id FROM vectors JOIN memories ON key = memory WHERE vectors.shelf = ?"
 EMBED = """INSERT INTO moot.vectors SELECT key, %s, shelf, %s::vector FROM moot.memories WHERE id = %s AND shelf = %s
@@ -66,7 +67,7 @@ def copy(source: str, target: Database, progress: Progress) -> Copied:
 def _run(old: sqlite3.Connection, row: Any, db: Db) -> str:
     key, *identity, status, usage, created, cancelled = row
     run = NewRun(*identity)
-    messages = old.execute("SELECT seq, data FROM messages WHERE run = ? ORDER BY seq", (key,)).fetchall()
+    messages = old.execute(MESSAGES, (key,)).fetchall()
     if not messages:
         raise StoreError(f"run {run.id} has no messages, so the store is damaged; restore it from a backup")
     values = run_row(run, created) | {"seqs": [seq for seq, _ in messages], "data": [data for _, data in messages]}
