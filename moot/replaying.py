@@ -18,8 +18,9 @@ from moot.models.model import Model
 from moot.models.pool import Pool
 from moot.result import Result, read_result
 from moot.run import Run
-from moot.spec.casting import cast_of, with_models
+from moot.spec.casting import cast_of
 from moot.spec.definition import Definition
+from moot.spec.recasting import with_models
 
 WORDING = ("task", "prompt")
 EXCERPT = 60  # characters

@@ -14,6 +14,7 @@ from moot.models.model import MILLION, Model
 from moot.models.prices import price_of, window_of
 from moot.spec.definition import Agent, Definition
 from moot.spec.protocol import Protocol, outline_of
+from moot.spec.roster import nested_crew
 
 UNKNOWN = math.inf
 
@@ -107,8 +108,8 @@ def _count(
 
 
 def _ask(crew: Definition, agent: Agent, model: Model | None) -> tuple[float, Cost]:
-    if agent.crew:
-        return _crew(agent.crew.model_copy(update={"model": agent.model}) if agent.model else agent.crew, model)
+    if nested := nested_crew(agent):
+        return _crew(nested, model)
     if agent.use:
         return 1, Cost(1, *[UNKNOWN] * 5).times(1 + REPAIRS)
     if not agent.is_model:

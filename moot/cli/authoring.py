@@ -18,9 +18,10 @@ from moot.crew import Crew
 from moot.errors import CrewError
 from moot.export.text import count
 from moot.messages import plain
-from moot.spec.casting import cast_of, models_of
+from moot.spec.casting import cast_of
 from moot.spec.definition import KINDS
 from moot.spec.protocol import name_of
+from moot.spec.roster import models_of
 from moot.spec.schema import crew_schema
 
 if TYPE_CHECKING:

@@ -12,7 +12,8 @@ from moot.errors import CrewError
 from moot.export.text import BULLET, Rows, clean, cost, count
 from moot.models.model import Model
 from moot.models.prices import price_of, window_of
-from moot.spec.casting import cast_of, models_of
+from moot.spec.casting import cast_of
+from moot.spec.roster import models_of
 
 if TYPE_CHECKING:
     from moot.analysis.report import Report

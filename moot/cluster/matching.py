@@ -15,7 +15,8 @@ from moot.crew import Crew, Models
 from moot.errors import CrewError
 from moot.handle import crew_from
 from moot.models.model import Model
-from moot.spec.casting import cast_of, essence, models_of
+from moot.spec.casting import cast_of, essence
+from moot.spec.roster import models_of
 
 CALLERS_OWN: dict[str, type[BaseModel]] = {"model": Model, "budget": Budget}
 DIFFERS = "the worker's copy of this crew differs from the one that the run was given, and the worker's was used"

@@ -17,10 +17,11 @@ from moot.outline import Turn
 from moot.result import Result
 from moot.run import Run
 from moot.shapes import Schema
-from moot.spec.casting import all_agents, cast_of, models_of
+from moot.spec.casting import cast_of
 from moot.spec.consulting import CrewTool
 from moot.spec.definition import Agent
 from moot.spec.protocol import AgentName, Protocol, name_of
+from moot.spec.roster import all_agents, models_of
 from moot.spec.tools import grant_of
 from moot.spec.types import Typed
 

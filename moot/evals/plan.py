@@ -12,8 +12,9 @@ from moot.errors import CrewError, unknown
 from moot.messages import Record
 from moot.models.model import Model
 from moot.plugins import installed
-from moot.spec.casting import cast_of, models_of
+from moot.spec.casting import cast_of
 from moot.spec.loading import find_file
+from moot.spec.roster import models_of
 
 BASELINES = ("single", "vote")
 

@@ -9,7 +9,8 @@ from moot.budget import RUN, Budget
 from moot.crew import Crew
 from moot.errors import CrewError, Fault, unknown
 from moot.evals.cases import Case
-from moot.spec.casting import cast_of, price_faults
+from moot.spec.casting import cast_of
+from moot.spec.roster import price_faults
 
 if TYPE_CHECKING:
     from moot.evals.scenario import Scenario

@@ -1,38 +1,33 @@
-"""Turns a crew's definition into the members that play it."""
+"""Gets a crew ready to play, and refuses one that cannot."""
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import Any
 
-from pydantic import BaseModel
-
-from moot.agents.agent import ModelAgent
 from moot.agents.member import Member
-from moot.agents.others import Function, Person
-from moot.agents.outsiders import Outsider
 from moot.budget import DEFAULT_CALLS, RUN, Budget
 from moot.bus import digest
 from moot.errors import CrewError, Fault, StepError, unknown
 from moot.guard.grants import Grant
 from moot.memory.settings import Memory
-from moot.messages import READ_MORE, Message, Task
+from moot.messages import Message, Task
 from moot.models.model import Model
-from moot.models.prices import price_of
 from moot.models.vendors import default_model
 from moot.outputs import play_typed, shape_in
-from moot.run import Stage, Troupe
+from moot.run import Stage
 from moot.shapes import Shape
 from moot.spec.definition import Agent, Definition
 from moot.spec.inputs import accept_inputs
+from moot.spec.members import member_of, members_of
 from moot.spec.protocol import name_of, outline_of
-from moot.spec.tools import Code
-from moot.templates import fill_value, names_in
+from moot.spec.recasting import with_models
+from moot.spec.roster import all_agents, budgets_of, models_of, price_faults
+from moot.templates import names_in
 
-D = TypeVar("D", bound=Definition)
+__all__ = ["Cast", "cast_of", "essence", "nested_stage", "price_faults", "with_models"]
 
 CODE_KEYS = ("use", "call", "type", "output_schema", "checks")
 
@@ -143,7 +138,7 @@ class Cast:
         if not (shape := shape_in(task.body, output)):
             return stage
         plain = crew.model_copy(update={"instructions": None})
-        restater = _member(plain, "moot", Agent(), crew.model or self.models[-1]) if self.models else None
+        restater = member_of(plain, "moot", Agent(), crew.model or self.models[-1]) if self.models else None
         return replace(stage, play=partial(play_typed, stage.play, shape, restater), reply=shape)
 
     def budgets(self, changes: Mapping[str, float]) -> dict[str, Budget]:
@@ -164,10 +159,6 @@ class Cast:
         return budgets
 
 
-def members_of(crew: Definition, inherited: Model | None) -> dict[str, Member]:
-    return {name: _member(crew, name, agent, crew.model or inherited) for name, agent in crew.agents.items()}
-
-
 def nested_stage(crew: Definition, outer: Stage, name: str, inputs: Mapping[str, Any]) -> Stage:
     try:
         accepted = accept_inputs(crew.inputs, inputs)
@@ -179,151 +170,6 @@ def nested_stage(crew: Definition, outer: Stage, name: str, inputs: Mapping[str,
 
 def _stage(crew: Definition, *rest: Any) -> Stage:
     return Stage(name_of(crew.protocol), crew.protocol.play, outline_of(crew.protocol), *rest)
-
-
-def all_agents(crew: Definition) -> Iterator[tuple[Definition, Agent]]:
-    for agent in crew.agents.values():
-        yield from all_agents(agent.crew) if agent.crew else [(crew, agent)]
-    for _, nested in crew.crews_within():
-        yield from all_agents(nested)
-
-
-def _member(crew: Definition, name: str, agent: Agent, model: Model | None) -> Member:
-    about = _about(agent)
-    if agent.crew:
-        nested = agent.crew.model_copy(update={"model": agent.model}) if agent.model else agent.crew
-        about = about or nested.description or f"a crew of {', '.join(nested.agents)}"
-        return Troupe(nested, name, partial(_fill_inputs, agent.inputs), about, agent.subscribes, crew.reads_of(agent))
-    if agent.call:
-        about = about or (inspect.getdoc(agent.call) or "").partition("\n")[0]
-        return Function(agent.call, about, agent.subscribes, crew.reads_of(agent))
-    if agent.human:
-        return Person(about or "a person", agent.subscribes)
-    if agent.use:
-        inputs, seat = partial(_fill_inputs, agent.inputs), partial(_model_agent, crew, agent)
-        return Outsider(agent.use.value, inputs, seat, about, agent.subscribes, crew.reads_of(agent))
-    return _model_agent(crew, agent, model)
-
-
-def _persona(agent: Agent, key: str) -> str:
-    return str(getattr(agent, key) or getattr(agent.role, key, None) or "").strip()
-
-
-def _about(agent: Agent) -> str:
-    return _persona(agent, "description") or ": ".join(
-        filter(None, [_persona(agent, "title"), _persona(agent, "goal")])
-    )
-
-
-def _model_agent(crew: Definition, agent: Agent, default: Model | None) -> ModelAgent:
-    title, goal, role = _persona(agent, "title"), _persona(agent, "goal"), agent.role
-    coworkers = "".join(f"\n- {name}: {_about(crew.agents[name])}".rstrip(": ") for name in agent.coworkers)
-    layers = [
-        crew.instructions,
-        title and f"Your role: {title}",
-        goal and f"Your goal: {goal}",
-        _persona(agent, "backstory"),
-        role and role.instructions,
-        agent.instructions,
-        agent.memory.shared and f"Your shared memories: {', '.join(agent.memory.shared)}.",
-        coworkers and f"Your coworkers:{coworkers}",
-    ]
-    grants = crew.grants_of(agent)
-    tools = [grant.name for grant in grants if grant.name != READ_MORE]
-    model = agent.model or default
-    assert model
-    return ModelAgent(
-        description=(_about(agent) or (agent.instructions or "")[:200]) + f" Tools: {', '.join(tools)}." * bool(tools),
-        system="\n\n".join(layer.strip() for layer in layers if layer and layer.strip()),
-        model=model,
-        reads=crew.reads_of(agent),
-        strategy=agent.strategy,
-        grants=grants,
-        checks=agent.checks,
-        memory=agent.memory,
-        coworkers={name: partial(_model_agent, crew, crew.as_coworker(name), default) for name in agent.coworkers},
-        subscribes=agent.subscribes,
-        max_turns=agent.max_turns,
-        max_tool_errors=agent.max_tool_errors,
-        max_result_chars=agent.max_result_chars,
-    )
-
-
-def _fill_inputs(inputs: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: fill_value(value, values) for name, value in inputs.items()}
-
-
-def models_of(crew: Definition, inherited: Model | None = None, prefix: str = "") -> Iterator[tuple[str, Model | None]]:
-    """Each agent that calls a model, nested ones too, with its model if one is named."""
-    default = crew.model or inherited
-    for name, agent in crew.agents.items():
-        if agent.crew:
-            nested = agent.crew.model_copy(update={"model": agent.model}) if agent.model else agent.crew
-            yield from models_of(nested, default, f"{prefix}{name}/")
-        elif agent.is_model:
-            yield prefix + name, agent.model or default
-            if agent.memory.summary and agent.memory.summary.model:
-                yield prefix + name, agent.memory.summary.model
-    for name, nested in crew.crews_within():
-        yield from models_of(nested, default, f"{prefix}{name}/")
-
-
-def budgets_of(crew: Definition, prefix: str = "") -> Iterator[tuple[str, Budget]]:
-    """Agents' own budgets. A nested crew shares the run's, and its file's is not used."""
-    for name, agent in crew.agents.items():
-        if agent.budget:
-            yield prefix + name, agent.budget
-        if agent.crew:
-            yield from budgets_of(agent.crew, f"{prefix}{name}/")
-    for name, nested in crew.crews_within():
-        yield from budgets_of(nested, f"{prefix}{name}/")
-
-
-def price_faults(crew: Definition, budgets: Mapping[str, Budget] | None = None) -> Iterator[Fault]:
-    budgets = budgets or {RUN: crew.budget, **dict(budgets_of(crew))}
-    for account in [name for name, budget in budgets.items() if budget.usd is not None]:
-        paying = [
-            model for name, model in models_of(crew) if model and (not account or f"{name}/".startswith(f"{account}/"))
-        ]
-        for name in dict.fromkeys(each.name for model in paying for each in model.chain() if not price_of(each)):
-            yield Fault(
-                ("agents", account.partition("/")[0], "budget", "usd") if account else ("budget", "usd"),
-                f"no price is known for {name}; give one in dollars per million tokens, as "
-                f'model: {{name: "{name}", price: {{input: 3, output: 15}}}}',
-            )
-
-
-def with_models(crew: D, everyone: Model | None, by_agent: Mapping[str, Model]) -> D:
-    """A copy of the crew with every model replaced, and then those of the agents named."""
-    if everyone:
-        crew = _without_models(crew).model_copy(update={"model": everyone})
-    for path, model in by_agent.items():
-        name, _, inner = path.partition("/")
-        if name not in crew.agents:
-            raise CrewError(f"model: {unknown('agent', name, crew.agents)}")
-        agent = crew.agents[name]
-        if agent.crew:
-            change: dict[str, Any] = {
-                "crew": with_models(agent.crew, None if inner else model, {inner: model} if inner else {})
-            }
-        else:
-            change = {"model": model}
-        crew = crew.model_copy(update={"agents": crew.agents | {name: agent.model_copy(update=change)}})
-    return crew
-
-
-def _without_models(value: Any) -> Any:
-    if isinstance(value, Model):
-        return None
-    if isinstance(value, BaseModel):
-        # Only the fields that were given: an update marks a field as given, and would give every input a default.
-        fields = value.model_fields_set - {"embeddings"}  # a chat model cannot stand in for that one
-        return value.model_copy(update={name: _without_models(getattr(value, name)) for name in fields})
-    if isinstance(value, dict):
-        return {_without_models(key): _without_models(part) for key, part in value.items()}
-    if isinstance(value, Code) and isinstance(value.value, Definition):
-        return Code(value.reference, _without_models(value.value))
-    return type(value)(map(_without_models, value)) if type(value) in (list, tuple) else value
 
 
 def essence(data: Any, key: str = "") -> Any:

@@ -34,6 +34,7 @@ from moot.spec.inputs import Input, missing_inputs
 from moot.spec.loading import load_nested
 from moot.spec.protocol import AnyProtocol, Protocol, agent_names, find
 from moot.spec.role import RoleCard
+from moot.spec.roster import price_faults
 from moot.spec.tools import AnyToolkit, Code, Granted, ability, grant_faults, grant_of
 from moot.templates import LETTER, NAME, Names, names_in
 
@@ -177,8 +178,6 @@ class Definition(Settings):
 
     @model_validator(mode="after")
     def _makes_sense(self, info: ValidationInfo) -> Self:
-        from moot.spec.casting import price_faults
-
         if self._headcount > MAX_AGENTS:
             problem = f"with its nested crews it has {self._headcount:,} agents, over the limit of {MAX_AGENTS:,}"
             refuse([Fault(("agents",), problem)], "meaning")
