@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
-
 from pydantic import PrivateAttr
 
 from moot.analysis.costs import Bound, costs_of
 from moot.analysis.drawing import mermaid
 from moot.analysis.flows import Flows
 from moot.analysis.safety import Noted, Safety, Unsafe
-from moot.errors import CrewError
 from moot.messages import Record
 from moot.spec.casting import cast_of
 from moot.spec.definition import Definition
@@ -33,8 +30,7 @@ class Report(Record):
 
 
 def report_on(crew: Definition) -> Report:
-    with suppress(CrewError):  # with no model at all, calls can still be counted
-        crew = cast_of(crew).ready().crew
+    crew = cast_of(crew).ready_if_possible().crew  # with no model at all, calls can still be counted
     flows = Flows(crew)
     expected, bound = costs_of(crew)
     safety = Safety(flows)

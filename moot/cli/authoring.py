@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import sys
-from contextlib import redirect_stdout, suppress
+from contextlib import redirect_stdout
 from importlib.resources import files
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -14,18 +13,9 @@ from moot.cli import findings, options, outcome
 from moot.cli.hints import command
 from moot.cli.loading import crew_or_scenario
 from moot.cli.screen import Screen, screen_for
-from moot.crew import Crew
 from moot.errors import CrewError
-from moot.export.text import count
 from moot.messages import plain
-from moot.spec.casting import cast_of
-from moot.spec.definition import KINDS
-from moot.spec.protocol import name_of
-from moot.spec.roster import models_of
 from moot.spec.schema import crew_schema
-
-if TYPE_CHECKING:
-    from moot.analysis.report import Report
 
 
 @click.command()
@@ -69,46 +59,16 @@ def check(crew: str, model: tuple[str, ...], json: bool, graph: bool) -> None:
     if json:
         verdict = {"valid": not report.unsafe, "faults": [], "crew": loaded.name}
         cases = {"cases": len(scenario.cases)} if scenario else {}
-        Screen(sys.stdout).json(verdict | cases | _summary(loaded) | plain(report))
+        Screen(sys.stdout).json(verdict | cases | findings.summary(loaded) | plain(report))
     elif graph:
         Screen(sys.stdout).line(report.mermaid())
         findings.unsafe(screen_for(sys.stderr), report)
     else:
-        _describe(screen_for(sys.stdout), loaded, report)
+        findings.describe(screen_for(sys.stdout), loaded, report)
         if scenario:
             findings.eval_costs(screen_for(sys.stdout), report, scenario)
     outcome.warnings(screen_for(sys.stderr), report.warnings)
     sys.exit(2 if report.unsafe else 0)
-
-
-def _describe(out: Screen, crew: Crew, report: Report) -> None:
-    if report.unsafe:
-        out.line(f"{crew.name} has {count(len(report.unsafe), 'unsafe flow')}, and will not run.", "failed")
-    else:
-        out.line(f"{crew.name} is valid.", "done")
-    summary = _summary(crew)
-    summary["agents"] = {name: model or "no model named" for name, model in summary["agents"].items()}
-    out.fields({key: value for key, value in summary.items() if value})
-    findings.costs(out, report, crew)
-    findings.noted(out, "Waits for a person", report.waits)
-    findings.noted(out, "Accepted risks", report.accepted)
-    findings.noted(out, "From other frameworks", report.outside)
-    findings.unsafe(out, report)
-
-
-def _summary(crew: Crew) -> dict[str, Any]:
-    cast = cast_of(crew)
-    with suppress(CrewError):  # the environment's model fills in, if it names one
-        cast = cast.ready()
-    return {
-        "protocol": name_of(crew.protocol),
-        "agents": {name: model and model.name for name, model in models_of(cast.crew)},
-        "others": {
-            name: KINDS[agent.kind] for name, agent in crew.agents.items() if agent.kind and agent.kind != "crew"
-        },
-        "inputs": {name: "required" if spec.required else "optional" for name, spec in crew.inputs.items()},
-        "budget": crew.budget.model_dump(exclude_none=True),
-    }
 
 
 @click.command()

@@ -3,22 +3,50 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from moot.cli.screen import Screen
 from moot.crew import Crew
-from moot.errors import CrewError
 from moot.export.text import BULLET, Rows, clean, cost, count
 from moot.models.model import Model
 from moot.models.prices import price_of, window_of
 from moot.spec.casting import cast_of
+from moot.spec.definition import KINDS
+from moot.spec.protocol import name_of
 from moot.spec.roster import models_of
 
 if TYPE_CHECKING:
     from moot.analysis.report import Report
     from moot.analysis.safety import Noted
     from moot.evals import Scenario
+
+
+def describe(screen: Screen, crew: Crew, report: Report) -> None:
+    if report.unsafe:
+        screen.line(f"{crew.name} has {count(len(report.unsafe), 'unsafe flow')}, and will not run.", "failed")
+    else:
+        screen.line(f"{crew.name} is valid.", "done")
+    facts = summary(crew)
+    facts["agents"] = {name: model or "no model named" for name, model in facts["agents"].items()}
+    screen.fields({key: value for key, value in facts.items() if value})
+    _costs(screen, report, crew)
+    _noted(screen, "Waits for a person", report.waits)
+    _noted(screen, "Accepted risks", report.accepted)
+    _noted(screen, "From other frameworks", report.outside)
+    unsafe(screen, report)
+
+
+def summary(crew: Crew) -> dict[str, Any]:
+    cast = cast_of(crew).ready_if_possible()
+    return {
+        "protocol": name_of(crew.protocol),
+        "agents": {name: model and model.name for name, model in models_of(cast.crew)},
+        "others": {
+            name: KINDS[agent.kind] for name, agent in crew.agents.items() if agent.kind and agent.kind != "crew"
+        },
+        "inputs": {name: "required" if spec.required else "optional" for name, spec in crew.inputs.items()},
+        "budget": crew.budget.model_dump(exclude_none=True),
+    }
 
 
 def unsafe(screen: Screen, report: Report) -> None:
@@ -29,13 +57,13 @@ def unsafe(screen: Screen, report: Report) -> None:
         screen.fields(Rows((label, clean(text)) for label, text in [*leak, ("Because", flow.reason), *mends]))
 
 
-def noted(screen: Screen, heading: str, calls: list[Noted]) -> None:
+def _noted(screen: Screen, heading: str, calls: list[Noted]) -> None:
     if calls:
         screen.line(f"\n{heading}", "heading")
         screen.fields([f"{call.agent}{f' → {call.tool}' if call.tool else ''}: {call.reason}" for call in calls])
 
 
-def costs(screen: Screen, report: Report, crew: Crew) -> None:
+def _costs(screen: Screen, report: Report, crew: Crew) -> None:
     usual, bound = report.expected_calls, report.bound
     tokens, usd = ["a member is from another framework"] * 2 if report.outside else _to_be_known(crew)
     screen.line("\nCost of a run", "heading")
@@ -59,9 +87,7 @@ def eval_costs(screen: Screen, report: Report, scenario: Scenario) -> None:
 
 def _to_be_known(crew: Crew) -> tuple[str, str]:
     """What would bound the tokens, and the dollars."""
-    cast = cast_of(crew)
-    with suppress(CrewError):  # as in the report, the environment's model fills in
-        cast = cast.ready()
+    cast = cast_of(crew).ready_if_possible()
     if not all(model for _, model in models_of(cast.crew)):
         return "set `tokens` in the budget, or name a model", "name a model"
 

@@ -58,6 +58,13 @@ class Cast:
             self._by_default[name] = Cast(self.crew.model_copy(update={"model": Model(name=name)}))
         return self._by_default[name]
 
+    def ready_if_possible(self) -> Cast:
+        """As `ready`, for a report that can do without a model."""
+        try:
+            return self.ready()
+        except CrewError:
+            return self
+
     @cached_property
     def fingerprint(self) -> str:
         return digest(essence(self.crew.model_dump(mode="json", exclude_defaults=True)))
