@@ -10,7 +10,8 @@ import click
 from click.core import ParameterSource
 
 from moot.cli import options, outcome
-from moot.cli.driving import perform, standing
+from moot.cli.driving import perform
+from moot.cli.following import standing
 from moot.cli.screen import Screen, screen_for
 from moot.export.html import run_html
 from moot.export.markdown import run_markdown
@@ -65,18 +66,18 @@ def _table(rows: list[dict[str, str]], nothing: str) -> None:
 
 
 def _stats_row(stats: CrewStats) -> dict[str, str]:
-    def shown(figure: float | None, form: str) -> str:
+    def or_dash(figure: float | None, form: str) -> str:
         return "-" if figure is None else format(figure, form)
 
     return {
         "CREW": one_line(stats.crew, 24),
         "RUNS": f"{stats.runs:,}",
-        "SUCCESS": shown(stats.success_rate, ".0%"),
+        "SUCCESS": or_dash(stats.success_rate, ".0%"),
         "COST/DONE": cost(stats.usd_per_done) if stats.done else "-",
-        "TURNS": shown(stats.turns, ".1f"),
+        "TURNS": or_dash(stats.turns, ".1f"),
         "ASKED": f"{stats.approvals:,}",
-        "APPROVED": shown(stats.approval_rate, ".0%"),
-        "DENIED": shown(stats.denial_rate, ".0%"),
+        "APPROVED": or_dash(stats.approval_rate, ".0%"),
+        "DENIED": or_dash(stats.denial_rate, ".0%"),
     }
 
 

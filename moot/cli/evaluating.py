@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 from moot.cli import options, outcome
-from moot.cli.driving import TINY, perform
+from moot.cli.driving import perform
 from moot.cli.hints import command
 from moot.cli.screen import Screen, screen_for
 from moot.errors import CrewError
@@ -99,7 +99,7 @@ def eval(
         Screen(sys.stdout).json(plain(found))
     else:
         _show(screen_for(sys.stdout), found, store)
-    outcome.warnings(err, found.warnings + [TINY] * ("local:tiny" in found.models))
+    outcome.warnings(err, found.warnings + [outcome.TINY] * ("local:tiny" in found.models))
     for path, content in files.items():
         try:
             path.write_bytes(content)

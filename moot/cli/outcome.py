@@ -23,6 +23,7 @@ EXIT_CODES = {
 }
 LEAST_RAISE = {"calls": 10, "tokens": 2000, "usd": 0.02, "seconds": 30}
 MOST_LISTED = 12
+TINY = "local:tiny shows the machinery and cannot judge. For real use, a model of about 4B is the least."
 SETTLING = {
     "approval": {"approve": "To allow it", "deny": "To refuse (add --reason to say why)"},
     "plan": {"approve": "To allow it", "deny": "To refuse (add --reason to have a new plan made)"},

@@ -8,7 +8,8 @@ from typing import Any
 import click
 
 from moot.cli import options, outcome
-from moot.cli.driving import follow, perform
+from moot.cli.driving import perform
+from moot.cli.following import follow
 from moot.cli.screen import Screen, screen_for
 from moot.crew import Crew
 from moot.handle import Handle

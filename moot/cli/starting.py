@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 
 from moot.cli import options
-from moot.cli.driving import follow, see_through
+from moot.cli.following import follow, see_through
 from moot.cli.loading import crew_or_scenario
 from moot.cli.outcome import EXIT_CODES
 from moot.cli.screen import screen_for
