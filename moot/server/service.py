@@ -12,7 +12,7 @@ from typing import Any
 from fastapi import HTTPException
 
 from moot.crew import Crew, Origin, RunOptions, by_name
-from moot.errors import CrewError, Fault, unknown
+from moot.errors import CrewError, Fault, MootError, unknown
 from moot.handle import Handle, Host
 from moot.journal import Store, StoredRun
 from moot.launching import decided, go_on
@@ -78,11 +78,15 @@ class Service:
         attachments: Sequence[Attachment] = (),
     ) -> Handle:
         scope = self.scope_for(caller, scope) or ""
-        _check(crew, task, inputs, scope)
         options = RunOptions(inputs=inputs, attachments=attachments, scope=scope, run_id=id, thread=thread)
-        repeated = id and await self.store.runs(id=id, scope=scope)
-        with nullcontext() if repeated else self.queue.place(), field("crew"):
-            return await crew._start(task, Origin(via=VIA), options | {"runtime": self._runtime, "deps": self._deps})
+        options |= RunOptions(runtime=self._runtime, deps=self._deps)
+        try:
+            repeated = id and await self.store.runs(id=id, scope=scope)
+            with nullcontext() if repeated else self.queue.place(), field("crew"):
+                return await crew._start(task, Origin(via=VIA), options)
+        except (MootError, HTTPException):
+            _blame_a_field(crew, task, inputs, scope)
+            raise
 
     def scope_for(self, caller: Caller, asked: str | None) -> str | None:
         if caller.scope is not None and asked not in (None, caller.scope):
@@ -142,8 +146,8 @@ class Service:
         return any(m.kind == "status" and m.body.status == "queued" for m in await self.store.messages(run, brief=True))
 
 
-def _check(crew: Crew, task: str, inputs: Mapping[str, Any], scope: str) -> None:
-    """What starting would refuse anyway, but with the field that is at fault."""
+def _blame_a_field(crew: Crew, task: str, inputs: Mapping[str, Any], scope: str) -> None:
+    """Raise any fault of the request itself, with its field. It comes before other refusals, such as a full queue."""
     if missing := missing_inputs(crew.inputs, inputs):
         raise CrewError(Fault(("inputs", name), "this input is required") for name in missing)
     with field("inputs"):
