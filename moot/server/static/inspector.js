@@ -1,6 +1,6 @@
 // One message in full: its prompt or arguments, its labels, what caused it, and a fork from it.
 
-import { call, linkTo } from "./api.js";
+import { linkTo } from "./api.js";
 import { attempting, chips, fill, h, labelled, problemLine } from "./dom.js";
 import { asText, duration, exact, fields, spending } from "./words.js";
 
@@ -73,11 +73,8 @@ function prompt({ id }, view) {
 function forkForm({ kind, body, id }, view) {
   const before = TEXTUAL.includes(kind) ? body.text : kind === "reply" || kind === "post" ? asText(body) : null;
   const [problem, edit] = [problemLine(), h("textarea", { rows: 6, dir: "auto" }, before)];
-  const model = h("select", h("option", { value: "" }, "The crew's own"));
-  call("crews").then(
-    (crews) => model.append(...[...new Set(crews.flatMap(({ models }) => models))].map((name) => h("option", name))),
-    (error) => (problem.textContent = error.message),
-  );
+  const models = [...new Set(view.crews.flatMap(({ models }) => models))];
+  const model = h("select", h("option", { value: "" }, "The crew's own"), models.map((name) => h("option", name)));
   const untouched = edit.value;
 
   async function fork() {

@@ -1,6 +1,6 @@
 // One run, kept up to date for as long as its page is open.
 
-import { linkTo, pause, runApi } from "./api.js";
+import { call, linkTo, pause, runApi } from "./api.js";
 import { requestCard } from "./approvals.js";
 import { attempting, fill, h, labelled, pill, problemLine, reconcile } from "./dom.js";
 import { inspector } from "./inspector.js";
@@ -14,8 +14,9 @@ const LIVE = ["queued", "running"];
 const TITLE = 110; // characters
 
 export async function runPage(page) {
-  const run = await runApi({ run: page.id, scope: page.query.get("scope") }).outline(page.signal);
-  const view = new RunView(run, page);
+  const { id, query, signal } = page;
+  const [run, crews] = await Promise.all([runApi({ run: id, scope: query.get("scope") }).outline(signal), call("crews", { signal })]);
+  const view = new RunView(run, crews, page);
   view.follow();
   return view.node;
 }
@@ -29,8 +30,8 @@ class RunView {
   #title = h("h1.task", { dir: "auto" });
   #wake = () => {};
 
-  constructor(run, page) {
-    Object.assign(this, { run, page, status: run.status, api: runApi(run), mayFork: page.operator && run.served });
+  constructor(run, crews, page) {
+    Object.assign(this, { run, crews, page, status: run.status, api: runApi(run), mayFork: page.operator && run.served });
     const [{ facts, whole, actions, notes, requests, outcome }, details] = [this.#parts, inspector(this)];
     this.open = details.open;
     this.#title.textContent = oneLine(run.title, TITLE) || run.crew;
