@@ -17,12 +17,12 @@ from pydantic import AfterValidator, BaseModel, Field, TypeAdapter, ValidationEr
 from moot import CrewError, Tool, ToolError, Toolkit, tool
 from moot.spec import LocalPath, Settings, Text, Typed, expand, require, unknown
 
+from .credentials import VARIABLE
 from .databases import Database, Limits, Postgres, Sqlite, parameters_in
 
 MAX_CHARACTERS = 1_000_000
 MAX_TABLES = 5000
 POSTGRES = ("postgresql://", "postgres://")
-VARIABLE = re.compile(r"\$\{\w+\}")
 PASSWORD = re.compile(r"(?<=://)([^:/]*:)(.+)(?=@)|(password\s*=\s*)([^&\s]+)", re.IGNORECASE)
 
 

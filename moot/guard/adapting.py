@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import inspect
-import re
 from functools import lru_cache
 from typing import Any
 
 from moot.errors import CrewError
-from moot.guard.tool import Tool, tool
+from moot.guard.tool import Tool, portable, tool
 
 CREWAI_TOOLS = "crewai.tools.base_tool"
 
@@ -35,13 +34,9 @@ def _from_langchain(theirs: Any) -> Tool:
     schema = declared if isinstance(declared, dict) else declared.model_json_schema()
     if theirs.args_schema is None and "args" in schema.get("properties", ()):  # their plain `Tool`, of one string
         schema = {"properties": theirs.args, "required": list(theirs.args)}
-    return Tool.from_schema(invoke, schema, name=_portable(theirs.name), description=theirs.description)
+    return Tool.from_schema(invoke, schema, name=portable(theirs.name), description=theirs.description)
 
 
 def _from_crewai(theirs: Any) -> Tool:
     schema = theirs.args_schema.model_json_schema()
-    return Tool.from_schema(theirs.run, schema, name=_portable(theirs.name), description=theirs.description)
-
-
-def _portable(name: str) -> str:
-    return re.sub(r"[^\w-]", "_", name, flags=re.ASCII)[:64]
+    return Tool.from_schema(theirs.run, schema, name=portable(theirs.name), description=theirs.description)

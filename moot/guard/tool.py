@@ -172,11 +172,10 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[ToolOp
         hints = get_type_hints(function, include_extras=True)
         # Fields go by alias, since a parameter may have a name that pydantic keeps for itself.
         fields: dict[str, Any] = {}
-        for key, parameter in inspect.signature(function).parameters.items():
-            if key != context and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
-                default = ... if parameter.default is parameter.empty else parameter.default
-                notes: dict[str, Any] = {"description": described[key]} if described.get(key) else {}
-                fields[f"arg_{key}"] = (hints.get(key, Any), Field(default, alias=key, **notes))
+        for key, parameter in _named_parameters(function).items():
+            default = ... if parameter.default is parameter.empty else parameter.default
+            notes: dict[str, Any] = {"description": described[key]} if described.get(key) else {}
+            fields[f"arg_{key}"] = (hints.get(key, Any), Field(default, alias=key, **notes))
         model = create_model(name, __config__=ConfigDict(extra="forbid", allow_inf_nan=False), **fields)
         parameters = inline_refs(model.model_json_schema())
     except (NameError, TypeError, PydanticUserError) as error:
@@ -193,11 +192,19 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[ToolOp
     return Tool(parameters=parameters, function=function, validate=validate, context_parameter=context, **declared)
 
 
+def portable(name: str) -> str:
+    return re.sub(r"[^\w-]", "_", name, flags=re.ASCII)[:64]
+
+
 def parameters_of(function: Callable[..., Any]) -> dict[str, bool]:
     """The names that a function takes beside its `Context`, and whether each is required."""
+    return {name: parameter.default is parameter.empty for name, parameter in _named_parameters(function).items()}
+
+
+def _named_parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
     context = context_parameter(function)
     return {
-        name: parameter.default is parameter.empty
+        name: parameter
         for name, parameter in inspect.signature(function).parameters.items()
         if name != context and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
     }

@@ -146,14 +146,12 @@ class Toolbox:
             raise ToolError(f"A person has already denied this call. {DO_NOT_RETRY}", "denied")
         decision = await self._consult(wish.step, wish, call, "approval", wish.reason or call.waits, call.waits)
         if not decision.approve:
-            reason = f" Their reason: {decision.reason}" if decision.reason else ""
-            raise ToolError(f"A person denied this call. {DO_NOT_RETRY}{reason}", "denied")
+            raise _denial(f"A person denied this call. {DO_NOT_RETRY}", decision)
 
     async def _ask(self, wish: Wish, call: Admitted, question: str) -> str:
         decision = await self._consult(f"{wish.step}?{digest(question)}", wish, call, "question", question)
         if decision.answer is None:
-            reason = f" Their reason: {decision.reason}" if decision.reason else ""
-            raise ToolError(f"The person chose not to answer. Do not ask again.{reason}", "denied")
+            raise _denial("The person chose not to answer. Do not ask again.", decision)
         return decision.answer
 
     async def _consult(
@@ -199,6 +197,10 @@ class Toolbox:
         return self.bus.post(
             "tool_result", wish.step, result, sender=call.name, to=self.agent, labels=wish.labels, caused_by=cause
         )
+
+
+def _denial(words: str, decision: Decision) -> ToolError:
+    return ToolError(f"{words} Their reason: {decision.reason}" if decision.reason else words, "denied")
 
 
 def _places(call: Admitted) -> list[str]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from abc import abstractmethod
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager
@@ -13,7 +12,7 @@ from typing import Annotated, Any, ClassVar
 from pydantic import BeforeValidator, Field, model_validator
 
 from moot.errors import CrewError, unknown
-from moot.guard.tool import Effect, Tool
+from moot.guard.tool import Effect, Tool, portable
 from moot.labels import Label
 from moot.settings import OneOrMany, Settings, Text
 from moot.shapes import Schema
@@ -83,7 +82,7 @@ class Toolkit(Overrides):
             raise CrewError(f"{entry}: {unknown('tool', strangers[0], filter(None, tools))}")
         offered = {}
         for key in tools if self.only is None else self.only:
-            name = entry + (re.sub(r"[^\w-]", "_", f"_{key}", flags=re.ASCII)[: 64 - len(entry)] if key else "")
+            name = entry + (portable(f"_{key}")[: 64 - len(entry)] if key else "")
             if name in offered:
                 raise CrewError(f"{entry}: two of its tools would be called '{name}'; choose one with `only`")
             tool = self.applied_to(replace(tools[key], name=name))

@@ -33,6 +33,7 @@ STATUS = """CASE
     ELSE 'interrupted' END"""
 LOOK = f"""SELECT key, {STATUS}, cancelled, epoch, (SELECT max(seq) FROM moot.messages WHERE run = key)
     FROM moot.runs WHERE key = ANY(%(keys)s)"""
+RELEASE = "UPDATE moot.runs SET owner = NULL WHERE key = %s AND epoch = %s"
 KEEPALIVE = "SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 3; SET tcp_keepalives_count = 3"
 
 
@@ -99,7 +100,7 @@ class Lookout:
 
     def _look(self, db: Db) -> None:
         for key, epoch in self.abandoned.copy():
-            db.execute("UPDATE moot.runs SET owner = NULL WHERE key = %s AND epoch = %s", [key, epoch])
+            db.execute(RELEASE, [key, epoch])
             self.abandoned.discard((key, epoch))
         watchers, leases = self.watchers.copy(), self.leases.copy()
         keys = [*leases, *(key for key, _, _ in watchers.values())]

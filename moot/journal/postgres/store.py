@@ -13,7 +13,7 @@ from typing import Any
 
 from moot.errors import StoreError
 from moot.journal.postgres.database import Database, awaitable
-from moot.journal.postgres.lookout import STATUS, Lookout, lock_of
+from moot.journal.postgres.lookout import RELEASE, STATUS, Lookout, lock_of
 from moot.journal.postgres.memories import PostgresMemories
 from moot.journal.postgres.schema import Db, transaction
 from moot.journal.store import ENDED, LOST, OUT_OF_ORDER, Lease, NewRun, StoredEval, StoredRun
@@ -127,9 +127,8 @@ class PostgresStore:
         if lease:
             self._let_go(lease)
             name = lease.key, lease.epoch
-            release = "UPDATE moot.runs SET owner = NULL WHERE key = %s AND epoch = %s"
             with suppress(StoreError):  # it is closed, which frees all that it owned
-                told = self.database.start(lambda db: db.execute(release, name), after=self._writes.get(name))
+                told = self.database.start(lambda db: db.execute(RELEASE, name), after=self._writes.get(name))
                 told.add_done_callback(lambda _: self._lookout.abandoned.add(name) if told.exception() else None)
 
     async def request_cancel(self, key: int) -> None:
