@@ -223,7 +223,7 @@ def test_a_request_may_be_left_or_settled_elsewhere(server):
 
 @pytest.mark.parametrize("flag", ["--no-input", "--json"])
 def test_a_terminal_is_not_asked_when_told_not_to(server, monkeypatch, flag):
-    monkeypatch.setattr("moot.cli.driving.can_ask", lambda: True)
+    monkeypatch.setattr("moot.cli.following.can_ask", lambda: True)
     server.script = [Call("mail", {"to": "ann"})]
     assert "[a]pprove" not in here(*RUN, flag, code=4).stderr
 
