@@ -12,7 +12,8 @@ from typing import Any
 from moot.bus import digest
 from moot.crew import Crew, Origin, RunOptions
 from moot.errors import CrewError, Fault
-from moot.evals.casefiles import Row, column_name, read_cases, read_lines
+from moot.evals.casefiles import read_cases, read_lines
+from moot.evals.tables import Row, column_name
 from moot.launching import go_on
 from moot.messages import as_text
 from moot.result import Result

@@ -15,8 +15,6 @@ from moot.evals.numerals import make_plain
 from moot.evals.tables import MAX_BYTES, Columns, Row, check_count, column_name, distinct_names
 from moot.evals.workbooks import read_workbook
 
-__all__ = ["Row", "column_name", "read_cases", "read_lines", "rows_of"]
-
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".json", ".jsonl")
 
 

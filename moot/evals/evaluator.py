@@ -17,9 +17,10 @@ from moot.crew import Crew, RunOptions
 from moot.errors import CrewError, unknown
 from moot.evals.baselines import poll_of
 from moot.evals.cases import Case
+from moot.evals.figures import figures
 from moot.evals.grading import Grader
 from moot.evals.plan import Entrant, Plan, baselines_among, entrant, rivals
-from moot.evals.report import Evaluation, Score, Trial, add_up, figures
+from moot.evals.report import Evaluation, Score, Trial, add_up
 from moot.evals.runs import Runs, Spent
 from moot.evals.vetting import vet
 from moot.journal import StoredEval

@@ -11,11 +11,11 @@ import yaml
 from pydantic import ValidationError
 
 from moot.errors import CrewError, Fault, nearest, unknown
-from moot.evals.casefiles import Row, column_name, read_cases, rows_of
+from moot.evals.casefiles import read_cases, rows_of
 from moot.evals.cases import Approvals, Case, Cells, Expectations, columns_in, filled
 from moot.evals.expect import Expect
 from moot.evals.scorers import LETTERS
-from moot.evals.tables import Columns
+from moot.evals.tables import Columns, Row, column_name
 from moot.messages import as_text
 from moot.plugins import existing_file
 from moot.settings import Settings, faults_of
