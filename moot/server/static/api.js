@@ -8,7 +8,7 @@ export const token = {
   forget: () => localStorage.removeItem(KEY),
 };
 
-export class Refusal extends Error {
+class Refusal extends Error {
   constructor(status, detail) {
     const fault = ({ loc, msg }) => [loc.slice(1).join("."), msg].filter(Boolean).join(": ");
     super(Array.isArray(detail) ? detail.map(fault).join("\n") : detail);
@@ -17,7 +17,7 @@ export class Refusal extends Error {
 }
 
 // A long whole number, such as an account's, must not be rounded on its way to the person who approves it.
-export function parse(text) {
+function parse(text) {
   if (!JSON.rawJSON || !/[^.\d]\d{16}/.test(text)) return JSON.parse(text);
   const keep = (_, value, { source }) => (/^-?\d{16,}$/.test(source ?? "") ? JSON.rawJSON(source) : value);
   return JSON.parse(text, keep);
@@ -42,7 +42,7 @@ async function send(path, { query = {}, body, signal }) {
 export const call = async (path, options = {}) => parse(await (await send(path, options)).text());
 
 // EventSource cannot send a token, so the stream is read here. It yields whatever has arrived, as a list.
-export async function* events(path, options) {
+async function* events(path, options) {
   const reader = (await send(path, options)).body.pipeThrough(new TextDecoderStream()).getReader();
   let rest = "";
   for (let part = await reader.read(); !part.done; part = await reader.read()) {
