@@ -17,7 +17,7 @@ class Refusal extends Error {
 }
 
 // A long whole number, such as an account's, must not be rounded on its way to the person who approves it.
-function parse(text) {
+export function parse(text) {
   if (!JSON.rawJSON || !/[^.\d]\d{16}/.test(text)) return JSON.parse(text);
   const keep = (_, value, { source }) => (/^-?\d{16,}$/.test(source ?? "") ? JSON.rawJSON(source) : value);
   return JSON.parse(text, keep);
