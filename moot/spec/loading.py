@@ -92,6 +92,11 @@ def load_nested(model: type[M], kind: str, name: str | Path) -> M:
 
 def load_file(model: type[M], path: Path, context: Mapping[str, Any] | None = None) -> tuple[M, Document]:
     document = read_yaml(path)
+    return load_document(model, document, path, context), document
+
+
+def load_document(model: type[M], document: Document, path: Path, context: Mapping[str, Any] | None = None) -> M:
+    """`path` is where the file is, or will be."""
     if not isinstance(document.data, dict):
         keys = " and ".join(f"`{f.alias or name}`" for name, f in model.model_fields.items() if f.is_required())
         raise CrewError([Fault((), f"expected a mapping with {keys or 'keys'}", document.file, 1)])
@@ -99,7 +104,7 @@ def load_file(model: type[M], path: Path, context: Mapping[str, Any] | None = No
         document.data["name"] = well_formed(path.stem)
     loading, nested = LOADING.set((*LOADING.get(), path)), _NESTED.set(_NESTED.get({}))
     try:
-        return _validate(model, document, context), document
+        return _validate(model, document, context)
     finally:
         LOADING.reset(loading)
         _NESTED.reset(nested)

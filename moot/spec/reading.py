@@ -58,6 +58,8 @@ def read_bytes(path: Path) -> bytes:
             source = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise CrewError([Fault((), f"cannot be read: {error.strerror}", shown)]) from None
+    except ValueError:
+        raise CrewError([Fault((), "no file can have this name", shown)]) from None
     if len(source) > MAX_BYTES:
         raise CrewError([Fault((), "it is over the limit of 2 MB", shown)])
     return source

@@ -23,11 +23,11 @@ def draft_of(path: Path, target: Path, pick: str | None, bindings: Mapping[str, 
     tree = Tree(path)
     try:
         if projects := crewai_projects.find(tree):
-            return Translation(projects[_picked(projects, pick)](), Draft(target), bindings).draft()
+            return Translation(projects[_picked(projects, pick)](), Draft(target), bindings).draft().loadable()
         if teams := autogen_teams.find(tree):
             if bindings:
                 raise CrewError("--bind is for a CrewAI project's tasks, and this is an AutoGen team")
-            return autogen_teams.draft(name := _picked(teams, pick), teams[name], Draft(target))
+            return autogen_teams.draft(name := _picked(teams, pick), teams[name], Draft(target)).loadable()
     except RecursionError:
         raise CrewError(f"{path} is nested too deeply to be read") from None
     raise CrewError(f"{path} holds no crew to import. Looked for: {LOOKED_FOR}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -128,7 +129,7 @@ def _from_json(file: Path, source: Source) -> Project:
         paths = [
             file.parent / "agents" / f"{Path(expect(name, str, 'agents by name')).name}.json{c}" for c in ("c", "")
         ]
-        path = next((path for path in paths if path.is_file()), paths[0])
+        path = next((path for path in paths if os.path.isfile(path)), paths[0])  # noqa: PTH113 (it never raises)
         fields = expect(read_json(path), dict, "an object with role, goal and backstory", path)
         settings = expect(fields.pop("settings", None) or {}, dict, "an object under `settings`", path)
         return Part(name, resolved(fields | settings))
@@ -209,7 +210,7 @@ class _Joiner:
     def _read(self, section: str, tree: Tree) -> dict[str, Any]:
         owner, near = self._crew.owner, self._crew.scope.file.parent
         named = owner and owner.attributes.get(f"{section}_config")
-        if isinstance(named, str) and (near / named).is_file():
+        if isinstance(named, str) and os.path.isfile(near / named):  # noqa: PTH113
             return read_entries(near / named)
         names = [Path(named).name] if isinstance(named, str) else [f"{section}.yaml", f"{section}.yml"]
         files = tree.called(*names)

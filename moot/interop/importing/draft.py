@@ -7,22 +7,27 @@ import re
 import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from moot.errors import Fault, Location
-from moot.export.text import clean
+from moot.crew import Crew
+from moot.errors import CrewError, Fault, Location
+from moot.export.text import clean, visible
 from moot.interop.importing.files import unique
 from moot.keys import without_keys
-from moot.spec.reading import parse_yaml
+from moot.messages import well_formed
+from moot.spec.loading import load_document
+from moot.spec.reading import MAX_BYTES, parse_yaml
 from moot.templates import PATH
 
 WIDTH = 110
 REMOVED = "KEY_REMOVED"
 ORDER = ("name", "description", "model", "inputs", "tools", "agents", "protocol", "budget")
+DISPENSABLE = ("model", "output", "save_to", "budget")  # a crew still runs without one of these
 
 
 @dataclass
@@ -35,7 +40,7 @@ class Draft:
     _idle: dict[str, None] = field(default_factory=dict)
 
     def note(self, at: Location, text: str, *, once: bool = False) -> None:
-        text = " ".join(clean(without_keys(text, REMOVED)).split())
+        text = visible(" ".join(clean(without_keys(text, REMOVED)).split()))
         if not once or all(text != earlier for _, earlier in self.notes):
             self.notes[at, text] = None
 
@@ -56,6 +61,34 @@ class Draft:
 
     def add_file_tool(self, name: str, root: Path, crew: dict[str, Any]) -> None:
         crew.setdefault("tools", {})[name] = {"use": name, "root": self.beside(root)}
+
+    def loadable(self) -> Draft:
+        """Leave out each setting that Moot would refuse, or else refuse the import before anything is written."""
+        while faults := self._faults():
+            if not [fault for fault in faults if self._do_without(fault)]:
+                problems = (without_keys(str(Fault(fault.location, fault.message)), REMOVED) for fault in faults)
+                raise CrewError(Fault((), f"the crew would not load: {each}; mend its source") for each in problems)
+        return self
+
+    def _faults(self) -> list[Fault]:
+        try:
+            if len(source := self.render()[0].encode()) > MAX_BYTES:
+                return [Fault((), "it is over the limit of 2 MB")]
+            load_document(Crew, parse_yaml(source, str(self.target)), self.target.resolve())
+        except CrewError as error:
+            return error.faults
+        return []
+
+    def _do_without(self, fault: Fault) -> bool:
+        owner: Any = self.crew
+        with suppress(LookupError, TypeError):  # it went with an earlier fault
+            for depth, key in enumerate(at := fault.location):
+                if key in DISPENSABLE and at[depth - 1 : depth] not in (("agents",), ("inputs",)):
+                    del owner[key]
+                    self.note(at[:depth], f"Its `{key}` is left out ({fault.message}). Set it here.")
+                    return True
+                owner = owner[key]
+        return False
 
     def render(self) -> tuple[str, list[Fault]]:
         """The file, with each note as a comment above its place, and the notes with their lines."""
@@ -80,13 +113,13 @@ class Draft:
 
     def _keyless(self, value: Any, at: Location) -> Any:
         if isinstance(value, dict):
-            return {key: self._keyless(part, (*at, key)) for key, part in value.items()}
+            return {well_formed(key): self._keyless(part, (*at, key)) for key, part in value.items()}
         if isinstance(value, list):
             return [self._keyless(part, (*at, index)) for index, part in enumerate(value)]
         if isinstance(value, str) and (kept := without_keys(value, REMOVED)) != value:
             self.note(at, f"A key in this text became {REMOVED}. Give keys to tools through the environment.")
-            return kept
-        return value
+            value = kept
+        return well_formed(value) if isinstance(value, str) else value
 
 
 def ordered(crew: Mapping[str, Any]) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from moot.interop.importing.values import Defined, Env, Instance, Interpolated, 
 from moot.spec.reading import MAX_BYTES, read_bytes
 
 MAX_STEPS = 200_000
+MAX_NUMBER = 10**100  # Python refuses to write out one of some thousands of digits
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 NO_RETURN = object()
 CHANGES = ("append", "extend", "insert", "remove", "pop", "reverse", "sort", "clear", "update", "setdefault")
@@ -34,6 +35,7 @@ class Source:
         self._results: dict[tuple[ast.AST, Instance | None], Any] = {}
         self._calling: list[ast.AST] = []
         self._steps = 0
+        self._passed: list[Any] = []  # the arguments of each call
 
     def explore(self) -> None:
         """Find every crew, and every start of one."""
@@ -46,6 +48,7 @@ class Source:
                 for method in list(made.attributes.values()) if isinstance(made, Instance) else ():
                     if isinstance(method, Defined) and _starts_a_crew(method.node):
                         self.call(method)
+        self._weighed(self._passed)  # they may have grown since
 
     def module(self, file: Path) -> Scope:
         if file not in self._modules:
@@ -89,16 +92,18 @@ class Source:
                 result.maker = callee.name
                 result.label = callee.name if callee.owner and callee.node.decorator_list else result.label
         self._calling.pop()
-        result = Opaque(callee.name) if result is NO_RETURN else result
+        result = Opaque(callee.name) if result is NO_RETURN else self._weighed(result)
         return result if args or kwargs else self._results.setdefault(key, result)
 
     def value(self, node: ast.AST | None, scope: Scope) -> Any:
         self._spend(1)
         match node:
+            case ast.Constant(value=int(number)) if number > MAX_NUMBER:
+                return Opaque()
             case ast.Constant(value=str() | int() | float() | None as constant):
                 return constant
-            case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int() | float() as number)):
-                return -number
+            case ast.UnaryOp(op=ast.USub(), operand=inner) if isinstance(size := self.value(inner, scope), int | float):
+                return -size
             case ast.Name(id=name):
                 return scope.names.get(name, Opaque(name))
             case ast.Await(value=inner) | ast.FormattedValue(value=inner):
@@ -184,6 +189,7 @@ class Source:
 
     def _change(self, held: Any, how: str, args: list[Any], node: Any, scope: Scope, certain: bool) -> None:
         """Change a list or a mapping in place. A list that cannot be followed gains an opaque item."""
+        self._weighed([held, args])
         if held == Opaque("environ") and how in ("__setitem__", "setdefault") and len(args) == 2:
             self.environment[str(args[0])] = args[1] if certain else Opaque()
         elif isinstance(held, dict) and how == "__setitem__" and isinstance(args[0], str):
@@ -237,6 +243,7 @@ class Source:
 
     def _called(self, node: ast.Call, scope: Scope) -> Any:
         args, kwargs = self._items(node.args, scope), self._pairs(((k.arg, k.value) for k in node.keywords), scope)
+        self._passed.append(self._weighed([args, kwargs]))
         receiver = self.value(node.func.value, scope) if isinstance(node.func, ast.Attribute) else None
         name = last_word(node.func)
         callee = self.value(node.func, scope) if receiver is None else self._attribute(receiver, name)
@@ -275,7 +282,7 @@ class Source:
             if key is None:
                 found |= value if isinstance(value, dict) else {"config": value}
             else:
-                found[str(key)] = value
+                found[str(self._weighed(key))] = value
         return found
 
     def _joined(self, parts: Sequence[str]) -> str:
@@ -285,6 +292,17 @@ class Source:
     def _counted(self, items: list[Any]) -> list[Any]:
         self._spend(len(items))
         return items
+
+    def _weighed(self, value: Any) -> Any:
+        """Pay for a value as it would be written out. A few lines can make one that is vast, or holds itself."""
+        waiting = [value]
+        while waiting:
+            each = waiting.pop()
+            if isinstance(each, str):
+                self._spend(len(each) // 100)
+            elif isinstance(each, list | dict):
+                waiting += self._counted([*each, *each.values()] if isinstance(each, dict) else each)
+        return value
 
     def _spend(self, steps: int) -> None:
         self._steps += steps

@@ -1,4 +1,7 @@
-"""What a Python expression stands for, as far as reading can tell. Plain data stands for itself."""
+"""What a Python expression stands for, as far as reading can tell. Plain data stands for itself.
+
+What a value holds stays out of its `repr`, which can reach a note: it may be vast, or a key.
+"""
 
 from __future__ import annotations
 
@@ -24,7 +27,7 @@ class Env:
     """An environment variable."""
 
     name: str
-    default: Any = None
+    default: Any = field(default=None, repr=False)
 
 
 class Interpolated(str):
@@ -34,7 +37,7 @@ class Interpolated(str):
 @dataclass(eq=False)
 class Scope:
     file: Path
-    names: ChainMap[str, Any] = field(default_factory=ChainMap)
+    names: ChainMap[str, Any] = field(default_factory=ChainMap, repr=False)
 
     def inner(self) -> Scope:
         return Scope(self.file, self.names.new_child())
@@ -61,7 +64,7 @@ class Instance:
     """Of one of the project's classes."""
 
     kind: Defined
-    attributes: dict[str, Any] = field(default_factory=dict)
+    attributes: dict[str, Any] = field(default_factory=dict, repr=False)
 
     @property
     def name(self) -> str:
@@ -76,8 +79,8 @@ class Made:
     """A call of something from outside the project, such as `Agent(...)`. `label` is the name that it was given."""
 
     name: str
-    args: list[Any]
-    kwargs: dict[str, Any]
+    args: list[Any] = field(repr=False)
+    kwargs: dict[str, Any] = field(repr=False)
     node: ast.AST
     scope: Scope
     label: str = ""
