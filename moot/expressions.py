@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import operator
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 from itertools import pairwise
@@ -36,7 +37,8 @@ def parse(source: str) -> ast.expr:
     if len(source) > MAX_LENGTH:
         raise ValueError(f"an expression is limited to {MAX_LENGTH:,} characters")
     try:
-        tree = ast.parse(f"({source.strip()}\n)", mode="eval").body
+        with warnings.catch_warnings(action="ignore"):  # Python's own, which name no file
+            tree = ast.parse(f"({source.strip()}\n)", mode="eval").body
     except (SyntaxError, RecursionError, MemoryError):
         raise ValueError(f"'{source}' is not an expression; {WHAT_IS_ALLOWED}") from None
     if sum(isinstance(node, ast.expr) and not isinstance(node, ast.Constant) for node in ast.walk(tree)) > MAX_PARTS:
@@ -47,6 +49,8 @@ def parse(source: str) -> ast.expr:
         allowed = isinstance(node, ALLOWED) and not getattr(node, "attr", "").startswith("__")
         if isinstance(node, ast.Call):
             allowed = ast.unparse(node.func) in FUNCTIONS and len(node.args) == 1 and not node.keywords
+        elif isinstance(node, ast.Constant):
+            allowed = isinstance(node.value, str | int | float | None)
         if not allowed:
             raise ValueError(f"'{ast.unparse(node) or source}' is not allowed; {WHAT_IS_ALLOWED}")
     return tree
