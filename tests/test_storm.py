@@ -48,13 +48,16 @@ class Storm(FakeServer):
         if SCHEMA_IN_PROMPT in request.text:
             schema, _ = json.JSONDecoder().raw_decode(request.text.rpartition(SCHEMA_IN_PROMPT)[2])
             sound, torn = (json.dumps(example(schema, text)) for text in (WHOLE, TORN))
-            sound = sound.replace("true", chance.choice(["true", "false"]))  # a reviewer may say no
-        if not self.raging or chance.random() > (0.4 if is_wild(case) else 0.25):
+            sound = sound.replace("true", chance.choice(["true", "false", "false"]))  # a reviewer may say no
+        again = "Your reply was cut off" in request.text  # a long-winded model stays so
+        if not self.raging or chance.random() > (0.8 if again else 0.4 if is_wild(case) else 0.25):
             return sound
         self.dealt += 1
+        if again:
+            return Reply(torn, stop="length")
         faults = [Status(429, headers={"Retry-After": "0"}), Status(500), b"", b"[]"]
         faults += [*Fault, Stalling(sound)] if is_wild(case) else [each for each in Fault if each is not Fault.STALL]
-        drafts = [Reply(None), " \n", Reply(torn, stop="length"), Reply(torn, stop="length")]
+        drafts = [Reply(None), " \n", *[Reply(torn, stop="length")] * 3]
         drafts += [sound[:-9], '{"other": 1}'] * (sound != WHOLE)
         return chance.choice(chance.choice([faults, drafts]))
 
