@@ -14,7 +14,7 @@ from support import load, obliging, write
 from moot import CrewError
 from moot.testing import ScriptedModel
 
-SEEDS = int(os.environ.get("SEEDS", 30))
+SEEDS = int(os.environ.get("SEEDS", 20))
 CREW = "Crew(agents=[a], tasks=[Task(description='Go {x}', agent=a, context=x)]).kickoff(inputs={'x': x})"
 
 

@@ -39,7 +39,7 @@ def printed(*arguments):
 def readings():
     shown = [printed("show", "r", "--calls", "--format", kind) for kind in ("text", "md", "html", "jsonl")]
     assert all("Usage:" not in each for each in shown)
-    return "".join([*shown, printed("runs"), printed("runs", "--json"), printed("replay", "r")])
+    return "".join([*shown, printed("runs"), printed("runs", "--json"), printed("replay", "r", "--json")])
 
 
 def stored():
