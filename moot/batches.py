@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from moot.bus import digest
+from moot.concurrency import work_through
 from moot.crew import Crew, Origin, RunOptions
 from moot.errors import CrewError, Fault
 from moot.evals.casefiles import read_cases, read_lines
@@ -67,18 +67,11 @@ class Batch:
 
     async def run(self, options: RunOptions, concurrency: int, tell: Callable[[int, Result], None]) -> None:
         """At most so many are under way at once. `tell` gets each one's index and result as it ends."""
-        work: Iterator[tuple[int, Entry]] = enumerate(self.entries)
 
-        async def feed() -> None:
-            for index, entry in work:
-                tell(index, await self._finish(entry, self._options | options))
+        async def finish(index: int) -> None:
+            tell(index, await self._finish(self.entries[index], self._options | options))
 
-        try:
-            async with asyncio.TaskGroup() as group:
-                for _ in range(min(concurrency, len(self.entries))):
-                    group.create_task(feed())
-        except ExceptionGroup as errors:
-            raise errors.exceptions[0] from None
+        await work_through(range(len(self.entries)), finish, concurrency)
 
     def _rows(self, file: Path) -> list[Row]:
         if file.suffix.lower() == ".txt":

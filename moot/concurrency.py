@@ -8,6 +8,7 @@ import inspect
 import threading
 from collections.abc import Awaitable, Callable, Iterable
 from concurrent.futures import Future
+from itertools import chain, islice
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -21,6 +22,22 @@ async def gather(work: Iterable[Awaitable[T]]) -> list[T]:
             raise outcome
         results.append(outcome)
     return results
+
+
+async def work_through(items: Iterable[T], do: Callable[[T], Awaitable[object]], at_once: int) -> None:
+    """Begin them in order, so many at a time. The first error ends the rest."""
+    left = iter(items)
+
+    async def worker(first: T) -> None:
+        for item in chain([first], left):
+            await do(item)
+
+    try:
+        async with asyncio.TaskGroup() as group:
+            for first in islice(left, at_once):
+                group.create_task(worker(first))
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from None
 
 
 async def call_off_loop(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -19,10 +19,12 @@ from moot.models.model import Model
 from moot.outputs import asked_for
 from moot.result import Output, Result
 from moot.runtime import Runtime, default_runtime
-from moot.spec.casting import cast_of, price_faults, with_models
+from moot.spec.casting import cast_of
 from moot.spec.definition import Definition
 from moot.spec.inputs import accept_inputs
 from moot.spec.loading import find_file, load_file
+from moot.spec.recasting import with_models
+from moot.spec.roster import price_faults
 from moot.threads import post_history
 from moot.watching import refuse_misspelt
 

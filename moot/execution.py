@@ -75,17 +75,12 @@ class Execution:
         except (Exception, Halt, BaseExceptionGroup):
             if not self.stretch.halt:
                 self.stretch.closed = True
-                await self._drain()
+                await self.stretch.drain()
                 raise
         if self.stretch.halt:  # also if the protocol swallowed it
-            await self._drain()
+            await self.stretch.drain()
             raise self.stretch.halt
         return output
-
-    async def _drain(self) -> None:
-        """Let work in flight, which is being paid for, commit."""
-        while self.stretch.working:
-            await asyncio.wait(self.stretch.working)
 
     async def _drive(self) -> Result:
         bus = self.bus

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Generic
 from pydantic import ValidationError
 
 from moot.budget import Account
-from moot.errors import CrewError, RunError, unknown
+from moot.errors import CrewError, RunError, StoreError, unknown
 from moot.execution import Approver, Execution
 from moot.journal import Store, StoredRun
 from moot.launching import attend, end, go_on, last_status
@@ -225,6 +225,8 @@ def crew_from(definition: str) -> Crew:
 
     try:
         return Crew.model_validate(json.loads(definition), context={"priced_later": True})
+    except json.JSONDecodeError:
+        raise StoreError("the store's copy of this run's crew is damaged; restore it from a backup") from None
     except ValidationError as error:
         raise CrewError(faults_of(error)) from None
 

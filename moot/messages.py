@@ -11,7 +11,7 @@ from typing import Any, Generic, Literal, TypeVar
 from pydantic import VERSION, BaseModel, ConfigDict, Field
 from pydantic_core import from_json, to_json, to_jsonable_python
 
-from moot.errors import CrewError
+from moot.errors import CrewError, StoreError
 
 T = TypeVar("T")
 
@@ -269,10 +269,13 @@ def dump_message(message: Message[Any]) -> str:
 
 
 def load_message(run: str, data: str) -> Message[Any]:
-    fields = from_json(data)
-    if body_type := BODIES.get(fields["kind"]):
-        fields["body"] = body_type.model_validate(fields["body"])
-    return Message(**fields | {"run": run})
+    try:
+        fields = from_json(data)
+        if body_type := BODIES.get(fields["kind"]):
+            fields["body"] = body_type.model_validate(fields["body"])
+        return Message(**fields | {"run": run})
+    except (ValueError, LookupError, TypeError):
+        raise StoreError(f"the store holds a damaged message of run {run}; restore it from a backup") from None
 
 
 def plain(value: Any, fallback: Callable[[Any], Any] | None = None) -> Any:

@@ -86,8 +86,7 @@ async def replay(
         if not stretch.halt:
             raise
         failure = error
-    while stretch.working:
-        await asyncio.wait(stretch.working)
+    await stretch.drain()
 
     problems = [*bus.reworded * strict, *bus.diverged]
     if stretch.halt and stretch.halt.status == "failed" and original.reason != str(stretch.halt):

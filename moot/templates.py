@@ -52,7 +52,7 @@ def dig(value: Any, fields: Iterable[str]) -> Any:
     """Follow field names through JSON data. What is not there is None."""
     for field in fields:
         if isinstance(value, list) and field.isdecimal():
-            value = value[int(field)] if int(field) < len(value) else None
+            value = value[int(field)] if len(field) < 20 and int(field) < len(value) else None
         elif isinstance(value, list):
             value = [dig(item, [field]) for item in value]
         else:

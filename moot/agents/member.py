@@ -60,6 +60,11 @@ class Stretch:
         self.workshop.forget_reads()
         return following
 
+    async def drain(self) -> None:
+        """Let work in flight, which is being paid for, commit."""
+        while self.working:
+            await asyncio.wait(self.working)
+
     def refuse_if_closed(self) -> None:
         if self.closed:
             raise asyncio.CancelledError

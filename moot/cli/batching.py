@@ -19,8 +19,8 @@ from moot.crew import Crew, RunOptions
 from moot.evals.report import add_up
 from moot.export.text import count, one_line, spending
 from moot.journal import locate
-from moot.memory.progress import progress
 from moot.messages import Usage, plain
+from moot.progress import progress
 from moot.result import Result
 from moot.runtime import Runtime
 

@@ -15,8 +15,8 @@ from moot.cli.screen import Screen, screen_for
 from moot.errors import CrewError
 from moot.export.text import count
 from moot.journal import is_postgres, locate, shown
-from moot.memory.progress import progress
 from moot.plugins import require
+from moot.progress import progress
 
 
 @click.group()

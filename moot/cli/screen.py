@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -20,6 +21,16 @@ def screen_for(stream: TextIO) -> Screen:
 
         return Terminal(stream)
     return Screen(stream)
+
+
+def log_to_stderr(format: str) -> None:
+    class Clean(logging.Formatter):
+        def format(self, record: logging.LogRecord) -> str:
+            return clean(super().format(record))  # an error may quote a model
+
+    handler = logging.StreamHandler()
+    handler.setFormatter(Clean(format))
+    logging.basicConfig(handlers=[handler])
 
 
 class Screen:

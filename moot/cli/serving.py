@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import gc
 import ipaddress
-import logging
 import os
 import secrets
 import socket
@@ -17,7 +16,7 @@ import click
 
 from moot.cli import options
 from moot.cli.loading import crew_or_scenario
-from moot.cli.screen import screen_for
+from moot.cli.screen import log_to_stderr, screen_for
 from moot.errors import CrewError
 from moot.plugins import require
 from moot.spec.casting import cast_of
@@ -59,7 +58,7 @@ def serve(crews: tuple[str, ...], host: str, port: int, model: tuple[str, ...], 
         asyncio.run(workers.reach(app.state.service.store))
     for crew in loaded if crews and not workers else ():  # the viewer alone needs no model
         cast_of(crew).ready().refuse_unready()
-    logging.basicConfig(format="%(levelname)s: %(message)s")
+    log_to_stderr("%(levelname)s: %(message)s")
     if stdio:
         asyncio.run(require("moot.server.mcp", "server").serve_stdio(app.state.service))
         return

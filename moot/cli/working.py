@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import logging
 import os
 import signal
 import sys
@@ -14,7 +13,7 @@ import click
 
 from moot.cli import options
 from moot.cli.loading import crew_or_scenario
-from moot.cli.screen import screen_for
+from moot.cli.screen import log_to_stderr, screen_for
 from moot.cluster import Worker
 
 
@@ -43,7 +42,7 @@ def worker(crews: tuple[str, ...], model: tuple[str, ...], **settings: Any) -> N
         models = flags.models(model)
         loaded = [crew_or_scenario(name, {})[0] for name in dict.fromkeys(crews)]
     temporal = options.chosen_temporal()
-    logging.basicConfig(format="%(asctime)s %(levelname)s: %(message)s")
+    log_to_stderr("%(asctime)s %(levelname)s: %(message)s")
     asyncio.run(_work(Worker(*loaded, temporal=temporal, model=models, **settings), [crew.name for crew in loaded]))
 
 

@@ -7,12 +7,13 @@ import re
 import secrets
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
 from moot.budget import EVAL, Account, Budget
 from moot.bus import digest
+from moot.concurrency import work_through
 from moot.crew import Crew, RunOptions
 from moot.errors import CrewError, unknown
 from moot.evals.baselines import poll_of
@@ -24,7 +25,7 @@ from moot.evals.report import Evaluation, Score, Trial, add_up
 from moot.evals.runs import Runs, Spent
 from moot.evals.vetting import vet
 from moot.journal import StoredEval
-from moot.memory.progress import progress
+from moot.progress import progress
 from moot.runtime import default_runtime
 
 if TYPE_CHECKING:
@@ -171,26 +172,18 @@ class Evaluator:
         self, entrants: Sequence[Entrant], cases: Sequence[Case], repeats: int, advance: Callable[[int], None]
     ) -> None:
         """Case by case, so that what is complete at a stop can be compared."""
-        work: Iterator[Any] = product(enumerate(cases), entrants, range(1, repeats + 1))
 
-        async def worker() -> None:
-            for (number, case), each, repeat in work:
-                if self.stopped:
-                    return
-                try:
-                    if trial := await self._try(each, case, repeat):
-                        self.trials[each.key][number].append(trial)
-                        advance(1)
-                except Spent as stop:
-                    self.stopped = str(stop)
+        async def play(which: tuple[tuple[int, Case], Entrant, int]) -> None:
+            (number, case), each, repeat = which
+            try:
+                if not self.stopped and (trial := await self._try(each, case, repeat)):
+                    self.trials[each.key][number].append(trial)
+                    advance(1)
+            except Spent as stop:
+                self.stopped = str(stop)
 
-        workers = min(self.options.get("concurrency") or CONCURRENCY, len(cases) * len(entrants) * repeats)
-        try:
-            async with asyncio.TaskGroup() as group:
-                for _ in range(workers):
-                    group.create_task(worker())
-        except ExceptionGroup as errors:
-            raise errors.exceptions[0] from None
+        work = product(enumerate(cases), entrants, range(1, repeats + 1))
+        await work_through(work, play, self.options.get("concurrency") or CONCURRENCY)
 
     async def _try(self, each: Entrant, case: Case, repeat: int) -> Trial | None:
         id = self.runs.id(each.key, case._key, repeat)

@@ -17,10 +17,10 @@ from moot.errors import CrewError
 from moot.journal.memories import Indexed, Item, WithTerms
 from moot.memory.catalogue import name_of, shelf_of
 from moot.memory.library import Library
-from moot.memory.progress import progress
 from moot.memory.sheets import named_rows
 from moot.memory.words import terms
 from moot.messages import well_formed
+from moot.progress import progress
 
 PASSAGE, OVERLAP = 1000, 150  # characters
 MOST_FILES = 100_000

@@ -12,10 +12,10 @@ from moot.errors import ModelError
 from moot.journal import Store
 from moot.journal.memories import Hit, Item, OtherSize, Shelf
 from moot.memory.embedding import Embedder
-from moot.memory.progress import progress
 from moot.memory.words import terms
 from moot.models.model import Model
 from moot.models.pool import Pool
+from moot.progress import progress
 
 LONGEST_QUERY, MOST_TERMS = 2000, 100
 FUSION = 10  # reciprocal rank fusion's constant; small, since only the first few are shown

@@ -6,7 +6,6 @@ import os
 import ssl
 from base64 import b64encode
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -28,7 +27,7 @@ class Endpoint:
     own_sdk: bool = False  # the SDK's other settings in the environment are meant for it
     secrets: tuple[str, ...] = field(default=(), repr=False)  # what variables put into the URL
 
-    @cached_property
+    @property
     def base(self) -> str:
         """The URL without its password and query."""
         url = urlsplit(self.url)

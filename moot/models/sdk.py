@@ -121,7 +121,7 @@ class SdkProvider(Provider):
         raise failure from None
 
     async def _send(self, path: str, body: Json, on_text: OnText | None) -> Json:
-        url = self.endpoint.base.rstrip("/") + path  # the SDK is slow to join them
+        url = str(self._client.base_url).rstrip("/") + path  # the SDK is slow to join them
         # Empty options of our own spare the SDK a deep copy of its defaults.
         post = partial(self._client.post, url, content=to_json(body), options={"params": {}, "headers": {}})
         if on_text is None:

@@ -23,11 +23,8 @@ from moot.spec.definition import Agent, Definition
 from moot.spec.inputs import accept_inputs
 from moot.spec.members import member_of, members_of
 from moot.spec.protocol import name_of, outline_of
-from moot.spec.recasting import with_models
 from moot.spec.roster import all_agents, budgets_of, models_of, price_faults
 from moot.templates import names_in
-
-__all__ = ["Cast", "cast_of", "essence", "nested_stage", "price_faults", "with_models"]
 
 CODE_KEYS = ("use", "call", "type", "output_schema", "checks")
 

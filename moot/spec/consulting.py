@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import Field, PlainSerializer, PlainValidator
 
 from moot.errors import CrewError
-from moot.guard.tool import Context, Tool, ToolError
+from moot.guard.tool import Context, Tool, ToolError, portable
 from moot.guard.toolkit import Toolkit
 from moot.run import Troupe
 from moot.shapes import Schema
@@ -32,7 +31,7 @@ def _dump(crew: Definition, info: Any) -> Any:
 
 
 def tool_name(crew: Definition) -> str:
-    return re.sub(r"[^\w-]", "_", crew.name, flags=re.ASCII)
+    return portable(crew.name)
 
 
 def about(crew: Definition) -> str:
