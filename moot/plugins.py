@@ -27,15 +27,19 @@ def installed(kind: str) -> dict[str, EntryPoint]:
 _entry_points = cache(entry_points)  # each call reads every installed package's
 
 
-def import_quickly(module: str) -> ModuleType:
-    """An SDK makes many objects and no garbage as it loads, so the collector is paused meanwhile."""
-    if module in sys.modules or not gc.isenabled():
-        return importlib.import_module(module)
-    gc.disable()
+def import_quickly(*modules: str) -> None:
+    """An SDK makes many objects and no garbage as it loads, so the collector is spared looking at them."""
+    pause = gc.isenabled() and not gc.get_freeze_count() and not all(module in sys.modules for module in modules)
+    if pause:
+        gc.disable()
     try:
-        return importlib.import_module(module)
+        for module in modules:
+            importlib.import_module(module)
     finally:
-        gc.enable()
+        if pause:
+            gc.freeze()
+            gc.unfreeze()  # which leaves them in the oldest generation
+            gc.enable()
 
 
 @cache

@@ -11,6 +11,7 @@ from collections.abc import AsyncIterator, Callable, Hashable
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from functools import partial
+from importlib import import_module
 from typing import Any, ClassVar, TypeVar
 
 from pydantic_core import from_json, to_json
@@ -59,7 +60,8 @@ class SdkProvider(Provider):
         return self.model.name, self.endpoint.url, self.endpoint.key
 
     async def open(self, shared: dict[Hashable, Any]) -> None:
-        self._sdk = await call_off_loop(import_quickly, self.sdk_name)
+        await call_off_loop(import_quickly, self.sdk_name, "aiohttp")
+        self._sdk = import_module(self.sdk_name)
         self._client = await call_off_loop(self.make_client, self._sdk)
         await call_off_loop(price_of, self.model)  # the table is slow to load, and would stall every run on the loop
 
