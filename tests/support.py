@@ -1,6 +1,7 @@
 """What many tests share."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -32,6 +33,12 @@ def moot(*args, stdin="", env=None):
     """Run the command line in a process of its own."""
     command, environment = [*MOOT, *map(str, args)], os.environ | (env or {})
     return subprocess.run(command, input=stdin, env=environment, capture_output=True, encoding="utf-8", timeout=120)
+
+
+def run_example(page):
+    """The manual's `py` blocks need more than `make test` has, so the suite that has it runs them."""
+    (code,) = re.findall(r"```py\n(.*?)```", (Path(__file__).parents[1] / "docs" / page).read_text(), re.DOTALL)
+    exec(code, {"__name__": "example"})
 
 
 def bodies(result, kind):

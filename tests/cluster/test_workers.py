@@ -11,7 +11,7 @@ from fake_server import Fault
 from postgres import PASSWORD, free_port
 from rig import clerk
 from serving import Serving, eventually
-from support import moot, write
+from support import moot, run_example, write
 
 from moot import Context, Crew, CrewError, Runtime, tool
 from moot.cluster import Temporal, Worker
@@ -138,6 +138,13 @@ async def test_the_python_api_with_a_worker_of_its_own(cluster):
             await crew.arun("Pay.", runtime=runtime, deps=1)
     worker.stop()
     await working
+
+
+def test_the_manuals_example(cluster, server, monkeypatch, capsys):
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
+    monkeypatch.setenv("MOOT_MODEL", "openai:fake")
+    run_example("cluster.md")
+    assert "'answer'" in capsys.readouterr().out
 
 
 def test_an_eval_with_its_baseline_approvals_and_budget(cluster):

@@ -13,7 +13,7 @@ from autogen_ext.models.openai import OpenAIChatCompletionClient
 from crewai.tools import tool as their_tool
 from fake_server import Call, Fault, Status
 from projects import crewai_project
-from support import bodies, load, moot, solo
+from support import bodies, load, moot, run_example, solo
 
 from moot import Crew, CrewError, Runtime
 from moot.interop import autogen_agent, crewai_tool
@@ -193,6 +193,11 @@ async def test_a_crew_is_an_autogen_agent(server):
     ]
     assert "desk: At noon.\n\ncritic: Doubtful." in model.requests[1].text
     assert messages[1].models_usage.completion_tokens == 2
+
+
+def test_the_manuals_example(server, capsys):
+    run_example("other-frameworks.md")
+    assert '"winner"' in capsys.readouterr().out
 
 
 class Tides(crewai.tools.BaseTool):
