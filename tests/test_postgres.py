@@ -83,16 +83,18 @@ def test_a_url_is_shown_without_its_password(url, shown):
 
 async def test_a_run_rides_out_a_crash_of_the_server(postgres_server):
     with Postgres() as server:
+        restart = threading.Timer(0.5, server.start)
 
         async def during_an_outage(request):
             server.crash()
-            threading.Timer(0.5, server.start).start()
+            restart.start()
             return "Paid for once."
 
         async with Runtime(server.database()) as runtime:
             with ScriptedModel([during_an_outage]) as model:
                 result = await solo(model).arun("Go.", runtime=runtime)
             assert (await (await runtime.find(result.run)).result()).output == "Paid for once."
+        restart.join()
 
 
 async def test_a_write_whose_answer_was_lost_is_repeated_harmlessly(postgres, monkeypatch):

@@ -53,7 +53,7 @@ def sql(statement, *values):
 
 
 def journal():
-    return [json.loads(data) for (data,) in sql("SELECT data FROM messages ORDER BY seq")]
+    return [json.loads(data) for (data,) in sql("SELECT data FROM messages ORDER BY place")]
 
 
 def half_done(server):
@@ -134,8 +134,8 @@ def test_damaged_pages_are_reported_or_do_no_harm(server, seed):
 @pytest.mark.parametrize(
     "damage",
     [
-        "UPDATE messages SET data = substr(data, 1, 30) WHERE seq = 3",
-        "UPDATE messages SET data = replace(data, '\"kind\"', '\"kimd\"') WHERE seq = 3",
+        "UPDATE messages SET data = substr(data, 1, 30) WHERE place % 256 = 3",
+        "UPDATE messages SET data = replace(data, '\"kind\"', '\"kimd\"') WHERE place % 256 = 3",
         "UPDATE crews SET definition = substr(definition, 1, 30)",
     ],
     ids=["torn message", "changed message", "torn crew"],
