@@ -163,7 +163,7 @@ async def _cast_for(handle: Handle, stored: StoredRun, budget: Limits) -> Cast:
     if cast.crew.name != stored.crew:
         raise CrewError(f"run {handle.id} belongs to the crew '{stored.crew}', not '{cast.crew.name}'")
     if not (handle._crew or handle._runtime._remote) and handle._host.deps is None:
-        messages = await handle._store.messages(stored, brief=True)
+        messages = await handle._store.messages(stored)
         if next(message.body.deps for message in messages if message.kind == "task"):
             raise CrewError("its tools were given `deps`, which only its app has; call crew.recover(deps=...) there")
     cast.budgets(budget)

@@ -96,7 +96,7 @@ class Evaluator:
 
         warnings = list(self.warnings)
         for each in self.plan.entrants:
-            trials = [trial for case in complete[each.key].values() for trial in case]
+            trials = [trial for _, case in sorted(complete[each.key].items()) for trial in case]
             if failed := [trial.detail for trial in trials if trial.cause == "failed"]:
                 who = f"the baseline {each.name}" if each.part == "baseline" else each.name
                 warnings.append(f"{len(failed):,} of {len(trials):,} runs of {who} failed; the first: {failed[0]}")
