@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 SOURCE := moot protocols scenarios tools
-ON_POSTGRES := approvals budgets embeddings evals memory replay resume server
+ON_POSTGRES := approvals budgets embeddings memory replay resume server
 ON_OLDER_SDKS := chat cli debate hierarchy pipeline resume wires wire_faults
 MOTION ?= A small team should ship on Fridays
 
