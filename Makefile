@@ -1,28 +1,39 @@
 PYTHON ?= python3
 BIN := .venv/bin
 SOURCE := moot protocols scenarios tools
-ON_POSTGRES := approvals budgets embeddings memory replay resume server
-ON_OLDER_SDKS := chat cli debate hierarchy pipeline resume wires wire_faults
+ON_POSTGRES := guard/test_approvals journal/test_budgets memory/test_embeddings memory/test_memory \
+	runtime/test_replay runtime/test_resume runtime/test_threads server/test_server
+ON_OLDER_SDKS := cli/test_cli models/test_wires models/test_wire_faults protocols/test_chat protocols/test_debate \
+	protocols/test_hierarchy protocols/test_pipeline runtime/test_resume
 MOTION ?= A small team should ship on Fridays
+MODEL ?= local:tiny
+HISTORIES ?= 10000
+SEED ?= 1
 
-.PHONY: demo test test-cluster test-interop lint bench clean
+.PHONY: demo test test-slow soak test-cluster test-interop lint docs bench clean
 
 demo: .venv/local
-	$(BIN)/moot debate "$(MOTION)" --model local:tiny
+	$(BIN)/moot debate "$(MOTION)" --model $(MODEL)
 
 test: lint
 	$(BIN)/python -m compileall -q $(SOURCE)
-	$(BIN)/pytest -q -n auto --dist worksteal
+	$(BIN)/pytest -q -n auto --dist worksteal -m "not slow"
+
+test-slow: .venv/dev
+	$(BIN)/pytest -q -n auto --dist worksteal -m slow
+
+soak: .venv/dev
+	PYTHONPATH=tests $(BIN)/python -m simulation.soak $(HISTORIES) $(SEED)
 
 # The tests start and stop their own servers. docs/cluster.md says how to install those.
 test-cluster: .venv/dev
 	@command -v temporal >/dev/null || { echo "Put temporal, and Postgres with pgvector, on PATH"; exit 1; }
-	REQUIRE_POSTGRES=1 REQUIRE_PGVECTOR=1 $(BIN)/pytest -q tests/test_store_contract.py tests/test_postgres.py tests/cluster
-	REQUIRE_POSTGRES=1 DEFAULT_STORE=postgres $(BIN)/pytest -q -n auto $(ON_POSTGRES:%=tests/test_%.py)
+	REQUIRE_POSTGRES=1 REQUIRE_PGVECTOR=1 $(BIN)/pytest -q tests/store/test_store_contract.py tests/store/test_postgres.py tests/cluster
+	REQUIRE_POSTGRES=1 DEFAULT_STORE=postgres $(BIN)/pytest -q -n auto $(ON_POSTGRES:%=tests/%.py)
 
 # CrewAI pins older SDKs than the rest take, so it has an environment of its own.
 test-interop: .venv/interop/ready
-	.venv/interop/bin/pytest -q --disable-warnings tests/interop $(ON_OLDER_SDKS:%=tests/test_%.py)
+	.venv/interop/bin/pytest -q --disable-warnings tests/interop/frameworks $(ON_OLDER_SDKS:%=tests/%.py)
 
 lint: .venv/dev
 	$(BIN)/ruff check .
@@ -30,17 +41,23 @@ lint: .venv/dev
 	$(BIN)/mypy --strict $(SOURCE)
 	$(BIN)/lint-imports --no-logo
 
+docs: .venv/docs
+	$(BIN)/mkdocs build
+	@echo "To read it: $(BIN)/python -m http.server -b 127.0.0.1 -d build/site"
+
 bench: .venv/dev
 	$(BIN)/python -m compileall -q $(SOURCE)
 	$(BIN)/python benchmarks/peers.py
 	$(BIN)/python benchmarks/paths.py
 	$(BIN)/python benchmarks/growth.py
+	$(BIN)/python benchmarks/threads.py
 	$(BIN)/python benchmarks/intervals.py
 	$(BIN)/python benchmarks/evals.py
 	$(BIN)/python benchmarks/guard.py
 	$(BIN)/python benchmarks/recall.py
 	$(BIN)/python benchmarks/serving.py
 	$(BIN)/python benchmarks/viewer.py
+	$(BIN)/python benchmarks/batching.py
 	! command -v temporal >/dev/null || $(BIN)/python benchmarks/cluster.py
 
 clean:
@@ -54,6 +71,10 @@ $(BIN)/uv:
 .venv/interop/ready: pyproject.toml constraints.txt | $(BIN)/uv
 	$(BIN)/uv venv -q --clear -p $(BIN)/python $(@D)
 	$(BIN)/uv pip install -q -p $(@D) --compile-bytecode -c constraints.txt -e '.[autogen,crewai]' --group interop
+	@touch $@
+
+.venv/docs: pyproject.toml constraints.txt | $(BIN)/uv
+	$(BIN)/uv pip install -q -p .venv -c constraints.txt --group docs
 	@touch $@
 
 # One marker file for each extra that has been installed.

@@ -1,7 +1,6 @@
 """Moot's other paths beside the bare SDKs, where a call's CPU goes, and how parallel work and prompts hold up."""
 
 import asyncio
-import json
 import os
 import tempfile
 import time
@@ -10,12 +9,12 @@ from functools import partial
 from itertools import pairwise
 from statistics import median
 
+import aiohttp
 import anthropic
 import openai
 from reply_server import TEXT, TOOL_CALLS, serving
 
 from moot import Crew, Model, Runtime, tool
-from moot.models.endpoint import Endpoint
 from moot.testing import ScriptedModel
 
 Run = Callable[[], Awaitable[object]]
@@ -94,7 +93,7 @@ async def other_paths(url: str, runtime: Runtime) -> None:
 
 async def profile(url: str, runtime: Runtime) -> None:
     """By adding one layer at a time."""
-    client, crew = openai.AsyncOpenAI(**Endpoint(url).client_options(openai)), pipeline(model(url), 3)
+    client, crew = aiohttp.ClientSession(), pipeline(model(url), 3)
     usual = openai.AsyncOpenAI(base_url=url, api_key="none")
     bodies = [{"model": "bench", "messages": [{"role": "user", "content": TASK + TEXT * heard}]} for heard in range(3)]
 
@@ -104,11 +103,12 @@ async def profile(url: str, runtime: Runtime) -> None:
 
     async def posted() -> None:
         for body in bodies:
-            json.loads(await client.post(f"{url}/chat/completions", content=json.dumps(body).encode(), cast_to=bytes))
+            async with client.post(f"{url}/chat/completions", json=body) as response:
+                await response.json()
 
     layers = {
         "the bare SDK, as it is usually called": bare,
-        "the SDK's cheapest public path": posted,
+        "aiohttp alone": posted,
         "and the engine, with its journal in memory": partial(finish, crew, runtime, 3, store=":memory:"),
         "and the journal on a file": partial(finish, crew, runtime, 3),
     }

@@ -1,5 +1,6 @@
 """How often search finds the right passage, with the real all-MiniLM-L6-v2, and how long it takes in a large memory."""
 
+import argparse
 import asyncio
 import time
 from collections import defaultdict
@@ -9,41 +10,62 @@ from statistics import median, quantiles
 from tempfile import TemporaryDirectory
 
 import numpy as np
-import yaml
+from recall_sets import docstrings, handbook, shop, station
 
-from moot.journal import open_store
-from moot.journal.memories import Item, Shelf
-from moot.memory.catalogue import shelf_of
+from moot.core.words import terms
+from moot.memory.embedding import Embedder
 from moot.memory.knowledge import index
-from moot.memory.library import Library, fuse
+from moot.memory.search import MemorySearch, fuse
 from moot.memory.settings import Memory
-from moot.memory.words import terms
-from moot.models.pool import Pool
+from moot.memory.sources import namespace_of
+from moot.models.pool import ProviderPool
+from moot.store import open_store
+from moot.store.memories import Item, Namespace
 
 SIZES, QUERIES, QUERY_WORDS = (10_000, 100_000), 200, (8, 100)
 ITEM_WORDS, VOCABULARY, DIMENSIONS = 100, 50_000, 384
 random = np.random.default_rng(0)
 
 
-async def quality(store, folder):
-    entries = yaml.safe_load(Path(__file__).with_suffix(".yaml").read_text("utf-8"))
-    folder.mkdir()
+class RememberingEmbedder:
+    """Embeds each text once, however many searches and stores use it."""
+
+    def __init__(self):
+        self._real, self._vectors = Embedder(Memory(embeddings=True).embeddings, ProviderPool()), {}
+        self.name = self._real.name
+
+    async def embed(self, texts):
+        if new := [text for text in texts if text not in self._vectors]:
+            self._vectors.update(zip(new, await self._real.embed(new), strict=True))
+        return [self._vectors[text] for text in texts]
+
+
+async def quality(store, embedder, folder, entries):
+    folder.mkdir(parents=True)
     for number, entry in enumerate(entries):
         (folder / f"passage{number}.md").write_text(entry["text"], "utf-8")  # names are searched, so these say nothing
-    library = Library(store, Pool(), Memory(embeddings=True).embeddings)
-    assert not await index(library, folder)
+    keyword, fused = MemorySearch(store, ProviderPool()), MemorySearch(store, ProviderPool())
+    fused.embedder, where = embedder, [namespace_of(folder)]
+    assert not await index(fused, folder)
+
+    async def found(text, question, top):
+        (vector,) = await embedder.embed([question])
+        searches = (
+            await keyword.rankings(where, [question], top),
+            [await store.memories.nearest(where, embedder.name, vector, top)],
+            await fused.rankings(where, [question], top),
+        )
+        return [text in [item.text for item in fuse(rankings, top)] for rankings in searches]
+
     scores = defaultdict(list)
     for entry in entries:
         for kind in entry.keys() - {"text"}:
-            keyword, vector = await library.rankings([shelf_of(folder)], [entry[kind]], 5)
-            searches = [keyword], [vector], [keyword, vector]
-            found = [entry["text"] in [item.text for item in fuse(rankings, 5)] for rankings in searches]
-            scores[kind].append(found)
-            scores["all"].append(found)
-    print(f"recall@5 among {len(entries)} passages, with {library.embedder.name}")
+            row = [*await found(entry["text"], entry[kind], 5), *await found(entry["text"], entry[kind], 1)]
+            scores[kind].append(row)
+            scores["all"].append(row)
+    print(f"{folder.name}, {len(entries)} passages: recall@5 and @1 by keyword, by vector and fused")
     for kind, rows in sorted(scores.items()):
-        keyword, vector, fused = np.mean(rows, axis=0)
-        print(f"{kind:<8} {len(rows):>3} questions   keyword {keyword:.2f}   vector {vector:.2f}   fused {fused:.2f}")
+        print(f"  {kind:<12} {len(rows):>3} questions ", *(f"{share:.2f}" for share in np.mean(rows, axis=0)))
 
 
 class RandomEmbedder:
@@ -77,7 +99,11 @@ def spread(times):
 
 
 async def speed(store, size):
-    shelf, keyword, fused = Shelf("agent", "bench"), Library(store, Pool()), Library(store, Pool())
+    shelf, keyword, fused = (
+        Namespace("agent", "bench"),
+        MemorySearch(store, ProviderPool()),
+        MemorySearch(store, ProviderPool()),
+    )
     fused.embedder = RandomEmbedder()
     for start in range(0, size, 1000):
         texts = enumerate(made_up(1000, ITEM_WORDS), start)
@@ -94,9 +120,18 @@ async def speed(store, size):
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--postgres", metavar="URL", help="measure recall in this scratch database too")
+    parser.add_argument("--no-timing", action="store_true", help="measure only recall")
+    given, embedder = parser.parse_args(), RememberingEmbedder()
     with TemporaryDirectory() as name:
-        with closing(open_store(f"{name}/quality.db")) as store:
-            asyncio.run(quality(store, Path(name, "handbook")))
-        for size in SIZES:
+        for kind in ["SQLite", "Postgres"] if given.postgres else ["SQLite"]:
+            for each in handbook, shop, station, docstrings:
+                # SQLite weighs a word by how rare it is in the whole store, so each set has its own.
+                location = given.postgres if kind == "Postgres" else f"{name}/{each.__name__}.db"
+                with closing(open_store(location)) as store:
+                    print(kind, end=": ")
+                    asyncio.run(quality(store, embedder, Path(name, kind, each.__name__), each()))
+        for size in () if given.no_timing else SIZES:
             with closing(open_store(f"{name}/{size}.db")) as store:
                 asyncio.run(speed(store, size))

@@ -65,7 +65,7 @@ async def all_at_once(url: str, runs: int) -> None:
         return accepted, time.perf_counter(), *outcome
 
     async with session(url) as http:
-        await start(http, -1)  # loads the SDK
+        await start(http, -1)  # opens the provider
         await watch(http, -1)
         began = time.perf_counter()
         accepted, ended, statuses, calls, deltas = zip(*await asyncio.gather(*map(one, range(runs))), strict=True)

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from moot import Crew, Message
+from moot import Budget, Crew, Message
 
 
 class Ruling(BaseModel):
@@ -19,7 +19,7 @@ def report(message: Message[Any]) -> None:
 
 
 def main(motion: str) -> None:
-    result = Crew.load("debate").run(motion, output=Ruling, on_message=report, budget={"calls": 20})
+    result = Crew.load("debate").run(motion, output=Ruling, on_message=report, budget=Budget(calls=20))
     ruling = result.raise_for_status().output
     print(f"The motion is {ruling.motion_is}: {ruling.why}")
     print(f"{result.usage.calls} calls. Read it all with: moot show {result.run}", file=sys.stderr)

@@ -4,18 +4,44 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Literal, Self, TypedDict, Unpack
 
 from pydantic import PrivateAttr
 
-from moot.errors import CrewError
-from moot.messages import ModelReply, ToolCall, Usage, as_text
+from moot.core.errors import CrewError
+from moot.core.messages import ModelReply, ToolCall, Usage, as_text
+from moot.core.price import Price
 from moot.models.model import Model
 from moot.models.provider import OnText, Provider, Request
 
 __all__ = ["Request", "ScriptedModel", "call"]
 
-Script = Sequence[Any] | Mapping[str, Sequence[Any]] | Callable[[Request], Any]
+Script = Sequence[Any] | Mapping[str, Any] | Callable[[Request], Any]
+
+
+class ModelOptions(TypedDict, total=False):
+    """The keyword arguments of `ScriptedModel`: those of `Model`, with none required."""
+
+    name: str
+    base_url: str | None
+    api_key_env: str | None
+    api: Literal["chat", "responses", "messages"] | None
+    max_tokens: int | None
+    temperature: float | None
+    reasoning: int | str | None
+    top_p: float | None
+    seed: int | None
+    stop: str | Sequence[str] | None
+    headers: Mapping[str, str]
+    extra_body: Mapping[str, Any]
+    client: object
+    context_window: int | None
+    price: Price | Mapping[str, Any] | None
+    fallback: str | Model | Mapping[str, Any] | Sequence[str | Model | Mapping[str, Any]] | None
+    rpm: float | None
+    concurrency: int | None
+    timeout: float
+    retries: int
 
 
 def call(tool: str, /, **arguments: Any) -> ToolCall:
@@ -35,12 +61,16 @@ class ScriptedModel(Model):
     _requests: list[Request] = PrivateAttr(default_factory=list)
     _surplus: list[str] = PrivateAttr(default_factory=list)
 
-    def __init__(self, script: Script, /, **settings: Any) -> None:
-        super().__init__(**{"name": "scripted:model", "retries": 0} | settings)
+    def __init__(self, script: Script, /, **settings: Unpack[ModelOptions]) -> None:
+        settings.setdefault("name", "scripted:model")
+        settings.setdefault("retries", 0)
+        super().__init__(**settings)
         if isinstance(script, str):
             raise CrewError("a script is a list of replies, such as ['Hello']")
         self._function = script if callable(script) else None
-        queues = {} if callable(script) else script if isinstance(script, Mapping) else {"*": script}
+        queues: Mapping[str, Any] = {}
+        if not callable(script):
+            queues = script if isinstance(script, Mapping) else {"*": script}
         self._queues = {
             agent: list(each) if isinstance(each, list | tuple) else [each] for agent, each in queues.items()
         }
@@ -63,12 +93,14 @@ class ScriptedModel(Model):
         return self._requests
 
     def verify(self) -> None:
+        """Raise AssertionError if a call found no reply, or a reply was left unused."""
         unused = [f"{len(left)} unused for {agent}: {left!r}" for agent, left in self._queues.items() if left]
         if complaints := self._surplus + unused:
             raise AssertionError("the script did not fit the run: " + "; ".join(complaints))
 
     def connect(self) -> Provider:
-        return _Player(self)
+        """A provider that answers from the script."""
+        return _ScriptedProvider(self, self._next)
 
     def _next(self, request: Request) -> Any:
         self._requests.append(request)
@@ -80,15 +112,19 @@ class ScriptedModel(Model):
         raise AssertionError(f"the script has no reply left for {request.agent}")
 
 
-class _Player(Provider):
-    model: ScriptedModel
+class _ScriptedProvider(Provider):
+    """Turns each entry of a script into a reply."""
+
+    def __init__(self, model: Model, next_entry: Callable[[Request], Any]) -> None:
+        super().__init__(model)
+        self._next_entry = next_entry
 
     @property
     def identity(self) -> Hashable:
         return self.model
 
     async def complete(self, request: Request, on_text: OnText | None) -> ModelReply:
-        reply = self.model._next(request)
+        reply = self._next_entry(request)
         reply = reply(request) if callable(reply) else reply
         reply = await reply if inspect.isawaitable(reply) else reply
         if isinstance(reply, BaseException):
@@ -107,4 +143,4 @@ class _Player(Provider):
 
 
 def _usage(request: Request, text: str) -> Usage:
-    return Usage(input_tokens=len(request.text) // 4, output_tokens=(len(text) + 3) // 4)
+    return Usage(input_tokens=max(0, request.size.characters - 2) // 4, output_tokens=(len(text) + 3) // 4)

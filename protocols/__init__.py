@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from .debate import Debate
     from .hierarchy import Hierarchy
     from .pipeline import Pipeline
-    from .steps import Step
+    from .steps import Review, Step
     from .vote import Vote
 else:
 
@@ -16,7 +16,8 @@ else:
         """Each is imported on first use, so that a crew pays only for its own."""
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(".steps" if name == "Step" else f".{name.lower()}", __name__), name)
+        module = "steps" if name in ("Review", "Step") else name.lower()
+        return getattr(import_module(f".{module}", __name__), name)
 
 
-__all__ = ["Chat", "Debate", "Hierarchy", "Pipeline", "Step", "Vote"]
+__all__ = ["Chat", "Debate", "Hierarchy", "Pipeline", "Review", "Step", "Vote"]

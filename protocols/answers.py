@@ -5,18 +5,37 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, WithJsonSchema
+
+# For a field that outputs call `reasoning`. A provider may refuse a request by that name, as an attempt to extract
+# its model's hidden thinking. So the model is asked for an explanation, and either name is accepted.
+EXPLANATION = AliasChoices("explanation", "reasoning")
+WORK_IT_OUT = (
+    "Answer the question above. Work it out step by step, writing out each calculation and its result. Then give the "
+    "answer."
+)
+SHORT_ANSWER = "The answer alone, as short as it can be: a number, a name, yes or no, or one phrase."
 
 
+def _as_lines(steps: Any) -> Any:
+    return "\n".join(map(str, steps)) if isinstance(steps, list) else steps
+
+
+# Asked for as a list, and kept as text. Asked for text, a small model ends it where its first line would end.
+Steps = Annotated[
+    str, BeforeValidator(_as_lines), WithJsonSchema({"type": "array", "items": {"type": "string"}, "minItems": 1})
+]
+
+
+# A ballot, or a speech in a debate with no sides. A docstring here would be sent to the model.
 class Position(BaseModel):
-    """Reasoning, and the answer that it leads to."""
-
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
-    reasoning: str = Field(description="Think it through here, before you answer.")
-    answer: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)] = Field(
-        description="The answer alone, as short as it can be: a number, a name, yes or no, or one phrase."
+    reasoning: Steps = Field(
+        validation_alias=AliasChoices("steps", *EXPLANATION.choices),
+        description="The solution, one step at a time. Each step is a sentence that gives its result.",
     )
+    answer: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)] = Field(description=SHORT_ANSWER)
 
 
 def one_of(choices: Iterable[str]) -> Any:

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field
 
 from moot import AgentName, Message, Protocol, Run, Turn, gather
 from moot.spec import Fault, Names, OneOrMany, Text, Typed, canonical, fill, names_in, template_faults, unknown
 
-from .answers import Position
-from .judging import Bench, Outcome
+from .answers import WORK_IT_OUT, Position
+from .judging import Outcome, Panel
 from .quotations import QUOTE_EXACTLY, check_quotations
+
+if TYPE_CHECKING:
+    from .hints import AgentNames
 
 Round = dict[str, Message[Any]]
 
@@ -25,15 +28,17 @@ REBUT_A_SIDE = (
     "You are in a debate. Your side: {side}\n"
     "Give your rebuttal. Answer the strongest points against you, concede what is true, and do not repeat yourself."
 )
-OPEN_AN_ANSWER = "Work out your own answer to the question."
 REVISE_AN_ANSWER = (
-    "Check the others' reasoning, and your own, step by step. Keep your answer if it holds, and change it only for "
-    "a better argument, never just to agree."
+    "Check each answer above for mistakes, and yours too. Then answer the question again: work it out step by step, "
+    "then give the answer. Change your answer only for a better argument, never just to agree."
 )
 
 
 class Debate(Protocol, Typed):
-    """With `sides` each debater argues the one assigned. Without, each argues its own answer until all agree."""
+    """Openings, `rounds` of rebuttals, and a judge's verdict.
+
+    With `sides` each debater argues the one assigned. Without, each argues its own answer until all agree.
+    """
 
     debaters: tuple[AgentName, ...] = Field(min_length=2)
     sides: dict[str, Text] = Field(default={})
@@ -42,7 +47,23 @@ class Debate(Protocol, Typed):
     topology: Literal["full", "ring"] = "full"
     judge: Annotated[tuple[AgentName, ...], OneOrMany] = ()
 
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            debaters: AgentNames,
+            sides: Mapping[str, str] = ...,
+            rounds: int = 1,
+            opening: Literal["blind", "in_turn"] = "blind",
+            topology: Literal["full", "ring"] = "full",
+            judge: str | Sequence[str] | None = (),
+            output: type[Any] | str | Sequence[str | float] | Mapping[str, Any] | None = None,
+            output_schema: type[Any] | str | Mapping[str, Any] | None = None,
+        ) -> None: ...
+
     async def play(self, run: Run, task: str) -> Any:
+        """Return the verdict: its `winner`, `answer`, `confidence`, `reason` and `dissent`."""
         rounds: list[Round] = []
         said: dict[str, Any] = {}
         missing = dict.fromkeys([f"{title(n)}/{name}" for n in range(self.rounds + 1) for name in self.debaters])
@@ -56,10 +77,12 @@ class Debate(Protocol, Typed):
             if sides:
                 ask = (REBUT_A_SIDE if number else OPEN_A_SIDE).format(side=sides[name])
             else:
-                ask = REVISE_AN_ANSWER if number else OPEN_AN_ANSWER
-            ask += f"\n{QUOTE_EXACTLY}" * sourced
-            sees = {"Question": run.task, **self.view(name, heard)}
-            rounds[number][name] = await run.ask(name, ask, sees=sees, reply=None if sides else Position, key=key)
+                ask = REVISE_AN_ANSWER if number else WORK_IT_OUT
+            if sourced:
+                ask += f"\n{QUOTE_EXACTLY}"
+            sees = {"Question": run.task, **self.view(name, heard, sides)}
+            reply, about = (None, f"Your side: {sides[name]}") if sides else (Position, "")
+            rounds[number][name] = await run.ask(name, ask, sees=sees, reply=reply, key=key, about=about)
             said[key] = rounds[number][name].body
             del missing[key]
 
@@ -81,27 +104,35 @@ class Debate(Protocol, Typed):
             if report := await check_quotations(run, self.debaters, f"#quotations/{when}/{name}", speech):
                 speeches.append((f"{when}: its quotations, checked by code against the sources", name, report))
         if agreed or not self.judge:
-            return await self.bench.sum_up(run, (*self.judge, *self.debaters)[0], speeches, sides, agreed)
-        return await self.bench.decide(run, self.judge, speeches, sides)
+            return await self.panel.sum_up(run, (*self.judge, *self.debaters)[0], speeches, sides, agreed)
+        return await self.panel.decide(run, self.judge, speeches, sides)
 
-    def view(self, name: str, rounds: list[Round]) -> Round:
-        """What a debater has heard. It learns no names, so it cannot give one away to the judge."""
+    def view(self, name: str, rounds: list[Round], sides: Mapping[str, str]) -> Round:
+        """What a debater has heard.
+
+        The others go unnamed. A speech would repeat any name or letter, and a judge's letters change with the order.
+        """
         place = self.debaters.index(name)
         others = [other for other in self.debaters if other != name]
         others = [self.debaters[place - 1]] if self.topology == "ring" else others
-        speakers = {name: "You"} | {other: f"Opponent {n}" for n, other in enumerate(others, 1)}
-        return {
-            f"{called}, {title(number)}": spoken[speaker]
-            for number, spoken in enumerate(rounds)
-            for speaker, called in speakers.items()
-            if speaker in spoken
-        }
+        heard: Round = {}
+        for number, spoken in enumerate(rounds):
+            if name in spoken:
+                heard[f"You, {title(number)}"] = spoken[name]
+            speakers = [other for other in others if other in spoken]
+            for count, other in enumerate(speakers, 1):
+                side = f" (side: {sides[other]})" if sides else ""
+                which = f" ({count} of {len(speakers)})" if len(speakers) > 1 else ""
+                heard[f"Another debater{side}, {title(number)}{which}"] = spoken[other]
+        return heard
 
     @cached_property
-    def bench(self) -> Bench:
-        return Bench(self.debaters, self.reply)
+    def panel(self) -> Panel:
+        """What asks the judges."""
+        return Panel(self.debaters, self.reply, has_sides=bool(self.sides))
 
     def outline(self) -> Iterator[Turn]:
+        """Debaters hear one another as `topology` says, and judges hear them all."""
         reads = ["task", "attachments", *(name for side in self.sides.values() for name in names_in(side))]
         for place, name in enumerate(self.debaters):
             heard = (self.debaters[place - 1], name) if self.topology == "ring" else self.debaters
@@ -136,4 +167,5 @@ class Debate(Protocol, Typed):
 
 
 def title(number: int) -> str:
+    """The name of a round."""
     return f"rebuttal-{number}" if number else "opening"

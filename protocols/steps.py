@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import inspect
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import Annotated, Any, ClassVar, Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from moot import AgentName, Turn
+from moot import AgentName, Protocol, Turn
 from moot.spec import (
     AnyProtocol,
     Fault,
@@ -57,11 +58,14 @@ class Review(Settings):
 
 
 class Step(Typed):
+    """One step of a pipeline. It is done by an `agent`, a nested `protocol` or `crew`, or a function to `call`."""
+
     name: Text
     agent: AgentName | None = None
     protocol: AnyProtocol | None = None
     crew: NestedCrew | None = None
     call: Function | None = None
+    idempotent: bool | None = None
     inputs: dict[str, Any] = Field(default={})
     task: Text | None = None
     needs: Annotated[tuple[Text, ...], OneOrMany] | None = None
@@ -75,8 +79,36 @@ class Step(Typed):
     review: Review | None = None
     save_to: Text | None = None
 
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            name: str,
+            agent: str | None = None,
+            protocol: Protocol | str | Mapping[str, Any] | None = None,
+            crew: str | Path | NestedCrew | Mapping[str, Any] | None = None,
+            call: str | Callable[..., Any] | None = None,
+            idempotent: bool | None = None,
+            inputs: Mapping[str, Any] = ...,
+            task: str | None = None,
+            needs: str | Sequence[str] | None = None,
+            after: str | Sequence[str] | None = (),
+            hide: Literal["task", "attachments"] | Sequence[Literal["task", "attachments"]] | None = (),
+            when: str | None = None,
+            stop_when: str | None = None,
+            for_each: str | Sequence[Any] | None = None,
+            max_items: int = 50,
+            on_error: Literal["fail", "skip"] = "fail",
+            review: str | Review | Mapping[str, Any] | None = None,
+            save_to: str | None = None,
+            output: type[Any] | str | Sequence[str | float] | Mapping[str, Any] | None = None,
+            output_schema: type[Any] | str | Mapping[str, Any] | None = None,
+        ) -> None: ...
+
     @property
     def templates(self) -> dict[tuple[str, ...], str]:
+        """By their places among its keys."""
         found = {("task",): self.task, ("review", "task"): self.review and self.review.task}
         found["save_to",] = self.save_to
         found |= {("inputs", name): value for name, value in self.inputs.items()}
@@ -84,6 +116,7 @@ class Step(Typed):
 
     @property
     def conditions(self) -> dict[str, str]:
+        """Its expressions, by their keys."""
         found = {key: getattr(self, key) for key in ("when", "for_each", "stop_when")}
         return {key: source for key, source in found.items() if isinstance(source, str)}
 
@@ -123,6 +156,7 @@ class Step(Typed):
         yield Turn(doer, hears=hears, most=most, reply=self.reply, plays=plays, saves=self.save_to, **both)
 
     def output_fields(self) -> dict[str, Any] | None:
+        """The schema of its output, if that is known."""
         nested = self.protocol or (self.crew and self.crew.protocol)
         if self.reply or self.agent:
             one: dict[str, Any] | None = self.reply_schema
@@ -164,6 +198,8 @@ class Step(Typed):
                 yield Fault(("call",), f"its parameters are filled by name: {unknown('step or input', name, names)}")
         if self.call and any(p.kind == p.POSITIONAL_ONLY for p in inspect.signature(self.call).parameters.values()):
             yield Fault(("call",), "its parameters are filled by name, so none may be positional-only")
+        if self.idempotent is not None and not self.call:
+            yield Fault(("idempotent",), "`idempotent` goes with `call`; a tool declares its own")
         if self.protocol:
             yield from (
                 fault._replace(location=("protocol", *fault.location)) for fault in self.protocol.faults(inputs)

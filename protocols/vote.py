@@ -4,18 +4,20 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, Field
 
 from moot import AgentName, Protocol, Run, Turn, gather
 from moot.spec import canonical
 
-from .answers import Position
+from .answers import WORK_IT_OUT, Position
 
-BALLOT = "Work out your own answer to the question. Others answer it separately, and the commonest answer wins."
+if TYPE_CHECKING:
+    from .hints import AgentNames
 
 
+# The output. A docstring here would become part of its schema, and so of an eval's baseline.
 class Count(BaseModel):
     answer: str
     tally: dict[str, int]
@@ -26,14 +28,20 @@ class Vote(Protocol):
 
     voters: tuple[AgentName, ...] = Field(min_length=1)
 
+    if TYPE_CHECKING:
+
+        def __init__(self, *, voters: AgentNames) -> None: ...
+
     async def play(self, run: Run, task: str) -> Count:
+        """Return the commonest `answer`, and the `tally`."""
         ballots: dict[str, Position] = {}
         keys = [f"ballot/{number}" for number in range(1, len(self.voters) + 1)]
         missing = dict.fromkeys(keys)
         run.partial(ballots, missing)
 
         async def vote(voter: str, key: str) -> None:
-            ballots[key] = (await run.ask(voter, BALLOT, sees={"Question": run.task}, reply=Position, key=key)).body
+            ballot = await run.ask(voter, WORK_IT_OUT, sees={"Question": run.task}, reply=Position, key=key, about="")
+            ballots[key] = ballot.body
             del missing[key]
 
         await gather(map(vote, self.voters, keys))
@@ -44,6 +52,7 @@ class Vote(Protocol):
         return Count(answer=ranked[0][0], tally={camp[0]: len(camp) for camp in ranked})
 
     def outline(self) -> Iterator[Turn]:
+        """No voter hears another."""
         return (Turn(voter, reads=["task", "attachments"]) for voter in self.voters)
 
     def needs_task(self) -> bool:

@@ -9,6 +9,7 @@ import anyio
 from mcp import MCPError, stdio_server, types
 from mcp.server.lowlevel import Server
 
+DOT = "R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7"
 READS, ACTS = ("look", "whoami", "slow", "huge", "fail", "mixed", "faint"), ("add", "stall", "crash", "reject")
 SCHEMA = {"type": "object", "properties": {"text": {"type": "string"}}}
 notes = []
@@ -43,7 +44,8 @@ async def call_tool(context, params):
         case "fail":
             return says(f"{login} may not. " + "x" * 9000, is_error=True)
         case "mixed":
-            return says("A cup:", types.ImageContent(data="AAAA", mime_type="image/png"))
+            sound = types.AudioContent(data="AAAA", mime_type="audio/wav")
+            return says("A cup:", types.ImageContent(data=DOT, mime_type="image/gif"), sound)
         case "reject":
             raise MCPError(types.INVALID_PARAMS, "Not like that.")
         case "crash" | "faint":

@@ -49,7 +49,8 @@ class Postgres:
 
     def __exit__(self, *_):
         self.crash()
-        shutil.rmtree(self._home)
+        # In the background: a suite's databases are so many files that removing them can take a minute.
+        subprocess.run(["sh", "-c", 'rm -rf "$0" >/dev/null 2>&1 &', self._home], check=True)
 
     def start(self):
         command = [binaries() / "postgres", "-Ddata", "-h127.0.0.1", f"-p{self._port}", "-k", "", *self._options]

@@ -38,7 +38,8 @@ def moot(*args, stdin="", env=None):
 def run_example(page):
     """The manual's `py` blocks need more than `make test` has, so the suite that has it runs them."""
     (code,) = re.findall(r"```py\n(.*?)```", (Path(__file__).parents[1] / "docs" / page).read_text(), re.DOTALL)
-    exec(code, {"__name__": "example"})
+    exec(code, names := {"__name__": "example"})
+    return names
 
 
 def bodies(result, kind):
@@ -67,3 +68,16 @@ def obliging(request):
     """A script that gives any request a valid reply."""
     text = f"words of {request.agent}"
     return example(request.shape.schema, text) if request.shape else text
+
+
+def undated(prompt):
+    """A prompt without its date, which it must give once."""
+    rest, found = re.subn(r"Today's date is [\d-]+ \(\w+\)\.", "", prompt)
+    assert found == 1
+    return rest.strip("\n")
+
+
+def importing_tests():
+    """An environment in which a child process can import the tests' modules."""
+    folders = [folder for folder in sys.path if Path(folder).is_relative_to(Path(__file__).parent)]
+    return os.environ | {"PYTHONPATH": os.pathsep.join(folders)}

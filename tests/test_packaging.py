@@ -54,6 +54,7 @@ def test_a_wheel_holds_every_file_of_the_scenarios_and_the_viewer(source):
 
 
 @pytest.mark.parametrize("package", [wheel, git_url])
+@pytest.mark.slow
 def test_a_base_install_runs_a_debate(source, package):
     sh(sys.executable, "-m", "uv", "venv", "--python", sys.executable, "env")
     sh(sys.executable, "-m", "uv", "pip", "install", "--python", "env", package(source))

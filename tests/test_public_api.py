@@ -20,6 +20,8 @@ MANUAL = "".join(
     page.read_text() for page in Path(__file__).parents[1].glob("docs/*.md")
 )  # it says which methods count
 CONSTRUCTED = ("moot.Runtime", "moot.ToolError", "moot.Turn", "moot.cluster.Worker", "moot.testing.ScriptedModel")
+# Methods that the engine uses, and whose names the manual has for other things.
+INTERNAL = ("Fault.file", "Input.shape", "Memory.tools", "Scope.bound", "Scope.on", "Scope.waits")
 MODULES = "moot moot.cluster moot.evals moot.interop moot.models moot.protocols moot.server moot.spec moot.testing"
 
 
@@ -46,6 +48,8 @@ def members(name, value):
             yield from parameters(f"{name}.__init__", value.__init__)
         for owner in (each for each in value.__mro__ if each.__module__.startswith("moot")):
             for key, member in dict(vars(owner)).items():
+                if f"{value.__name__}.{key}" in INTERNAL:
+                    continue
                 if key[0] != "_" and re.search(rf"(\.|`|`await |def ){key}[(`]", MANUAL):
                     function = getattr(member, "__func__", member)
                     yield from (
@@ -63,8 +67,8 @@ def commands(name, command):
 
 
 def surface():
-    from moot.crew import RunOptions
     from moot.evals.scenario import EvalOptions
+    from moot.runtime.crew import RunOptions
 
     for module in map(import_module, MODULES.split()):
         for name in module.__all__:

@@ -8,6 +8,7 @@ CLOUD_SERVICES = (ip_network("192.0.0.0/24"), ip_network("168.63.129.16/32"))
 
 
 def is_public(text: str) -> bool:
+    """Whether an IP address is on the public internet, also when an IPv6 one wraps an IPv4 one."""
     address = ip_address(text)
     if isinstance(address, IPv6Address):
         translated = IPv4Address(address.packed[-4:]) if address in NAT64 else None
@@ -20,4 +21,5 @@ def is_public(text: str) -> bool:
 
 
 def is_this_machine(host: str | None) -> bool:
+    """Whether a host is one of loopback's usual names."""
     return host in ("localhost", "127.0.0.1", "::1")

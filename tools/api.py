@@ -7,13 +7,15 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
+from typing_extensions import override
 
 from moot import Context, CrewError, Tool, ToolError, Toolkit
+from moot.core.secrets import Headers, Pairs
 from moot.spec import expand
 
-from .credentials import Headers, Pairs, Secrets, Url
-from .endpoints import Endpoint, climbs
-from .web import MAX_REDIRECTS, Lost, Response, configured_url, parse_url, request
+from .credentials import Secrets, Url
+from .endpoints import Endpoint, escapes_base
+from .web import MAX_REDIRECTS, Response, ResponseLost, configured_url, parse_url, request
 
 if TYPE_CHECKING:
     from yarl import URL
@@ -30,9 +32,11 @@ class Http(Toolkit):
     endpoints: dict[str, Endpoint] = Field(min_length=1)
     max_bytes: int = Field(default=2_000_000, gt=0)
 
+    @override
     def tools(self) -> Mapping[str, Tool]:
         return {name: self._tool(endpoint) for name, endpoint in self.endpoints.items()}
 
+    @override
     def ready(self) -> None:
         self._secrets()
         configured_url(self.base_url)
@@ -57,7 +61,7 @@ class Http(Toolkit):
     async def _call(self, endpoint: Endpoint, arguments: dict[str, Any], key: str) -> str:
         try:
             response = await self._follow(endpoint, arguments, key)
-        except Lost:
+        except ResponseLost:
             if endpoint.acts:
                 raise TimeoutError from None
             raise
@@ -70,7 +74,7 @@ class Http(Toolkit):
         if endpoint.acts and response.status in GATEWAY_GAVE_UP:
             raise TimeoutError
         unsure = endpoint.acts and (response.status >= 500 or response.status in (301, 302))
-        caution = " It may have taken effect all the same." * unsure
+        caution = " It may have taken effect all the same." if unsure else ""
         raise ToolError(f"{response.summary}.{caution} {response.text}".strip(), "http_error")
 
     async def _follow(self, endpoint: Endpoint, arguments: dict[str, Any], key: str) -> Response:
@@ -95,4 +99,8 @@ class Http(Toolkit):
 
 def _is_under(base: URL, url: URL) -> bool:
     same_server = (url.scheme, url.host, url.port) == (base.scheme, base.host, base.port)
-    return same_server and f"{url.raw_path}/".startswith(f"{base.raw_path.rstrip('/')}/") and not climbs(url.raw_path)
+    return (
+        same_server
+        and f"{url.raw_path}/".startswith(f"{base.raw_path.rstrip('/')}/")
+        and not escapes_base(url.raw_path)
+    )

@@ -13,21 +13,11 @@ from urllib.parse import unquote, urlsplit
 from pydantic import AfterValidator
 
 from moot import ToolError
-from moot.keys import SECRET_NAME
+from moot.core.secrets import refuse_literal
 from moot.spec import Text, expand
 
 MAX_ERROR = 2000
 VARIABLE = re.compile(r"\$\{\w+\}")
-REFERENCE = re.compile(r"\$?\{\w+\}")
-
-
-def refuse_literal(name: str, value: str) -> None:
-    """Raises ValueError if a setting's name, or a URL in it, shows that it spells out a secret."""
-    found = [(name, value), *re.findall(r"[?&]([\w-]+)=([^&]*)", value)]
-    found += [("password", password) for password in re.findall(r"://[^/:@]*:([^/@]*)@", value)]
-    for key, text in found:
-        if SECRET_NAME.search(key) and text not in ("", "true", "false") and not REFERENCE.search(text):
-            raise ValueError(f"the crew is stored with each run, so give the secret `{key}` as ${{VARIABLE}}")
 
 
 def _secret(value: str) -> str:
@@ -43,23 +33,8 @@ def _url(url: str) -> str:
     return url
 
 
-def _pairs(pairs: dict[str, str]) -> dict[str, str]:
-    for name, value in pairs.items():
-        refuse_literal(name, value)
-    return pairs
-
-
-def _headers(headers: dict[str, str]) -> dict[str, str]:
-    for name, value in headers.items():
-        if not re.fullmatch(r"[\w.-]+", name, re.ASCII) or not value.isprintable():
-            raise ValueError(f"{name!r} is not a header: expected a name such as X-Team, and one line of text")
-    return headers
-
-
 Secret = Annotated[Text, AfterValidator(_secret)]
 Url = Annotated[Text, AfterValidator(_url)]
-Pairs = Annotated[dict[str, Text], AfterValidator(_pairs)]
-Headers = Annotated[Pairs, AfterValidator(_headers)]
 
 
 class Secrets:
@@ -74,13 +49,19 @@ class Secrets:
             if isinstance(setting, str):
                 self._note_login(expand(setting))
 
+    def add(self, value: str, name: str) -> None:
+        """Hide one more secret, such as a token that was fetched."""
+        self._note(value, name)
+
     def hide(self, text: str) -> str:
+        """The text with each secret, however it is spelt, replaced by its variable's name."""
         for secret in sorted(self._names, key=len, reverse=True):
             text = re.sub("".join(map(_spellings, secret)), self._names[secret], text)
         return text
 
     @contextmanager
     def hidden_in_errors(self) -> Iterator[None]:
+        """Turn any error but a timeout into a ToolError that holds no secret."""
         try:
             yield
         except TimeoutError:
@@ -92,7 +73,8 @@ class Secrets:
 
     def _note(self, value: str, name: str) -> None:
         # To hide a flag or a folder would garble results, and protect nothing.
-        if len(value) > 3 and value not in ("true", "false") and not (value[0] == "/" and os.access(value, os.F_OK)):
+        is_path = value.startswith("/") and os.access(value, os.F_OK)
+        if len(value) > 3 and value not in ("true", "false") and not is_path:
             self._names.setdefault(value, name)
 
     def _note_login(self, text: str) -> None:
@@ -107,5 +89,5 @@ def _spellings(character: str) -> str:
     if character.isascii() and character.isalnum():
         return character
     in_url = "".join(f"%{byte:02x}" for byte in character.encode(errors="surrogateescape"))
-    plus = r"|\+" * (character == " ")
+    plus = r"|\+" if character == " " else ""
     return rf"(?:\\?{re.escape(character)}|(?i:{in_url}|\\u{ord(character):04x}){plus})"

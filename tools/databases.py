@@ -34,6 +34,7 @@ class Limits(NamedTuple):
 
 
 def parameters_in(sql: str) -> list[str]:
+    """The names that a statement uses as `:name`, outside its strings and comments."""
     return list(dict.fromkeys(token["name"] for token in TOKEN.finditer(sql) if token["name"]))
 
 
@@ -50,6 +51,7 @@ class Sqlite:
     """
 
     async def rows(self, sql: str, values: dict[str, Any], limits: Limits) -> Rows:
+        """The names of the columns, and then each row. Raises ToolError."""
         job = {"uri": self.path.as_uri(), "sql": sql, "values": values, **limits._asdict()}
         command = sys.executable, "-I", "-S", Path(__file__).with_name("sqlite_reader.py")
         pipe = asyncio.subprocess.PIPE
@@ -70,6 +72,8 @@ class Sqlite:
 
 @dataclass(frozen=True)
 class Postgres:
+    """In a read-only transaction on a connection of its own, which is never committed."""
+
     url: str = field(repr=False)
 
     DIALECT = "PostgreSQL"
@@ -89,6 +93,7 @@ class Postgres:
     """
 
     async def rows(self, sql: str, values: dict[str, Any], limits: Limits) -> Rows:
+        """The names of the columns, and then each row. Raises ToolError."""
         import psycopg
 
         sql = _numbered(sql, list(values))
@@ -157,7 +162,9 @@ def _numbered(sql: str, names: list[str]) -> str:
     """With $1 for :name, and with no comments or closing semicolon, so that it can be a subquery."""
 
     def rewrite(token: re.Match[str]) -> str:
-        return " " if token["comment"] else f"${names.index(token['name']) + 1}" if token["name"] in names else token[0]
+        if token["comment"]:
+            return " "
+        return f"${names.index(token['name']) + 1}" if token["name"] in names else token[0]
 
     return TOKEN.sub(rewrite, sql).rstrip("; \t\r\n")
 
@@ -168,9 +175,8 @@ def _postgres_refusal(error: Any, limits: Limits) -> ToolError:
     if re.search("multiple commands|data-modifying|SELECT ... INTO|must not specify INTO", message):
         kind = "not_allowed"
     message = " ".join(filter(None, [f"{message}.", error.diag.message_hint])).rstrip(".")
-    return _refusal(
-        message, kind or ("bad_arguments" if state[:2] in ("", "0A", "21", "22", "42") else "failed"), limits
-    )
+    bad_query = state[:2] in ("", "0A", "21", "22", "42")
+    return _refusal(message, kind or ("bad_arguments" if bad_query else "failed"), limits)
 
 
 def _refusal(message: str, kind: str, limits: Limits) -> ToolError:

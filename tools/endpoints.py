@@ -11,16 +11,19 @@ from urllib.parse import quote, unquote
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from moot import CrewError, ToolError
-from moot.spec import Settings, Text, Typed, expand, unknown
+from moot import ToolError
+from moot.core.secrets import Headers, Pairs
+from moot.spec import Settings, Text, expand, unknown
 
-from .credentials import Headers, Pairs
+from .parameters import typed_parameters
 
 SLOT = re.compile(r"\$\{\w+\}|\{([\w.-]+)\}")
 Method = Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
 
 
-class Filled(NamedTuple):
+class RequestParts(NamedTuple):
+    """The parts of one call's request, with its arguments filled in."""
+
     path: str
     query: list[tuple[str, str]]
     headers: dict[str, str]
@@ -28,6 +31,8 @@ class Filled(NamedTuple):
 
 
 class Endpoint(Settings):
+    """One operation of an API, offered as a tool. `{name}` in its path, query or headers takes that parameter."""
+
     method: Annotated[Method, BeforeValidator(lambda name: str(name).upper())] = "GET"
     path: Text
     description: Text | None = None
@@ -38,7 +43,7 @@ class Endpoint(Settings):
     @field_validator("path")
     @classmethod
     def _is_a_path(cls, path: str) -> str:
-        if re.search(r"[?#\s]|://", path) or climbs(path):
+        if re.search(r"[?#\s]|://", path) or escapes_base(path):
             raise ValueError("expected a path below `base_url`, such as /orders/{id}; a query goes under `query`")
         return "/" + path.lstrip("/") if path else path
 
@@ -46,34 +51,31 @@ class Endpoint(Settings):
     def _names_its_parameters(self) -> Self:
         if self.arguments.get("type", "object") != "object":
             raise ValueError("`parameters` gives each parameter's name and type, such as {id: int}")
-        if strangers := self._placed - self.parameters.keys():
-            raise ValueError(unknown("parameter", min(strangers), self.parameters))
+        if undeclared := self._placed - self.parameters.keys():
+            raise ValueError(unknown("parameter", min(undeclared), self.parameters))
         if optional := _slots(self.path) - set(self.arguments.get("required", ())):
             raise ValueError(f"'{min(optional)}' is in the path, so it cannot be optional")
         return self
 
     @property
     def acts(self) -> bool:
+        """Whether a call may change something."""
         return self.method != "GET"
 
     @cached_property
     def arguments(self) -> dict[str, Any]:
         """The parameters as a JSON Schema."""
-        try:
-            return Typed(output=self.parameters).reply_schema if self.parameters else {}
-        except CrewError as error:
-            faults = (fault._replace(location=("parameters", *fault.location[1:])) for fault in error.faults)
-            raise ValueError("; ".join(map(str, faults))) from None
+        return typed_parameters(self.parameters).reply_schema if self.parameters else {}
 
     @cached_property
     def _placed(self) -> set[str]:
         return _slots(" ".join([self.path, *self.query.values(), *self.headers.values()]))
 
-    def fill(self, arguments: dict[str, Any]) -> Filled:
+    def fill(self, arguments: dict[str, Any]) -> RequestParts:
         """An argument that no placeholder takes goes into the query, or the body if the method has one."""
         given = {name: value for name, value in arguments.items() if value is not None}
         path = quote(_fill(self.path, given, lambda text: quote(text, safe="")), safe="/%:@!$&'()*+,;=")
-        if climbs(path) or any(given[name] == "" for name in _slots(self.path)):
+        if escapes_base(path) or any(given[name] == "" for name in _slots(self.path)):
             raise ToolError("A value in the path cannot be empty, '.' or '..'", "bad_arguments")
         headers = _fill_each(self.headers, given)
         if not all(value.isprintable() for value in headers.values()):
@@ -81,13 +83,13 @@ class Endpoint(Settings):
         query = list(_fill_each(self.query, given).items())
         rest = {name: value for name, value in given.items() if name not in self._placed}
         if self.method not in ("GET", "DELETE"):
-            return Filled(path, query, headers, rest)
+            return RequestParts(path, query, headers, rest)
         for name in sorted(rest.keys() - self.query.keys()):
             query += [(name, _text(each)) for each in (rest[name] if isinstance(rest[name], list) else [rest[name]])]
-        return Filled(path, query, headers, None)
+        return RequestParts(path, query, headers, None)
 
 
-def climbs(path: str) -> bool:
+def escapes_base(path: str) -> bool:
     """Whether some server might read this path as leading elsewhere, once it has decoded it."""
     return not {".", ".."}.isdisjoint(re.split(r"[/\\;]", unquote(unquote(path))))
 

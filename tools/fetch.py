@@ -9,12 +9,16 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated
 
 from pydantic import AfterValidator, Field
+from typing_extensions import override
 
 from moot import Context, Tool, ToolError, Toolkit, tool
-from moot.documents import MAX_BYTES, text_of
+from moot.core.charsets import page_charset
+from moot.documents.document import Unreadable
+from moot.documents.text import MAX_BYTES, text_of
 from moot.spec import OneOrMany, Text
 
-from .web import MAX_REDIRECTS, Response, Route, parse_url, request
+from .routes import guarded_route
+from .web import MAX_REDIRECTS, Response, parse_url, request
 
 if TYPE_CHECKING:
     from yarl import URL
@@ -35,6 +39,7 @@ class FetchUrl(Toolkit):
     hosts: Annotated[tuple[Annotated[Text, AfterValidator(_host)], ...], Field(min_length=1), OneOrMany] | None = None
     max_bytes: int = Field(default=5_000_000, gt=0, le=MAX_BYTES)
 
+    @override
     def tools(self) -> Mapping[str, Tool]:
         fetch = tool(
             self._fetch,
@@ -58,8 +63,7 @@ class FetchUrl(Toolkit):
         if not address or address.user or address.password:
             raise ToolError("Give a whole URL that starts with https:// or http://, with no login.", "bad_arguments")
         for _ in range(MAX_REDIRECTS + 1):
-            # Never through a proxy, which would choose the address itself.
-            route: Route = "direct" if self._names(address) else "public"
+            route = await guarded_route(address, named=self._lists_host(address))
             response = await request("GET", address, max_bytes=self.max_bytes, route=route)
             if not response.location:
                 return await asyncio.to_thread(_page, address, response)
@@ -68,7 +72,7 @@ class FetchUrl(Toolkit):
                 raise ToolError(f"It redirects to {response.location[:200]}, which you may not read.", "not_allowed")
         raise ToolError(f"It redirects more than {MAX_REDIRECTS} times.")
 
-    def _names(self, url: URL) -> bool:
+    def _lists_host(self, url: URL) -> bool:
         """Whether `hosts` has this very host, and not just a pattern that fits it."""
         host = url.host_subcomponent or ""
         return "*" not in host and not {host, f"{host}:{url.port}"}.isdisjoint(self.hosts or ())
@@ -80,8 +84,10 @@ def _page(url: URL, response: Response) -> str:
     try:
         kind = url.suffix if response.media_type.endswith("/octet-stream") else response.media_type
         text = text_of(response.body, kind, response.charset, str(url))
-    except ValueError as error:  # its remedy is for someone who has the file
-        raise ToolError(f"{url} cannot be read: {str(error).partition(';')[0]}.", "unreadable") from None
+    except Unreadable as error:  # its remedy is for someone who has the file
+        raise ToolError(f"{url} cannot be read: {error.problem}.", "unreadable") from None
     found = TITLE.search(response.body) if "html" in response.media_type else None
-    title = " ".join(html.unescape(found[1].decode(response.charset or "utf-8", "replace")).split()) if found else ""
-    return f"Title: {title}\n" * bool(title) + f"URL: {url}\n\n{text or '[The page has no text.]'}"
+    written = found[1].decode(response.charset or page_charset(response.body) or "utf-8", "replace") if found else ""
+    title = " ".join(html.unescape(written).split())
+    page = f"URL: {url}\n\n{text or '[The page has no text.]'}"
+    return f"Title: {title}\n{page}" if title else page

@@ -12,8 +12,10 @@ from pathlib import PurePath
 from typing import Annotated, Any
 
 from pydantic import Field
+from typing_extensions import override
 
 from moot import Context, CrewError, Tool, ToolError, Toolkit, tool
+from moot.core.words import fold
 from moot.guard.folder import Folder
 from moot.spec import LocalPath
 
@@ -28,9 +30,12 @@ RelativePath = Annotated[str, Field(min_length=1, max_length=1000, pattern=r"^[^
 
 
 class _InFolder(Toolkit):
+    """A file tool that reaches only what is under `root`, and hidden files only with `hidden`."""
+
     root: LocalPath
     hidden: bool = False
 
+    @override
     def ready(self) -> None:
         if os.open not in os.supports_dir_fd:
             raise CrewError("this system cannot confine a tool to a folder; use Linux, macOS or WSL")
@@ -74,11 +79,14 @@ class _InFolder(Toolkit):
 
 
 class ReadFile(_InFolder):
+    """Reads a text, PDF, Office or HTML file under `root`."""
+
+    @override
     def tools(self) -> Mapping[str, Tool]:
         return self._reader(self._read)
 
     def _read(self, path: RelativePath, context: Context) -> str:
-        """Read a text, PDF, Word or HTML file in your folder.
+        """Read a text, PDF, Word, Excel, PowerPoint or HTML file in your folder.
 
         Args:
             path: From the top of the folder, such as notes/plan.md.
@@ -88,6 +96,9 @@ class ReadFile(_InFolder):
 
 
 class ListFiles(_InFolder):
+    """Lists the files under `root`."""
+
+    @override
     def tools(self) -> Mapping[str, Tool]:
         return self._reader(self._list)
 
@@ -113,6 +124,9 @@ class ListFiles(_InFolder):
 
 
 class SearchFiles(_InFolder):
+    """Finds words in the files under `root`."""
+
+    @override
     def tools(self) -> Mapping[str, Tool]:
         return self._reader(self._search)
 
@@ -123,7 +137,7 @@ class SearchFiles(_InFolder):
             query: A few plain words, in any order and any case. Patterns and operators mean nothing.
             path: A folder or file to search, if not all of them.
         """
-        if not (words := _folded(query).replace('"', " ").split()):
+        if not (words := fold(query).replace('"', " ").split()):
             raise ToolError("Give at least one word to search for.", "bad_arguments")
         with self._at(path, context) as top:
             if self._folder.is_folder(top):
@@ -150,6 +164,9 @@ class SearchFiles(_InFolder):
 
 
 class WriteFile(_InFolder):
+    """Writes a text file under `root`."""
+
+    @override
     def tools(self) -> Mapping[str, Tool]:
         return self._declare(self._write, effect="write", idempotent=True)
 
@@ -163,7 +180,7 @@ class WriteFile(_InFolder):
         if len(data := content.encode()) > MAX_WRITTEN_BYTES:
             raise ToolError(f"The text is over the limit of {MAX_WRITTEN_BYTES:,} bytes. Split it.", "too_large")
         with self._at(path, context) as file:
-            if path.endswith(("/", "/.")) or file.suffix.lower() in (".pdf", ".docx"):
+            if path.endswith(("/", "/.")) or file.suffix.lower() in (".pdf", ".docx", ".xlsx", ".pptx"):
                 raise ToolError("This writes plain text. Name a file such as report.md.", "bad_arguments")
             self._folder.write(file, data)
         return f"Wrote {len(data):,} bytes to {file}."
@@ -171,7 +188,7 @@ class WriteFile(_InFolder):
 
 def _matches(file: PurePath, text: str, words: list[str], most: int) -> list[str]:
     """The lines with the most of the words, if the text has them all."""
-    folded = _folded(text)
+    folded = fold(text)
     if not all(word in folded for word in words):
         return []
     counts = [sum(word in line for word in words) for line in folded.split("\n")]
@@ -184,13 +201,27 @@ def _matches(file: PurePath, text: str, words: list[str], most: int) -> list[str
 def _excerpt(line: str, words: list[str]) -> str:
     if len(line) <= MAX_EXCERPT:
         return line
-    folded = _folded(line)
-    start = max(0, min(folded.find(word) for word in words if word in folded) - MAX_EXCERPT // 3)
+    folded = fold(line)
+    first = min(folded.find(word) for word in words if word in folded)
+    start = max(0, _place_before_folding(line, first) - MAX_EXCERPT // 3)
     return f"…{line[start : start + MAX_EXCERPT]}…"
 
 
+def _place_before_folding(line: str, place: int) -> int:
+    """Where a place in the folded line is in the line itself, whose marks take up room. Found by halving."""
+    low, high = 0, len(line)
+    while high - low > 1:
+        middle = (low + high) // 2
+        size = len(fold(line[low:middle]))
+        if size <= place:
+            low, place = middle, place - size
+        else:
+            high = middle
+    return low
+
+
 def _folded(text: str) -> str:
-    """One spelling for accents and case, and for the ligatures of a PDF."""
+    """One spelling for a file's name, whatever its case and however its system stores accents."""
     return unicodedata.normalize("NFC", text).casefold()
 
 

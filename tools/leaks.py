@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
 
-from moot.keys import FORMATS, START, URL_PASSWORD
+from moot.core.secrets import FORMATS, START, URL_PASSWORD
 from moot.spec import plain
 
 SAMPLE = re.compile(r"EXAMPLE|[xX]{8}|0{12}")

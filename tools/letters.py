@@ -40,6 +40,7 @@ def parse_sender(text: str) -> tuple[str, str]:
 
 
 def compose(sender: tuple[str, str], to: list[str], cc: list[str], subject: str, body: str, key: str) -> bytes:
+    """The message to send. `key` becomes its Message-ID, so a repeat has the same one."""
     # Not EmailMessage, which decodes "=?utf-8?q?=0A?=" in a subject, and on some Pythons then writes the line break.
     from email.header import Header
     from email.mime.text import MIMEText

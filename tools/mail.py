@@ -9,6 +9,7 @@ from contextlib import closing, suppress
 from typing import TYPE_CHECKING, Annotated, Literal, Self, cast
 
 from pydantic import Field, field_validator, model_validator
+from typing_extensions import override
 
 from moot import Context, CrewError, Tool, ToolError, Toolkit, tool
 from moot.spec import OneOrMany, Text, expand
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 PORTS = {"starttls": 587, "tls": 465, "none": 25}
 SECONDS = 60
 # The share of the time limit in which to reach the message itself. A hang until then is known to have sent nothing.
-PRELUDE = 0.75
+SETUP_SHARE = 0.75
 
 
 class SendEmail(Toolkit):
@@ -52,11 +53,13 @@ class SendEmail(Toolkit):
             self._sender_and_port()
         return self
 
+    @override
     def tools(self) -> Mapping[str, Tool]:
         allow = {"to": self.recipients, "cc": self.recipients} if self.recipients else {}
         send = tool(self._send, name="send_email", effect="act", destination=["to", "cc"], allow=allow, timeout=SECONDS)
         return {"": send}
 
+    @override
     def ready(self) -> None:
         expand(self.host)
         if not expand(f"{self.username}{self.password}").isascii():
@@ -84,17 +87,17 @@ class SendEmail(Toolkit):
         if not to:
             raise ToolError("`to` needs at least one address.", "bad_arguments")
         seconds = self.timeout or SECONDS
-        deadline = time.monotonic() + PRELUDE * seconds
+        deadline = time.monotonic() + SETUP_SHARE * seconds
         sender, port = self._sender_and_port()
         message = compose(sender, to, cc or [], subject, body, context.idempotency_key)
         everyone, secrets = list(dict.fromkeys([*to, *(cc or [])])), Secrets(self.password)
         with secrets.hidden_in_errors():
             try:
                 with closing(self._connect(port, sender[1], deadline)) as server:
-                    self._introduce(server, deadline)
-                    refused = _address(server, sender[1], everyone, deadline)
-                    _allow(server, deadline)
-                    _hand_over(server, message, seconds)
+                    self._log_in(server, deadline)
+                    refused = _send_envelope(server, sender[1], everyone, deadline)
+                    _with_deadline(server, deadline)
+                    _send_data(server, message, seconds)
             except _InDoubt:
                 raise TimeoutError from None
             except OSError as error:  # smtplib's errors and the socket's own timeout among them
@@ -107,21 +110,21 @@ class SendEmail(Toolkit):
         import smtplib
         import ssl
 
-        host, domain, seconds = expand(self.host), sender.partition("@")[2], _left(deadline)
+        host, domain, seconds = expand(self.host), sender.partition("@")[2], _seconds_left(deadline)
         if self.security == "tls":
             return smtplib.SMTP_SSL(host, port, domain, timeout=seconds, context=ssl.create_default_context())
         return smtplib.SMTP(host, port, domain, timeout=seconds)
 
-    def _introduce(self, server: SMTP, deadline: float) -> None:
+    def _log_in(self, server: SMTP, deadline: float) -> None:
         import smtplib
         import ssl
 
         if self.security == "starttls":
-            _allow(server, deadline).starttls(context=ssl.create_default_context())
-        _allow(server, deadline).ehlo_or_helo_if_needed()
+            _with_deadline(server, deadline).starttls(context=ssl.create_default_context())
+        _with_deadline(server, deadline).ehlo_or_helo_if_needed()
         if self.username and self.password:
             try:
-                _allow(server, deadline).login(expand(self.username), expand(self.password))
+                _with_deadline(server, deadline).login(expand(self.username), expand(self.password))
             except smtplib.SMTPAuthenticationError as error:  # whose text may echo the password, encoded
                 why = f"the server refused the username or password ({error.smtp_code})"
                 raise ToolError(f"Nothing was sent: {why}.", "refused") from None
@@ -131,22 +134,22 @@ class _InDoubt(Exception):
     """The message may have reached the server."""
 
 
-def _address(server: SMTP, sender: str, recipients: list[str], deadline: float) -> dict[str, str]:
+def _send_envelope(server: SMTP, sender: str, recipients: list[str], deadline: float) -> dict[str, str]:
     """Returns the recipients that the server refuses, with its reasons."""
-    if (reply := _allow(server, deadline).mail(sender))[0] != 250:
+    if (reply := _with_deadline(server, deadline).mail(sender))[0] != 250:
         raise ToolError(f"Nothing was sent: the server refused the sender ({_said(*reply)}).", "refused")
-    replies = {address: _allow(server, deadline).rcpt(address) for address in recipients}
+    replies = {address: _with_deadline(server, deadline).rcpt(address) for address in recipients}
     refused = {address: _said(*reply) for address, reply in replies.items() if reply[0] not in (250, 251)}
     if len(refused) == len(recipients):
         raise ToolError(f"Nothing was sent: the server refused {_listed(refused)}.", "refused")
     return refused
 
 
-def _hand_over(server: SMTP, message: bytes, seconds: float) -> None:
+def _send_data(server: SMTP, message: bytes, seconds: float) -> None:
     from smtplib import SMTPDataError
 
     try:
-        code, text = _allow(server, time.monotonic() + seconds).data(message)
+        code, text = _with_deadline(server, time.monotonic() + seconds).data(message)
     except SMTPDataError as error:
         code, text = error.smtp_code, cast(bytes, error.smtp_error)
     except OSError:
@@ -159,16 +162,16 @@ def _hand_over(server: SMTP, message: bytes, seconds: float) -> None:
         server.putcmd("QUIT")  # its answer changes nothing, so it is not awaited
 
 
-def _left(deadline: float) -> float:
+def _seconds_left(deadline: float) -> float:
     if (seconds := deadline - time.monotonic()) <= 0:
         raise TimeoutError("timed out")
     return seconds
 
 
-def _allow(server: SMTP, deadline: float) -> SMTP:
+def _with_deadline(server: SMTP, deadline: float) -> SMTP:
     """The server, with until the deadline to answer its next command."""
     if server.sock:
-        server.sock.settimeout(_left(deadline))
+        server.sock.settimeout(_seconds_left(deadline))
     return server
 
 

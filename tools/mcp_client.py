@@ -2,23 +2,30 @@
 
 from __future__ import annotations
 
+import asyncio
 import json
 import logging
 import math
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
+from typing_extensions import override
+
 from moot import CrewError, Tool, ToolError, Toolkit
+from moot.models import Image
 from moot.spec import require
 
 from .credentials import MAX_ERROR, Secrets
-from .mcp_server import McpServer
+from .mcp_oauth import explained, sign_in
+from .mcp_server import Clues, McpServer, Transport
 
 if TYPE_CHECKING:
     from mcp import Client, types
+    from mcp.client.oauth import UserAuth
 
 MAX_PAGES = 100
+WRONG_TRANSPORT = (400, 404, 405, 406)  # what a server answers to a request of the other HTTP transport
 SDK_LOGGERS = ("mcp", "client")
 QUIET = logging.NullHandler()
 
@@ -28,61 +35,181 @@ class Mcp(Toolkit):
 
     mcp: McpServer
 
+    @override
     def tools(self) -> Mapping[str, Tool]:
         worst = Tool.from_schema(_unconnected, {"additionalProperties": True}, effect="act", yields=["untrusted"])
         return dict.fromkeys(self.only or [""], worst)
 
+    @override
     def ready(self) -> None:
         require("mcp", "mcp")
         self.mcp.ready()
 
+    @override
     @asynccontextmanager
     async def connect(self) -> AsyncIterator[Mapping[str, Tool]]:
-        import anyio
-        from mcp import Client
-
         # With no handler at all, Python would print the SDK's tracebacks over the terminal.
         for name in SDK_LOGGERS:
             logging.getLogger(name).addHandler(QUIET)
-        secrets, seconds = self.mcp.secrets(), self.mcp.start_timeout
-        clues: list[str] = []
+        session = _Session(self.mcp, self._is_repeatable)
         try:
-            with anyio.fail_after(seconds) as start:
-                # A result that breaks its own schema still tells of a call that was made.
-                async with Client(self.mcp.transport(clues), validate_tool_results=False) as client:
-                    tools = await _Session(client, secrets, reconnects=bool(self.mcp.url)).tools()
-                    start.deadline = math.inf
-                    yield tools
+            yield await session.tools()
+        finally:
+            await session.close()
+
+    def _is_repeatable(self, name: str, tool: Tool) -> bool:
+        """Whether a call may be made again, once the crew file has had its say about the tool."""
+        tool = self.applied_to(tool)
+        return (self.only[name].applied_to(tool) if self.only and name in self.only else tool).repeatable
+
+
+class _Connection:
+    """One start of an MCP server. It has a task of its own, since the SDK must be closed by the task that opened it."""
+
+    client: Client
+
+    def __init__(self, server: McpServer, secrets: Secrets) -> None:
+        self.listed: list[types.Tool] = []
+        self.broken = False
+        self._server, self._secrets = server, secrets
+        self._problem = "it was stopped"
+        self._transport: Transport = "stdio"
+        self._clues = Clues()
+        self._settled, self._closing = asyncio.Event(), asyncio.Event()
+        self._holder = asyncio.create_task(self._hold())
+
+    @property
+    def has_ended(self) -> bool:
+        """Whether the server failed to start, or has closed the one stream that its answers come through."""
+        if self._holder.done():
+            return True
+        if not self.is_one_stream or not self._settled.is_set():
+            return False
+        return self.broken or self._clues.has_closed()
+
+    @property
+    def is_one_stream(self) -> bool:
+        """Whether it must be opened anew after a break. Over streamable HTTP, each call is a request of its own."""
+        return self._transport != "http"
+
+    async def started(self) -> None:
+        """Wait until the server has listed its tools. Raises CrewError."""
+        await self._settled.wait()
+        if self._holder.done():
+            raise CrewError(f"its MCP server did not start: {self._problem}")
+
+    async def close(self) -> None:
+        """Disconnect, and wait for a program to end."""
+        if not self._settled.is_set() and not self._closing.is_set():
+            self._holder.cancel()
+        self._closing.set()
+        await asyncio.wait([self._holder])
+
+    async def _hold(self) -> None:
+        try:
+            await self._serve_signed_in(self._server.auth())
         except Exception as error:
-            late = f"no answer in {seconds:g} s (`start_timeout`)"
-            cause = late if isinstance(error, TimeoutError) else secrets.hide(_cause(error))[:MAX_ERROR]
-            said = secrets.hide("\n".join(clues))[-MAX_ERROR:]
-            raise CrewError(f"its MCP server did not start: {cause}" + f". It said: {said}" * bool(said)) from None
+            late = f"no answer in {self._server.start_timeout:g} s (`start_timeout`)"
+            cause = late if isinstance(error, TimeoutError) else self._secrets.hide(_cause(error))[:MAX_ERROR]
+            said = self._secrets.hide(self._clues.said)[-MAX_ERROR:]
+            self._problem = f"{cause}. It said: {said}" if said else cause
+        finally:
+            self._settled.set()
+
+    async def _serve_signed_in(self, auth: UserAuth | None) -> None:
+        """A person signs in here alone: never within `start_timeout`, nor in a call, which it would leave in doubt."""
+        from mcp.client.oauth import AuthorizationRequiredError
+
+        if not (auth and self._server.oauth and self._server.oauth.needs_a_person):
+            return await self._serve_either_way(auth)
+        try:
+            await auth.get_access_token()  # now, since some servers list their tools to anyone
+            return await self._serve_either_way(auth)
+        except Exception as error:
+            if self._settled.is_set() or not isinstance(refusal := _innermost(error), AuthorizationRequiredError):
+                raise
+        await sign_in(auth, refusal.challenge)
+        return await self._serve_either_way(auth)
+
+    async def _serve_either_way(self, auth: UserAuth | None) -> None:
+        """A URL does not say which HTTP transport it speaks, so the other is tried if it refuses the first."""
+        likeliest, *others = self._server.transports()
+        try:
+            await self._serve(likeliest, auth)
+        except Exception:
+            statuses = [status for status in self._clues.statuses if status != 401]
+            if self._settled.is_set() or not statuses or not set(statuses).issubset(WRONG_TRANSPORT):
+                raise
+            first_clues = self._clues
+            with suppress(Exception):  # the first failure is the likelier to explain
+                return await self._serve(others[0], auth)
+            self._clues = first_clues
+            raise
+
+    async def _serve(self, transport: Transport, auth: UserAuth | None) -> None:
+        """Connect, list the tools, and stay connected until it is closed."""
+        import anyio
+        from mcp import Client
+
+        self._transport, self._clues, self.listed = transport, Clues(), []
+        streams = self._server.open(transport, auth, self._secrets, self._clues)
+        mode = "legacy" if transport == "sse" else "auto"  # SSE is older than any other way to begin
+        with anyio.fail_after(self._server.start_timeout) as start:
+            # A result that breaks its own schema still tells of a call that was made.
+            async with Client(streams, mode=mode, middleware=[_mend], validate_tool_results=False) as self.client:
+                await self._list_tools()
+                start.deadline = math.inf
+                self._settled.set()
+                await self._closing.wait()
+
+    async def _list_tools(self) -> None:
+        cursor = None
+        for _ in range(MAX_PAGES):
+            page = await self.client.list_tools(cursor=cursor)
+            self.listed += page.tools
+            if not (cursor := page.next_cursor):
+                return
+        raise ValueError(f"its list of tools is over the limit of {MAX_PAGES} pages")
 
 
 class _Session:
-    def __init__(self, client: Client, secrets: Secrets, *, reconnects: bool) -> None:
-        self._client, self._secrets, self._reconnects = client, secrets, reconnects
-        self._gone = False
+    """An MCP server, whose tools it offers as ours. If the server has ended, the next call starts it again."""
+
+    def __init__(self, server: McpServer, is_repeatable: Callable[[str, Tool], bool]) -> None:
+        self._server, self._secrets, self._is_repeatable = server, server.secrets(), is_repeatable
+        self._connection = _Connection(server, self._secrets)
+        self._restarting = asyncio.Lock()
 
     async def tools(self) -> dict[str, Tool]:
-        tools: dict[str, Tool] = {}
-        cursor = None
-        for _ in range(MAX_PAGES):
-            page = await self._client.list_tools(cursor=cursor)
-            tools |= {listed.name: self._tool(listed) for listed in page.tools}
-            if not (cursor := page.next_cursor):
-                return tools
-        raise ValueError(f"its list of tools is over the limit of {MAX_PAGES} pages")
+        await self._connection.started()
+        return {listed.name: self._tool(listed) for listed in self._connection.listed}
+
+    async def close(self) -> None:
+        await self._connection.close()
+
+    async def _connected(self) -> _Connection:
+        async with self._restarting:
+            if self._connection.has_ended:
+                await self._connection.close()  # first, or the two might fight over a port or a file
+                self._connection = _Connection(self._server, self._secrets)
+            connection = self._connection
+        try:
+            await connection.started()
+        except CrewError as error:
+            raise ToolError(f"The call was not made, since {error}", "unreachable") from None
+        return connection
 
     def _tool(self, listed: types.Tool) -> Tool:
         reads = bool(listed.annotations and listed.annotations.read_only_hint)
 
-        async def call(**arguments: Any) -> str:
+        async def call(**arguments: Any) -> str | list[str | Image]:
+            repeatable = self._is_repeatable(listed.name, tool)
             with self._secrets.hidden_in_errors():
-                return self._secrets.hide(await self._call(listed.name, arguments, reads))
+                result = await self._call(listed.name, arguments, reads, repeatable)
+            text, images = self._secrets.hide(_result_text(result)), list(filter(None, map(_image, result.content)))
+            return [text, *images] if images else text
 
-        return Tool.from_schema(
+        tool = Tool.from_schema(
             call,
             self._without_secrets(listed.input_schema),
             description=self._secrets.hide(listed.description or ""),
@@ -90,6 +217,7 @@ class _Session:
             idempotent=reads,
             yields=["untrusted"],
         )
+        return tool
 
     def _without_secrets(self, schema: Any, key: str = "") -> Any:
         if isinstance(schema, dict):
@@ -99,29 +227,75 @@ class _Session:
         is_prose = isinstance(schema, str) and key in ("description", "default", "examples")
         return self._secrets.hide(schema) if is_prose else schema
 
-    async def _call(self, name: str, arguments: dict[str, Any], reads: bool) -> str:
+    async def _send(self, name: str, arguments: dict[str, Any], *, again: bool) -> types.CallToolResult:
+        """With `again`, a call during which the stream ends is sent once more, over a new one."""
+        from mcp import ConnectionClosedError
+
+        connection = await self._connected()
+        try:
+            return await connection.client.call_tool(name, arguments)
+        except ConnectionClosedError:
+            connection.broken = True
+            if not (again and connection.is_one_stream):
+                raise
+        return await self._send(name, arguments, again=False)
+
+    async def _call(self, name: str, arguments: dict[str, Any], reads: bool, repeatable: bool) -> types.CallToolResult:
         import httpx2
         from mcp import ConnectionClosedError, MCPError, types
+        from mcp.client.oauth import OAuthError
 
-        if self._gone:
-            raise ToolError("The MCP server has stopped.", "unreachable")
         try:
-            result = await self._client.call_tool(name, arguments)
+            result = await self._send(name, arguments, again=repeatable)
+        except OAuthError as error:  # the server turned the request away unread
+            raise ToolError(f"The call was not made: {explained(error)}", "refused") from None
         except ConnectionClosedError as error:
-            self._gone = not self._reconnects
-            if reads or isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout):
+            if repeatable or isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout):
                 raise ToolError(f"The MCP server did not answer: {error}", "unreachable") from None
-            raise TimeoutError from None
+            raise TimeoutError from None  # which leaves the call in doubt
         except (MCPError, ValueError) as error:  # a ValueError is a reply that the SDK cannot read
             turned_down = (types.INVALID_REQUEST, types.METHOD_NOT_FOUND, types.INVALID_PARAMS)
             unsure = not reads and getattr(error, "code", None) not in turned_down
-            raise ToolError("The call failed, but may have taken effect. " * unsure + str(error)) from None
-        text = "\n".join(map(_as_text, result.content))
-        if not text and result.structured_content is not None:
-            text = json.dumps(result.structured_content, ensure_ascii=False)
+            raise ToolError(f"The call failed, but may have taken effect. {error}" if unsure else str(error)) from None
         if result.is_error:
-            raise ToolError(text or "The call failed.")
-        return text
+            raise ToolError(_result_text(result) or "The call failed.")
+        return result
+
+
+async def _mend(message: Any, call_next: Callable[[Any], Awaitable[Any]]) -> Any:
+    """Fill in what servers leave out and the SDK insists on. It would refuse a whole listing for one tool's schema."""
+    result = await call_next(message)
+    if not isinstance(result, dict):
+        return result
+    if message.method == "tools/call" and "structuredContent" in result:
+        return result | {"content": result.get("content") or []}
+    if message.method == "tools/list" and isinstance(result.get("tools"), list):
+        return result | {"tools": [_mended_tool(listed) for listed in result["tools"] if isinstance(listed, dict)]}
+    return result
+
+
+def _mended_tool(listed: dict[str, Any]) -> dict[str, Any]:
+    schema = listed.get("inputSchema")
+    given = {key: part for key, part in schema.items() if part is not None} if isinstance(schema, dict) else {}
+    used = {key: part for key, part in listed.items() if key != "outputSchema"}  # results are not checked against it
+    return used | {"inputSchema": given | {"type": "object"}}
+
+
+def _result_text(result: types.CallToolResult) -> str:
+    """A server should repeat its `structuredContent` as text. If it gives no text, that is shown in its place."""
+    parts = [_as_text(block) for block in result.content if result.is_error or not _image(block)]
+    has_text = any(block.type == "text" and block.text.strip() for block in result.content)
+    if result.structured_content is not None and not has_text:
+        parts = [json.dumps(result.structured_content, ensure_ascii=False), *filter(str.strip, parts)]
+    return "\n".join(parts)
+
+
+def _image(block: types.ContentBlock) -> Image | None:
+    if block.type == "image":
+        return Image(block.mime_type, block.data)
+    if block.type == "resource" and (media_type := block.resource.mime_type or "").startswith("image/"):
+        return Image(media_type, blob) if (blob := getattr(block.resource, "blob", None)) else None
+    return None
 
 
 def _as_text(block: types.ContentBlock) -> str:
@@ -134,9 +308,16 @@ def _as_text(block: types.ContentBlock) -> str:
     return f"[{block.mime_type}: not text, so left out]"
 
 
+def _innermost(error: BaseException) -> BaseException:
+    return _innermost(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
 def _cause(error: BaseException) -> str:
-    if isinstance(error, BaseExceptionGroup):
-        return _cause(error.exceptions[0])
+    from mcp.client.oauth import OAuthError
+
+    error = _innermost(error)
+    if isinstance(error, OAuthError):
+        return explained(error)
     return str(error.__cause__ or "") or str(error) or type(error).__name__
 
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
+from typing_extensions import override
 
 from moot import Tool, ToolError, Toolkit, tool
 from moot.spec import require
@@ -20,12 +21,16 @@ KINDS: dict[type, str] = {TimeoutError: "timeout", MemoryError: "too_large"}
 
 
 class Python(Toolkit):
+    """Runs a model's Python in a sandbox, within a time and a memory limit."""
+
     timeout: float | None = Field(default=10, gt=0)
     max_memory_mb: int = Field(default=200, ge=1, le=100_000)
 
+    @override
     def ready(self) -> None:
         require("pydantic_monty", "sandbox")
 
+    @override
     def tools(self) -> Mapping[str, Tool]:
         return {"": tool(self._run, effect="read", cache=False, retries=0)}
 

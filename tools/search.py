@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field, StringConstraints, ValidationError, model_validator
+from typing_extensions import override
 
 from moot import Tool, ToolError, Toolkit, tool
 from moot.spec import expand
@@ -24,6 +25,8 @@ Query = Annotated[
 
 
 class Hit(BaseModel):
+    """One search result."""
+
     url: str | None = None
     title: str | None = None
     content: str | None = None
@@ -54,6 +57,7 @@ class WebSearch(Toolkit):
             raise ValueError("`api_key` goes with `engine: tavily`")
         return self
 
+    @override
     def tools(self) -> Mapping[str, Tool]:
         search = tool(
             self._ask_ddgs if self.engine == "ddgs" else self._ask_server,
@@ -66,13 +70,15 @@ class WebSearch(Toolkit):
         )
         return {"": search}
 
+    @override
     def ready(self) -> None:
         self._secrets()
         if self.base_url:
             configured_url(self.base_url)
 
     def _secrets(self) -> Secrets:
-        return Secrets(self.base_url, self.engine == "tavily" and (self.api_key or TAVILY_KEY))
+        key = (self.api_key or TAVILY_KEY) if self.engine == "tavily" else None
+        return Secrets(self.base_url, key)
 
     def _ask_ddgs(self, query: Query) -> str:
         from ddgs import DDGS

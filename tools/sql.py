@@ -13,12 +13,14 @@ from typing import Annotated, Any, Self
 from urllib.parse import quote
 
 from pydantic import AfterValidator, BaseModel, Field, TypeAdapter, ValidationError, model_validator
+from typing_extensions import override
 
 from moot import CrewError, Tool, ToolError, Toolkit, tool
-from moot.spec import LocalPath, Settings, Text, Typed, expand, require, unknown
+from moot.spec import LocalPath, Settings, Text, expand, require, unknown
 
 from .credentials import VARIABLE
 from .databases import Database, Limits, Postgres, Sqlite, parameters_in
+from .parameters import typed_parameters
 
 MAX_CHARACTERS = 1_000_000
 MAX_TABLES = 5000
@@ -37,6 +39,8 @@ def _storable(given: str) -> str:
 
 
 class Query(Settings):
+    """A statement that the crew file writes, offered as a tool. The model gives only its parameters."""
+
     description: Text
     sql: Text
     parameters: dict[str, Any] = Field(default={})  # types as `output` writes them
@@ -46,29 +50,31 @@ class Query(Settings):
         used = parameters_in(self.sql)
         if missing := [name for name in used if name not in self.parameters]:
             raise ValueError(f"the SQL uses :{missing[0]}; give its type, as `parameters: {{{missing[0]}: str}}`")
-        if idle := [name for name in self.parameters if name not in used]:
-            raise ValueError(f"the SQL does not use :{idle[0]}; {unknown('parameter', idle[0], used)}")
-        try:
-            self.arguments()
-        except CrewError as error:
-            raise ValueError(str(error).replace("output", "parameters", 1)) from None
+        if unused := [name for name in self.parameters if name not in used]:
+            raise ValueError(f"the SQL does not use :{unused[0]}; {unknown('parameter', unused[0], used)}")
+        self.arguments()
         return self
 
     def arguments(self) -> type[BaseModel]:
-        fields = Typed(output=self.parameters).reply if self.parameters else BaseModel
+        """The model that validates a call's arguments."""
+        fields = typed_parameters(self.parameters).reply if self.parameters else BaseModel
         return type("Arguments", (fields,), {"model_config": {"extra": "forbid"}})
 
 
 class Sql(Toolkit):
+    """Reads a SQLite or Postgres database: with any SELECT, or only through `queries` if there are some."""
+
     database: Annotated[Text, AfterValidator(_storable)]
     queries: dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")], Query] | None = Field(default=None, min_length=1)
     max_rows: int = Field(default=200, ge=1, le=100_000)
     max_cell: int = Field(default=2000, ge=50, le=MAX_CHARACTERS // 2)
     timeout: float | None = Field(default=30, gt=0, le=86_400)
 
+    @override
     def ready(self) -> None:
         self._database()
 
+    @override
     def tools(self) -> Mapping[str, Tool]:
         options: dict[str, Any] = {"effect": "read", "yields": ["private"], "cache": False, "retries": 0}
         if self.queries:

@@ -33,6 +33,7 @@ def authorize(action: int, first: str | None, second: str | None, *_: str | None
 
 
 def read(uri: str, sql: str, values: dict[str, Any], rows: int, cell: int, seconds: float) -> list[list[Any]]:
+    """The names of the columns, and then the rows, with one row and one character more than the limits."""
     deadline = time.monotonic() + seconds  # in case whoever would stop this process has died
     db = sqlite3.connect(f"{uri}?mode=ro", uri=True, isolation_level=None)
     db.text_factory = lambda data: data.decode(errors="replace")
@@ -50,12 +51,14 @@ def read(uri: str, sql: str, values: dict[str, Any], rows: int, cell: int, secon
 
 
 def cut(value: Any, length: int) -> Any:
+    """A cell within a length, with bytes in hex."""
     if isinstance(value, bytes):
         return f"\\x{value[:length].hex()}"[:length]
     return value[:length] if isinstance(value, str) else value
 
 
 def answer(job: dict[str, Any]) -> dict[str, Any]:
+    """The rows of a job, or else its error and that error's kind."""
     try:
         return {"rows": read(**job)}
     except MemoryError:

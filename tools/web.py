@@ -5,12 +5,13 @@ from __future__ import annotations
 import socket
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from moot import CrewError, ToolError
 from moot.spec import expand
 
-from .addresses import is_public, is_this_machine
+from .addresses import is_public
+from .routes import Route, usual_route
 
 if TYPE_CHECKING:
     from aiohttp import ClientHandlerType, ClientRequest, ClientResponse
@@ -20,16 +21,15 @@ CONNECT_SECONDS = 10
 MAX_REDIRECTS = 10
 USER_AGENT = "Mozilla/5.0 (compatible; Moot)"
 
-# `proxy` is the environment's, if it names one. `public` is direct, and to public addresses alone.
-Route = Literal["proxy", "direct", "public"]
 
-
-class Lost(ToolError):
+class ResponseLost(ToolError):
     """The request may have arrived, but no whole response did."""
 
 
 @dataclass(frozen=True)
 class Response:
+    """An HTTP response, read whole. `summary` is its status in words."""
+
     status: int
     summary: str
     location: str | None  # where it redirects to
@@ -39,10 +39,12 @@ class Response:
 
     @property
     def text(self) -> str:
+        """The body as UTF-8."""
         return self.body.decode(errors="replace")
 
     @property
     def ok(self) -> bool:
+        """Whether the status is 2xx."""
         return 200 <= self.status < 300
 
 
@@ -58,6 +60,7 @@ def parse_url(text: str, base: URL | None = None) -> URL | None:
 
 
 def configured_url(setting: str) -> URL:
+    """The URL in a setting, with its variables filled in. Raises CrewError if it is not an HTTP one."""
     if url := parse_url(expand(setting).strip()):
         return url
     raise CrewError(f"{setting} must be a URL that starts with http:// or https://")
@@ -70,17 +73,22 @@ async def request(
     max_bytes: int,
     headers: Mapping[str, str] | None = None,
     json: Any = None,
-    route: Route = "proxy",
+    route: Route | None = None,
 ) -> Response:
-    """Raises ToolError, which is `Lost` if the server may have acted."""
+    """Raises ToolError, which is `ResponseLost` if the server may have acted."""
     import aiohttp
 
+    route = route or usual_route(url)
     refused: list[str] = []
+    target, options = url, dict[str, Any]()
+    if route.address:  # the server is still asked for the name, and its certificate must be for that
+        target, options = url.with_host(route.address), {"server_hostname": url.raw_host}
+        headers = {**(headers or {}), "Host": url.host_port_subcomponent or ""}
 
     def open_socket(address: Any) -> socket.socket:
         # This is the very address that is dialled, so no second lookup can swap it.
         family, kind, protocol, _, (host, *_) = address
-        if route == "public" and not is_public(host):
+        if route.public_only and not is_public(host):
             refused.append(host)
             raise OSError("not a public address")
         return socket.socket(family, kind, protocol)
@@ -89,24 +97,33 @@ async def request(
         connector=aiohttp.TCPConnector(socket_factory=open_socket),
         timeout=aiohttp.ClientTimeout(connect=CONNECT_SECONDS),
         headers={"User-Agent": USER_AGENT},
-        proxy=_proxy(url) if route == "proxy" else None,
+        proxy=route.proxy,
         middlewares=[_only_once],
         max_field_size=65536,  # some sites' security policies outgrow the default
     )
     try:
-        async with session, session.request(method, url, headers=headers, json=json, allow_redirects=False) as reply:
+        async with (
+            session,
+            session.request(method, target, headers=headers, json=json, allow_redirects=False, **options) as reply,
+        ):
             return await _read(reply, max_bytes)
     except aiohttp.InvalidURL:
         raise ToolError(f"{url.host} is not a valid host.", "bad_arguments") from None
     except aiohttp.ClientHttpProxyError as error:
-        raise ToolError(f"The proxy refused to reach {url.host}: HTTP {error.status}.", "unreachable") from None
+        hint = "Put its login in the proxy's URL." if error.status == 407 else route.hint
+        why = f"The proxy refused to reach {url.host}: HTTP {error.status}. {hint}"
+        raise ToolError(why.strip(), "unreachable") from None
+    except aiohttp.ClientProxyConnectionError as error:
+        why = f"The proxy at {error.host}:{error.port} cannot be reached; check it, or add {url.host} to NO_PROXY."
+        raise ToolError(why, "unreachable") from None
     except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
         if refused:
             why = f"{url.host} is not a public address, and the tool's `hosts` does not name it."
             raise ToolError(why, "not_allowed") from None
-        raise ToolError(str(error), "unreachable") from None
+        why = f"{error}. {route.hint}" if route.hint and not route.proxy else str(error)
+        raise ToolError(why, "unreachable") from None
     except aiohttp.ClientError as error:
-        raise Lost(f"The response from {url.host} is broken ({type(error).__name__}).") from None
+        raise ResponseLost(f"The response from {url.host} is broken ({type(error).__name__}).") from None
 
 
 async def _only_once(request: ClientRequest, send: ClientHandlerType) -> ClientResponse:
@@ -118,7 +135,7 @@ async def _only_once(request: ClientRequest, send: ClientHandlerType) -> ClientR
     except aiohttp.ClientConnectorError:
         raise
     except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError):
-        raise Lost(f"{request.url.host} closed the connection without an answer.") from None
+        raise ResponseLost(f"{request.url.host} closed the connection without an answer.") from None
 
 
 async def _read(reply: ClientResponse, max_bytes: int) -> Response:
@@ -130,10 +147,3 @@ async def _read(reply: ClientResponse, max_bytes: int) -> Response:
         if len(body) > max_bytes:
             raise ToolError(f"The response ({summary}) is over the limit of {max_bytes:,} bytes.", "too_large")
     return Response(reply.status, summary, location, reply.content_type, reply.charset, bytes(body))
-
-
-def _proxy(url: URL) -> str | None:
-    # Not aiohttp's `trust_env`, which would also send the passwords in ~/.netrc.
-    from urllib.request import getproxies, proxy_bypass
-
-    return None if is_this_machine(url.host) or proxy_bypass(url.host or "") else getproxies().get(url.scheme)

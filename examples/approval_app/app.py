@@ -11,7 +11,8 @@ from typing import Annotated
 from fastapi import Body, FastAPI, Request
 from fastapi.responses import JSONResponse
 
-from moot import Context, Crew, CrewError, Result, RunError, Runtime, tool
+from moot import Agent, Budget, Context, Crew, CrewError, Result, RunError, Runtime, tool
+from moot.protocols import Pipeline, Step
 
 OUTBOX = Path("outbox.txt")  # stands for your mail server
 
@@ -27,9 +28,9 @@ def send_reply(text: str, context: Context) -> str:
 crew = Crew(
     name="desk",
     task_labels=["untrusted"],  # customers write the tasks
-    agents={"clerk": {"instructions": "Answer the customer briefly, by calling send_reply.", "tools": [send_reply]}},
-    protocol={"type": "pipeline", "steps": [{"name": "reply", "agent": "clerk"}]},
-    budget={"calls": 10},
+    agents={"clerk": Agent(instructions="Answer the customer briefly, by calling send_reply.", tools=[send_reply])},
+    protocol=Pipeline(steps=[Step(name="reply", agent="clerk")]),
+    budget=Budget(calls=10),
 )
 runtime = Runtime("desk.db")
 

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from pydantic import Field
 
-from moot.agents.member import Job, Member
-from moot.agents.remembering import listed
-from moot.errors import ModelError, StepError, unknown
+from moot.agents.agent import AgentContext, Assignment
+from moot.agents.member import Member
+from moot.agents.memory import NOTED, listed, notes_of
+from moot.core.errors import ModelError, StepError, unknown
+from moot.core.messages import Task, as_text, page_of
+from moot.core.origins import Origin
+from moot.core.paths import StepPath
 from moot.guard.tool import Context, ToolError, tool
-from moot.journal.memories import Item
-from moot.messages import Task, as_text, page_of
-
-if TYPE_CHECKING:
-    from moot.agents.toolwork import ToolWork
+from moot.journal.intents import TaskIntent, TurnIntent
+from moot.journal.journal import Outcome, Step
+from moot.store.memories import Item
 
 LONGEST_NOTES = 4000
 Short = Annotated[str, Field(min_length=1, max_length=LONGEST_NOTES)]
@@ -26,9 +28,9 @@ Limit = Annotated[int, Field(ge=1, le=20)]
 @tool(effect="read", cache=False, retries=0)
 async def read_more(result: str, offset: Annotated[int, Field(ge=0)], context: Context) -> str:
     """Read on in a result that was cut, as its note says."""
-    work = _work(context)
-    found = work.job.stretch.bus.by_id.get(result)
-    if not found or found.kind != "tool_result" or found.step.rpartition("#")[0] != work.job.task.step:
+    work = assignment_of(context)
+    found = work.job.journal.by_id.get(result)
+    if not found or found.kind != "tool_result" or StepPath(found.step).turn != work.job.path:
         raise ToolError("No result of yours has that id. Copy it from the note where a result was cut.", "not_found")
     context.labels.update(found.labels)
     return "".join(page_of(found, offset, work.agent.max_result_chars))
@@ -41,25 +43,9 @@ async def notes(text: Short, context: Context, replace: bool = False) -> str:
     Args:
         replace: Rewrite the whole scratchpad instead of adding to it.
     """
-    if not replace and len(notes_of(_work(context).job)) + len(text) > LONGEST_NOTES:
+    if not replace and len(notes_of(assignment_of(context).job)) + len(text) > LONGEST_NOTES:
         raise ToolError(f"Notes hold {LONGEST_NOTES:,} characters. Write them all shorter, with replace.", "too_large")
-    return "Noted."
-
-
-def notes_of(job: Job) -> str:
-    """The scratchpad is a reading of the journal: the task's successful calls of `notes`."""
-
-    def calls() -> Iterator[dict[str, object]]:
-        bus = job.stretch.bus
-        for message in bus.messages[job.task.seq :]:
-            ours = message.kind == "tool_result" and message.step.rpartition("#")[0] == job.task.step
-            if ours and (message.body.name, message.body.text) == ("notes", "Noted.") and message.caused_by:
-                yield notes.validate(bus.by_id[message.caused_by].body.arguments)
-
-    lines: list[object] = []
-    for call in calls():
-        lines = [call["text"]] if call["replace"] else [*lines, call["text"]]
-    return "\n".join(map(str, lines))
+    return NOTED
 
 
 @tool(effect="read", cache=False, retries=0, timeout=10**9)
@@ -69,7 +55,7 @@ async def delegate(task: Annotated[str, Field(min_length=1)], context: Context) 
     Args:
         task: All that it needs to know, and what to hand back. It sees nothing of this conversation.
     """
-    return await hand_over(_work(context).agent.as_subagent(), task, context)
+    return await hand_over(assignment_of(context).agent.as_subagent(), task, context)
 
 
 @tool(effect="read", cache=False, retries=0, timeout=10**9)
@@ -80,21 +66,20 @@ async def ask_coworker(coworker: str, task: Annotated[str, Field(min_length=1)],
         coworker: Its name.
         task: All that it needs to know, and what to hand back. It sees nothing of this conversation.
     """
-    if coworker not in (coworkers := _work(context).agent.coworkers):
+    if coworker not in (coworkers := assignment_of(context).agent.coworkers):
         raise ToolError(unknown("coworker", coworker, coworkers), "bad_arguments")
     return await hand_over(coworkers[coworker](), task, context, to=coworker)
 
 
 async def hand_over(member: Member, task: str, context: Context, to: str | None = None) -> str:
     """Have a member do a task within a tool call. With no name `to` go by, it works as the caller."""
-    job = _work(context).job
-    bus, step = job.stretch.bus, f"{context.step}/subagent"
-    name = job.run._stage.prefix + to if to else job.agent
-    given = bus.find("task", step) or bus.post(
-        "task", step, Task(text=task), sender=job.agent, to=name, labels=context.labels, caused_by=job.task.id
-    )
-    if not (reply := bus.find("reply", step)):
-        child = replace(job, agent=name, task=given, shape=None, labels=set(given.labels))
+    job = assignment_of(context).job
+    path, name = StepPath(context.step).subagent(), job.team.prefix + to if to else job.agent
+    written = Outcome(Task(text=task), Origin.derived(job.agent, context.labels))
+    given = job.journal.record(path, TaskIntent(job.task.id, name, written.body), lambda: written)
+
+    async def answer(step: Step) -> Outcome:
+        child = replace(job, agent=name, task=given, shape=None, labels=set(given.labels), streams=None)
         try:
             conclusion = as_text(await member.answer(child))
         except ModelError:
@@ -103,7 +88,9 @@ async def hand_over(member: Member, task: str, context: Context, to: str | None 
             raise ToolError(str(error)) from None
         finally:
             context.labels.update(child.labels)
-        reply = bus.post("reply", step, conclusion, sender=name, to=job.agent, labels=child.labels, caused_by=given.id)
+        return Outcome(conclusion, Origin.derived(name, child.labels))
+
+    reply = await job.journal.once(path, TurnIntent(given.id, job.agent), answer)
     context.labels.update(reply.labels)
     return reply.text
 
@@ -117,39 +104,40 @@ async def remember(
     Args:
         shared: The name of a shared memory to put it in. Leave it out for your own.
     """
-    memory = _work(context).memory
+    memory = assignment_of(context).memory
     if shared and shared not in memory.shared:
         raise ToolError(unknown("shared memory", shared, memory.shared), "bad_arguments")
-    shelf = memory.shared[shared] if shared else memory.own
-    item = await memory.keep(shelf, context.step, "fact", text, context.labels, importance / 10)
+    namespace = memory.shared[shared] if shared else memory.own
+    item = await memory.keep(namespace, context.step, "fact", text, context.labels, importance / 10)
     return f"Remembered as {item.id}."
 
 
 @tool(effect="read", cache=False, retries=0)
 async def recall(query: Short, context: Context, limit: Limit = 5) -> str:
     """Search your own and your shared memories."""
-    return _found(await _work(context).memory.recall([query], limit), context)
+    return _found(await assignment_of(context).memory.recall([query], limit), context)
 
 
 @tool(effect="write", idempotent=True)
 async def forget(id: str, context: Context) -> str:
     """Remove a memory that is wrong or out of date, by the id that it was shown with."""
-    memory = _work(context).memory
-    removed = [await memory.library.memories.remove(shelf, [id.strip()]) for shelf in memory.shelves]
+    memory = assignment_of(context).memory
+    removed = [await memory.searcher.memories.remove(namespace, [id.strip()]) for namespace in memory.namespaces]
     return "Forgotten." if any(removed) else "You have no memory with that id."
 
 
 @tool(effect="read", cache=False, retries=0)
 async def search_knowledge(query: Short, context: Context, limit: Limit = 5) -> str:
     """Search your sources. Each passage comes with the source to cite."""
-    return _found(await _work(context).memory.look_up([query], limit), context)
+    return _found(await assignment_of(context).memory.look_up([query], limit), context)
 
 
 def _found(items: Sequence[Item], context: Context) -> str:
-    context.labels.update(label for item in items for label in item.labels)
+    context.labels.update(Origin.memory(item.labels for item in items).labels)
     return listed(items) or "Nothing was found. Try other words."
 
 
-def _work(context: Context) -> ToolWork:
-    work: ToolWork = context._work
-    return work
+def assignment_of(context: Context) -> Assignment:
+    """The work of the agent that made a tool call."""
+    assert isinstance(context, AgentContext), "this tool works only when an agent calls it"
+    return context.assignment

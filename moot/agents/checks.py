@@ -3,17 +3,30 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
+from moot.agents.citations import CheckContext, Citations, quotations
 from moot.agents.member import Job
-from moot.concurrency import call_off_loop
-from moot.errors import StepError, describe
-from moot.guard.tool import context_parameter
-from moot.messages import Checked, Message, well_formed
+from moot.core.concurrency import call_off_loop
+from moot.core.errors import StepError, describe
+from moot.core.messages import Checked, Message, well_formed
+from moot.core.origins import Origin
+from moot.core.paths import StepPath
+from moot.guard.grants import Grant
+from moot.guard.tool import Context, context_parameter
+from moot.journal.intents import CheckIntent
+from moot.journal.journal import Outcome, Step
+from moot.memory.settings import Memory
 
 Check = Callable[..., Any]
 PARAMETERS = ("input", "reply")
+
+
+def checks_replies(checks: Sequence[Check]) -> bool:
+    """Whether any of them may reject a reply."""
+    return any("reply" in wants(check) for check in checks)
 
 
 def wants(check: Check) -> list[str]:
@@ -22,42 +35,72 @@ def wants(check: Check) -> list[str]:
 
 
 async def check_input(job: Job, checks: Sequence[Check]) -> None:
-    verdict = await _verdict(job, job.task, [check for check in checks if "reply" not in wants(check)], None)
-    if verdict:
+    """Raises StepError if a check rejects what the agent was given."""
+    if not (checks := [check for check in checks if "reply" not in wants(check)]):
+        return
+    verdict = await _once(job, job.task, lambda context: _first_rejection(job, checks, None, context))
+    if verdict.reason:
         raise StepError(f"the check '{verdict.check}' rejected the input of {job.agent}: {verdict.reason}")
 
 
-async def check_reply(job: Job, checks: Sequence[Check], message: Message[Any], value: Any) -> Checked | None:
-    return await _verdict(job, message, [check for check in checks if "reply" in wants(check)], value)
+@dataclass(frozen=True)
+class ReplyChecks:
+    """An agent's checks, and what it has besides attachments to find a reply's cited values in."""
+
+    job: Job
+    checks: Sequence[Check]
+    grants: Sequence[Grant]
+    memory: Memory
+
+    async def apply(self, message: Message[Any], value: Any, *, last_chance: bool) -> tuple[Any, Checked | None]:
+        """The answer in a reply, with its cited values filled in, and the first rejection of it, if any."""
+        job, checks = self.job, [check for check in self.checks if "reply" in wants(check)]
+        citations = Citations(job, self.grants, self.memory, value, quoting=quotations in checks)
+        if not checks and not citations.values:
+            return value, None
+
+        async def judge(context: Context) -> Checked:
+            findings = await citations.look_up(context.labels)
+            context = CheckContext(**vars(context), findings=findings, last_chance=last_chance)
+            verdict = await _first_rejection(job, checks, citations.filled_in(findings), context)
+            return verdict.model_copy(update={"findings": findings})
+
+        verdict = await _once(job, message, judge)
+        if not verdict.reason:
+            citations.warn_of(verdict.findings)
+        return citations.filled_in(verdict.findings), verdict if verdict.reason else None
 
 
-async def _verdict(job: Job, subject: Message[Any], checks: Sequence[Check], reply: Any) -> Checked | None:
-    """The first rejection, if any. Passes are journalled too, so that a resume takes the same turns."""
-    if not checks:
-        return None
-    bus = job.stretch.bus
-    done = bus.find("check", subject.step)
+async def _once(job: Job, subject: Message[Any], judge: Callable[[Context], Awaitable[Checked]]) -> Checked:
+    """Passes are journalled too, so that a resume takes the same turns."""
+
+    async def run_checks(step: Step) -> Outcome:
+        context = job.session.tools.context(job.path)
+        context.labels.update(job.labels)
+        verdict = await judge(context)
+        return Outcome(verdict, Origin.derived("moot", job.labels | context.labels))
+
     # A person who resumes a run that failed on its input may have mended the check.
-    if not done or (subject.kind == "task" and done.body.reason and job.retrials):
-        bus.before_work(subject.step, "a check")
-        await bus.commit()
-        verdict = Checked()
-        for check in checks:
-            if reason := await _objection(job, check, reply):
-                verdict = Checked(check=_name(check), reason=well_formed(reason))
-                break
-        done = bus.post(
-            "check", subject.step, verdict, sender="moot", to=job.agent, labels=job.labels, caused_by=subject.id
-        )
-    return done.body if done.body.reason else None
+    intent = CheckIntent(subject.id, job.agent, appeal=subject.kind == "task" and job.resumes_after_failure > 0)
+    done = await job.journal.once(StepPath(subject.step), intent, run_checks)
+    verdict: Checked = done.body
+    if verdict.reason or any(each.field for each in verdict.findings):  # the model is told, or the reply holds it
+        job.labels.update(done.labels)
+    return verdict
 
 
-async def _objection(job: Job, check: Check, reply: Any) -> str | None:
-    task, messages = job.task.body, job.stretch.bus.by_id
-    given = {"input": "\n\n".join([*(messages[q.id].text for q in (*task.sees, *task.delivered)), task.text])}
+async def _first_rejection(job: Job, checks: Sequence[Check], reply: Any, context: Context) -> Checked:
+    for check in checks:
+        if reason := await _objection(job, check, reply, context):
+            return Checked(check=_name(check), reason=well_formed(reason))
+    return Checked()
+
+
+async def _objection(job: Job, check: Check, reply: Any, context: Context) -> str | None:
+    given = {"input": "\n\n".join([*(message.text for _, message in job.messages), job.task.text])}
     arguments: dict[str, Any] = {name: given.get(name, reply) for name in wants(check)}
-    if context := context_parameter(check):
-        arguments[context] = job.stretch.workshop.context(job.task.step)
+    if parameter := context_parameter(check):
+        arguments[parameter] = context
     try:
         outcome = await call_off_loop(check, **arguments)
     except (ValueError, AssertionError) as objection:

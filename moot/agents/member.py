@@ -2,97 +2,30 @@
 
 from __future__ import annotations
 
-import asyncio
-from collections import Counter
-from collections.abc import Collection
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol
 
-from moot.budget import Ledger
-from moot.bus import Bus
-from moot.errors import Halt
-from moot.guard.workshop import Workshop
-from moot.messages import Message, Task
-from moot.models.limits import Limiter
+from moot.agents.session import Session
+from moot.core.labels import steerable
+from moot.core.messages import Message, Quote, Task, plain, well_formed
+from moot.core.paths import HISTORY, StepPath
+from moot.core.shapes import Shape
+from moot.journal.journal import Journal
 from moot.models.model import Model
-from moot.models.pool import Pool
-from moot.models.provider import Provider
-from moot.shapes import Shape
-
-if TYPE_CHECKING:
-    from moot.run import Run
-
-
-@dataclass
-class Stretch:
-    """What all parts of a run share between its start, or a resume, and its next stop."""
-
-    bus: Bus
-    ledger: Ledger
-    pool: Pool
-    scope: str
-    deps: Any
-    providers: dict[int, tuple[Provider, Limiter]]  # by the id of the crew's `Model`
-    rooms: dict[int, float] = field(default_factory=dict)  # likewise: the tokens that fit, as a refusal showed
-    working: set[asyncio.Task[Any]] = field(default_factory=set)
-    keys: Counter[str] = field(default_factory=Counter)
-    inboxes: dict[str, list[Message[Any]]] = field(default_factory=dict)
-    partial: tuple[Any, Collection[str]] = (None, ())
-    halt: Halt | None = None
-    barred: Halt | None = None  # no new work may start
-    closed: bool = False
-
-    def __post_init__(self) -> None:
-        history = self.bus.messages
-        self.workshop = Workshop(self.bus, self.ledger, self.scope, self.deps)
-        self.delivered = {(m.to, post.id) for m in history if m.kind == "task" for post in m.body.delivered}
-        self.failures = [m.seq for m in history if m.kind == "status" and m.body.status == "failed"]
-
-    async def provider(self, model: Model) -> tuple[Provider, Limiter]:
-        if id(model) not in self.providers:
-            self.providers[id(model)] = await self.pool.get(model)
-        return self.providers[id(model)]
-
-    def following(self) -> Stretch:
-        """The next stretch in the same process, with tools' servers still connected."""
-        following = Stretch(self.bus, self.ledger, self.pool, self.scope, self.deps, self.providers)
-        following.workshop = self.workshop
-        self.workshop.forget_reads()
-        return following
-
-    async def drain(self) -> None:
-        """Let work in flight, which is being paid for, commit."""
-        while self.working:
-            await asyncio.wait(self.working)
-
-    def refuse_if_closed(self) -> None:
-        if self.closed:
-            raise asyncio.CancelledError
-
-
-@dataclass
-class Job:
-    """One task for one member. `labels` grows with what the member reads."""
-
-    run: Run
-    stretch: Stretch
-    agent: str
-    task: Message[Task]
-    shape: Shape | None
-    labels: set[str]
-
-    @property
-    def retrials(self) -> int:
-        """How often a person has resumed the run after it failed with this task open."""
-        return sum(seq > self.task.seq for seq in self.stretch.failures)
 
 
 class Member(Protocol):
-    @property
-    def description(self) -> str: ...
+    """Whatever a protocol can ask: a model, a function, a person, another framework's agent, or a whole crew."""
 
     @property
-    def subscribes(self) -> Collection[str]: ...
+    def description(self) -> str:
+        """A line on what it is for."""
+
+    @property
+    def subscribes(self) -> Collection[str]:
+        """The topics whose posts it is shown."""
 
     @property
     def reads(self) -> Collection[str]:
@@ -100,3 +33,87 @@ class Member(Protocol):
 
     async def answer(self, job: Job) -> Any:
         """A value of the job's shape, or text if it has none. Raises StepError."""
+
+
+@dataclass(frozen=True)
+class Team:
+    """A crew's members in one run, with the inputs that they share."""
+
+    members: Mapping[str, Member]
+    inputs: Mapping[str, Any]
+    labels: Mapping[str, Collection[str]]  # of the inputs
+    model: Model | None  # for a nested crew that names none
+    prefix: str  # sets a nested crew's names apart, as in `research/writer`
+    # From the compiler: given this team, and a nested protocol or crew with its name and inputs, what plays with whom.
+    nest: Callable[[Team, Any, str, Mapping[str, Any]], tuple[Any, Team]]
+
+    @cached_property
+    def steerable(self) -> Collection[str]:
+        """The template values that an outsider may have written."""
+        return steerable(self.labels, nested=bool(self.prefix))
+
+
+@dataclass
+class Job:
+    """One task for one member. `labels` grows with what the member reads."""
+
+    session: Session
+    team: Team
+    values: Mapping[str, Any]  # as `Run.values`
+    fill: Callable[[str], str]  # as `Run.fill`
+    agent: str
+    task: Message[Task]
+    shape: Shape | None
+    labels: set[str]
+    streams: Callable[[Any], Any] | None = None  # if its reply is the output: that, given the reply so far
+
+    @property
+    def journal(self) -> Journal:
+        """The run's."""
+        return self.session.journal
+
+    @property
+    def path(self) -> StepPath:
+        """The place of this turn."""
+        return StepPath(self.task.step)
+
+    @property
+    def seen(self) -> list[Quote]:
+        """The messages that it is shown with its task."""
+        return [*self.journal.sees_of(self.task.body), *self.task.body.delivered]
+
+    @property
+    def history(self) -> Quote | None:
+        """Its quote of the conversation before the run, if it is shown that. It comes before all else."""
+        first = next(iter(self.journal.sees_of(self.task.body)), None)
+        return first if first and self.journal.by_id[first.id].step == HISTORY else None
+
+    @property
+    def messages(self) -> list[tuple[Quote, Message[Any]]]:
+        """What `seen` quotes, with a message of text for each earlier exchange. For a reader that takes no turns."""
+        found = [(quote, self.journal.by_id[quote.id]) for quote in self.seen]
+        if quote := self.history:
+            found[:1] = [(quote, each) for each in self.session.history.as_messages(found[0][1])]
+        return found
+
+    @property
+    def resumes_after_failure(self) -> int:
+        """How often a person has resumed the run after it failed with this task open."""
+        began = self.journal.first(self.task).seq
+        return sum(seq > began for seq in self.session.failures)
+
+    def warn(self, text: str) -> None:
+        """Add to the run's warnings."""
+        self.journal.warn(text, self.labels)
+
+
+def fitted(value: Any, shape: Shape | None) -> Any:
+    """A value as the type that was asked for. Text may hold it as JSON. Raises ValueError."""
+    if not shape:
+        return well_formed(value) if isinstance(value, str) else plain(value)
+    try:
+        return shape.validate(value)
+    except ValueError:
+        if not isinstance(value, str):
+            raise
+        return shape.parse(value)

@@ -11,51 +11,59 @@ from typing import Any
 
 import click
 
-from moot.errors import CrewError, MootError, StoreError, unknown
-from moot.export.text import clean
+from moot.core.errors import CrewError, MootError, StoreError, unknown
+from moot.views.text import clean
 
-# To add a command, write a click command of that name in a module of this package, and list it here.
+# To add a command, write a click command in a module of the same name, and list it here.
 COMMANDS = {
-    "run": ("starting", "Run a crew on a task."),
-    "debate": ("starting", "Debate a motion with the ready crew."),
-    "eval": ("evaluating", "Score a crew on cases, and see whether it beats one agent."),
-    "init": ("authoring", "Write a working crew to edit."),
-    "import": ("importing", "Write a crew file from a CrewAI project or an AutoGen team."),
-    "check": ("authoring", "Find a crew's faults, unsafe flows and cost, with no model and no key."),
-    "schema": ("authoring", "Print the crew file's JSON Schema, for editors."),
-    "runs": ("browsing", "List runs, or sum up how each crew has done."),
-    "show": ("browsing", "Read a run, or export it."),
-    "replay": ("repeating", "Play a run again from its journal, with no network."),
-    "fork": ("repeating", "Branch a run, with another model or an edited message."),
-    "resume": ("steering", "Continue a run that is not done."),
-    "cancel": ("steering", "Stop a run, wherever it runs."),
-    "approve": ("steering", "Allow what a run waits for, and continue it."),
-    "deny": ("steering", "Refuse what a run waits for, and continue it."),
-    "answer": ("steering", "Answer a run's question, and continue it."),
-    "memory": ("curating", "List, search, forget or export memories, or erase a scope."),
-    "store": ("keeping", "Copy a SQLite store into Postgres, or prune old runs."),
-    "worker": ("working", "Work on the runs that Temporal hands out."),
-    "serve": ("serving", "Serve crews over HTTP and MCP, with a viewer."),
-    "token": ("serving", "Make a server's token for one scope."),
+    "run": "Run a crew on a task.",
+    "chat": "Hold a conversation with a crew.",
+    "debate": "Debate a motion with the ready crew.",
+    "eval": "Score a crew on cases, and see whether it beats one agent.",
+    "init": "Write a working crew to edit.",
+    "import": "Write a crew file from a CrewAI project or an AutoGen team.",
+    "check": "Find a crew's faults, unsafe flows and cost, with no model and no key.",
+    "schema": "Print the crew file's JSON Schema, for editors.",
+    "runs": "List runs, or sum up how each crew has done.",
+    "show": "Read a run, or export it.",
+    "replay": "Play a run again from its journal, with no network.",
+    "fork": "Branch a run, with another model or an edited message.",
+    "resume": "Continue a run that is not done.",
+    "cancel": "Stop a run, wherever it runs.",
+    "approve": "Allow what a run waits for, and continue it.",
+    "deny": "Refuse what a run waits for, and continue it.",
+    "answer": "Answer a run's question, and continue it.",
+    "threads": "List, read or delete conversations.",
+    "memory": "List, search, forget or export memories, or erase a scope.",
+    "store": "Copy a SQLite store into Postgres, or prune old runs.",
+    "worker": "Work on the runs that Temporal hands out.",
+    "serve": "Serve crews over HTTP and MCP, with a viewer.",
+    "token": "Make a server's token for one scope.",
 }
 
 
 class Commands(click.Group):
+    """The group of all commands, which imports each only when it is asked for."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
+        """Their names, in the order of the help."""
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, name: str) -> click.Command:
+        """Import a command, or fail with the nearest name."""
         if name not in COMMANDS:
             ctx.fail(unknown("command", name, COMMANDS))
-        module = import_module(f"moot.cli.{COMMANDS[name][0]}")
-        command: click.Command = getattr(module, name + "_" * iskeyword(name))
+        identifier = f"{name}_" if iskeyword(name) else name
+        command: click.Command = getattr(import_module(f"moot.cli.{identifier}"), identifier)
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """List them for the help, without importing any."""
         with formatter.section("Commands"):
-            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
+            formatter.write_dl(list(COMMANDS.items()))
 
     def invoke(self, ctx: click.Context) -> Any:
+        """Run a command, and turn our errors into a message and an exit code."""
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(encoding="utf-8", errors="backslashreplace")
@@ -65,7 +73,8 @@ class Commands(click.Group):
             vars(error)["message"] = clean(error.message)  # it may quote an argument
             raise
         except MootError as error:
-            for fault in error.faults if isinstance(error, CrewError) else [error]:
+            faults = error.faults if isinstance(error, CrewError) else [error]
+            for fault in faults:
                 click.echo(f"error: {clean(str(fault))}", err=True)
             ctx.exit(1 if isinstance(error, StoreError) else 2)
         except KeyboardInterrupt:

@@ -6,22 +6,23 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from moot.cli.screen import Screen
-from moot.crew import Crew
-from moot.export.text import BULLET, Rows, clean, cost, count
+from moot.compiler.compiled import compile_crew
+from moot.compiler.roster import models_of
+from moot.engine.outline import name_of
 from moot.models.model import Model
 from moot.models.prices import price_of, window_of
-from moot.spec.casting import cast_of
+from moot.runtime.crew import Crew
 from moot.spec.definition import KINDS
-from moot.spec.protocol import name_of
-from moot.spec.roster import models_of
+from moot.views.text import BULLET, Rows, clean, cost, count
 
 if TYPE_CHECKING:
-    from moot.analysis.report import Report
-    from moot.analysis.safety import Noted
+    from moot.compiler.report import Report
+    from moot.compiler.safety import Noted
     from moot.evals import Scenario
 
 
 def describe(screen: Screen, crew: Crew, report: Report) -> None:
+    """A report in full."""
     if report.unsafe:
         screen.line(f"{crew.name} has {count(len(report.unsafe), 'unsafe flow')}, and will not run.", "failed")
     else:
@@ -37,10 +38,11 @@ def describe(screen: Screen, crew: Crew, report: Report) -> None:
 
 
 def summary(crew: Crew) -> dict[str, Any]:
-    cast = cast_of(crew).ready_if_possible()
+    """What a crew is made of, for `--json`."""
+    compiled = compile_crew(crew).ready_if_possible()
     return {
         "protocol": name_of(crew.protocol),
-        "agents": {name: model and model.name for name, model in models_of(cast.crew)},
+        "agents": {name: model and model.name for name, model in models_of(compiled.crew)},
         "others": {
             name: KINDS[agent.kind] for name, agent in crew.agents.items() if agent.kind and agent.kind != "crew"
         },
@@ -50,6 +52,7 @@ def summary(crew: Crew) -> dict[str, Any]:
 
 
 def unsafe(screen: Screen, report: Report) -> None:
+    """Each unsafe flow, with its remedies."""
     for flow in report.unsafe:
         screen.line(f"\nUnsafe: {' → '.join(flow.path)}", "failed")
         leak = [("Private data", " → ".join(flow.private_path))] if flow.private_path else []
@@ -78,6 +81,7 @@ def _costs(screen: Screen, report: Report, crew: Crew) -> None:
 
 
 def eval_costs(screen: Screen, report: Report, scenario: Scenario) -> None:
+    """The same bounds, for all of a scenario's cases."""
     runs, bound = len(scenario.cases) * scenario.repeats, report.bound
     screen.line(f"\nCost of an eval of {count(len(scenario.cases), 'case')}, without baselines or judging", "heading")
     usual = {"when all goes well": count(runs * report.expected_calls, "call")} if report.expected_calls else {}
@@ -87,12 +91,14 @@ def eval_costs(screen: Screen, report: Report, scenario: Scenario) -> None:
 
 def _to_be_known(crew: Crew) -> tuple[str, str]:
     """What would bound the tokens, and the dollars."""
-    cast = cast_of(crew).ready_if_possible()
-    if not all(model for _, model in models_of(cast.crew)):
+    compiled = compile_crew(crew).ready_if_possible()
+    if not all(model for _, model in models_of(compiled.crew)):
         return "set `tokens` in the budget, or name a model", "name a model"
 
     def lacking(fact: Callable[[Model], object]) -> str:
-        return ", ".join(dict.fromkeys(each.name for model in cast.models for each in model.chain() if not fact(each)))
+        return ", ".join(
+            dict.fromkeys(each.name for model in compiled.models for each in model.chain() if not fact(each))
+        )
 
     window = f", or give {names} a `context_window`" if (names := lacking(window_of)) else ""
     usd = f"set `usd` in the budget{window}"

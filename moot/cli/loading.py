@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from moot.crew import Crew, Models
+from moot.compiler.models import Models
+from moot.runtime.crew import Crew
 from moot.spec.loading import find_scenario
 
 if TYPE_CHECKING:
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
 
 
 def crew_or_scenario(name: str, model: Models) -> tuple[Crew, Scenario | None]:
+    """The crew of this name, with its scenario if that is what the name is."""
     if not find_scenario(name):
         return Crew.load(name, model=model), None
     from moot.evals import Scenario

@@ -11,8 +11,9 @@ from typing import Any, TypeVar
 
 import click
 
-from moot.errors import CrewError, Fault
-from moot.messages import MAX_BYTES, well_formed
+from moot.core.charsets import decoded
+from moot.core.errors import CrewError, Fault
+from moot.core.messages import MAX_BYTES, well_formed
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -20,6 +21,8 @@ TEMPORAL = "moot.temporal"
 
 
 def together(*decorators: Callable[[F], F]) -> Callable[[F], F]:
+    """Several options as one decorator."""
+
     def apply(function: F) -> F:
         for decorator in reversed(decorators):
             function = decorator(function)
@@ -68,11 +71,13 @@ following = together(scope, store, temporal, json, quiet, no_input)
 
 
 def temporal_flags() -> dict[str, Any]:
+    """Those that this command was given."""
     context = click.get_current_context(silent=True)
     return dict(context.meta.get(TEMPORAL, {})) if context else {}
 
 
 def on_workers() -> bool:
+    """Whether this command's runs go to Temporal."""
     return bool("address" in temporal_flags() or os.environ.get("MOOT_TEMPORAL"))
 
 
@@ -88,6 +93,7 @@ def chosen_temporal() -> Any:
 
 
 def limit(most: int) -> Callable[[F], F]:
+    """The `--limit` option, with this default."""
     about = f"The most to list ({most}); 0 lists all."
     return click.option("-n", "--limit", metavar="N", type=click.IntRange(0, 10**9), default=most, help=about)
 
@@ -106,16 +112,20 @@ class Flags:
             raise CrewError([*self.faults, *(error.faults if error else ())]) from None
 
     def inputs(self, given: Sequence[str]) -> dict[str, str]:
+        """Each `-i NAME=VALUE`."""
         return self._pairs("-i", given, r"(?s)([^=]+)=(.*)", "NAME=VALUE")
 
     def bindings(self, given: Sequence[str]) -> dict[str, str]:
+        """Each `--bind TASK=AGENT`."""
         return self._pairs("--bind", given, r"(.+)=([^=]+)", "TASK=AGENT")
 
     def models(self, given: Sequence[str]) -> dict[str, str]:
+        """Each `--model [AGENT=]MODEL`, with `*` for all agents."""
         named = [each if re.match(r"[^:]*=", each) else f"*={each}" for each in given]
         return self._pairs("--model", named, r"(?s)([^=]+)=(.*)", "MODEL or AGENT=MODEL")
 
     def budget(self, given: Sequence[str]) -> dict[str, float]:
+        """Each `--budget LIMIT=N`."""
         parts = [part.strip() for each in given for part in each.split(",")]
         pattern = r"([^=]+?) *= *((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)"
         pairs = self._pairs("--budget", parts, pattern, "LIMIT=NUMBER, such as calls=10, tokens=50000 or usd=0.5")
@@ -133,12 +143,13 @@ class Flags:
 
 
 def text_or_stdin(text: str) -> str:
+    """`-` stands for standard input."""
     if text != "-":
         return text
     data = sys.stdin.buffer.read(MAX_BYTES + 1) if sys.stdin else b""
     if len(data) > MAX_BYTES:
         raise CrewError("standard input is over the limit of 20 MB")
     try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise CrewError("standard input is not UTF-8 text; convert it, or give an image with --attach") from None
+        return decoded(data)
+    except ValueError as error:
+        raise CrewError(f"standard input is {error}; convert it, or give an image with --attach") from None

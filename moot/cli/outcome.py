@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from functools import partial
 
 from moot.cli.hints import command
 from moot.cli.options import on_workers
 from moot.cli.screen import Screen
-from moot.export.requests import facts, title
-from moot.export.text import one_line, spending
-from moot.journal import locate
-from moot.result import Result
+from moot.core.result import Result, last_status
+from moot.store import locate
+from moot.views.requests import facts, title
+from moot.views.text import one_line, spending
 
 EXIT_CODES = {
     "done": 0,
@@ -33,10 +32,12 @@ SETTLING = {
 
 
 def headline(screen: Screen, result: Result) -> None:
+    """A run's id, status and spending, on one line."""
     screen.line(f"Run {result.run}: {result.status} · {spending(result.usage)}", result.status)
 
 
 def warnings(screen: Screen, texts: list[str]) -> None:
+    """Each on a line of its own."""
     for warning in texts:
         screen.line(f"warning: {warning}", "warning")
 
@@ -71,7 +72,8 @@ def _next_steps(result: Result, store: str | None, scope: str | None) -> Iterato
         return
     for request in result.pending:
         for name, purpose in SETTLING[request.kind].items():
-            yield purpose, moot(name, result.run, request.id, *["TEXT"] * (name == "answer"))
+            arguments = [request.id, "TEXT"] if name == "answer" else [request.id]
+            yield purpose, moot(name, result.run, *arguments)
     if not result.pending or result.status == "stopped":
         yield "To continue", moot("resume", result.run, budget=_higher_budget(result))
     if result.status == "failed" and not on_workers():
@@ -80,11 +82,11 @@ def _next_steps(result: Result, store: str | None, scope: str | None) -> Iterato
 
 def _higher_budget(result: Result) -> str | None:
     """Twice the limit that stopped the run, or more if that was tiny."""
-    named = re.search(r"budget of ([\d,.e+-]+) .*a higher '(.*?(\w+))'", result.reason or "")
-    if result.status != "stopped" or not named:
+    status = last_status(result.messages) if result.status == "stopped" else None
+    if not status or not (limit := status.limit):
         return None
-    allowed = float(named[1].replace(",", ""))
-    return f"{named[2]}={allowed + max(allowed, LEAST_RAISE[named[3]]):.10g}"
+    least = LEAST_RAISE[limit.key.rpartition(".")[2]]
+    return f"{limit.key}={limit.amount + max(limit.amount, least):.10g}"
 
 
 def _shortened(items: list[str], lead: str = "") -> list[str]:

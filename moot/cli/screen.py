@@ -1,21 +1,17 @@
-"""Where output goes. This is the plain kind, for a pipe or a file; a terminal's adds colour and motion."""
+"""Where output goes: the screen that suits a stream, and the log."""
 
 from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from textwrap import indent
-from typing import Any, TextIO
+from typing import TextIO
 
-import click
-
-from moot.export.text import as_json, clean, field_lines
-from moot.export.transcript import Aside, Speech, Transcript
+from moot.cli.plain_screen import Screen as Screen
+from moot.views.text import clean
 
 
 def screen_for(stream: TextIO) -> Screen:
+    """A terminal's screen if the stream is one, and otherwise the plain kind, which does not import rich."""
     if stream.isatty() and os.environ.get("TERM") != "dumb":
         from moot.cli.terminal import Terminal
 
@@ -24,75 +20,15 @@ def screen_for(stream: TextIO) -> Screen:
 
 
 def log_to_stderr(format: str) -> None:
-    class Clean(logging.Formatter):
-        def format(self, record: logging.LogRecord) -> str:
-            return clean(super().format(record))  # an error may quote a model
-
+    """Send the log to standard error, with nothing in it that a terminal would obey."""
     handler = logging.StreamHandler()
-    handler.setFormatter(Clean(format))
+    handler.setFormatter(_CleanFormatter(format))
     logging.basicConfig(handlers=[handler])
 
 
-class Screen:
-    """A `tone` is `warning`, `faint`, `command`, `heading`, `question` or a run's status."""
+class _CleanFormatter(logging.Formatter):
+    """For a log whose errors may quote a model."""
 
-    streams = False
-
-    def __init__(self, stream: TextIO) -> None:
-        self.stream = stream
-
-    def json(self, value: Any, indent: int | None = None) -> None:
-        self._write(as_json(value, indent))
-
-    def line(self, text: str = "", tone: str = "") -> None:
-        self._write(clean(text))
-
-    def prompt(self, text: str) -> None:
-        self._write(f"{text} ", end="")
-
-    def entry(self, entry: Speech | Aside) -> None:
-        if isinstance(entry, Aside):
-            self.line(f"· {entry.text}{entry.tags}")
-        else:
-            self.line(f"{entry.speaker} ({entry.about}){entry.tags}")
-            self.fields(entry.body)
-            self.line()
-
-    def fields(self, value: Any) -> None:
-        for text in field_lines(value):
-            self._write(indent(text, "  "))
-
-    def conclusion(self, value: Any) -> None:
-        """A run's output, at the end of its transcript."""
-        self.line("Answer")
-        self.fields(value)
-        self.line()
-
-    def answer(self, value: Any) -> None:
-        """For another program to read: text as it is, and anything else as JSON."""
-        if isinstance(value, str):
-            self._write((clean(value) if self.stream.isatty() else value).removesuffix("\n"))
-        else:
-            self.json(value, indent=2)
-
-    def table(self, rows: Sequence[Sequence[str]], *, wrap_last: bool = False) -> None:
-        """The first row is the header. A narrow terminal leaves out columns from the right, unless it is to wrap."""
-        cells = [[clean(" ".join(cell.split())) for cell in row] for row in rows]
-        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        for row in cells:
-            self._write("  ".join(map(str.ljust, row, widths)).rstrip())
-
-    @contextmanager
-    def watching(self, transcript: Transcript) -> Iterator[None]:
-        """Show who is at work, for as long as the block lasts."""
-        yield
-
-    def _write(self, text: str, end: str = "\n") -> None:
-        try:
-            print(text, end=end, file=self.stream, flush=True)
-        except BrokenPipeError:
-            raise  # click ends quietly
-        except OSError as error:
-            with suppress(OSError):
-                self.stream.close()  # or Python tries again as it exits
-            raise click.ClickException(f"cannot write the output: {error.strerror}") from None
+    def format(self, record: logging.LogRecord) -> str:
+        """The record as clean text."""
+        return clean(super().format(record))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TextIO
 
@@ -17,10 +17,10 @@ from rich.segment import SegmentLines
 from rich.table import Column, Table
 from rich.text import Text
 
-from moot.cli.screen import Screen
-from moot.export.text import BULLET, clean, fields, spending
-from moot.export.transcript import Aside, Draft, Speech, Transcript
-from moot.result import total_usage
+from moot.cli.plain_screen import Screen
+from moot.views.text import BULLET, clean, fields, spending
+from moot.views.transcript import Aside, Speech, activity, place
+from moot.views.tree import Tree, Turn
 
 VOICES = ("cyan", "magenta", "yellow", "green", "blue", "red", "bright_cyan", "bright_magenta", "bright_blue")
 TONES = {
@@ -36,10 +36,13 @@ TONES = {
 SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 WIDEST = 110  # longer lines are hard to read
 NARROWEST_COLUMN = 30
+NARROWEST_CUT = 12  # of a table's last column, if it has to be cut short
 LONGEST_PREVIEW = 20_000
 
 
 class Terminal(Screen):
+    """A screen with colour, that fits its text to the width and shows replies as they are written."""
+
     streams = True
 
     def __init__(self, stream: TextIO) -> None:
@@ -48,13 +51,16 @@ class Terminal(Screen):
         self._after_aside = False
 
     def line(self, text: str = "", tone: str = "") -> None:
+        """Write one line, in the colour of its tone."""
         # A command is left for the terminal to wrap, so that it can be copied in one piece.
         self.console.print(Text(clean(text), TONES.get(tone, "")), soft_wrap=tone == "command")
 
     def prompt(self, text: str) -> None:
+        """Ask for input, in bold."""
         self.console.print(Text(f"{text} ", "bold"), end="", soft_wrap=True)
 
     def entry(self, entry: Speech | Aside) -> None:
+        """Write an aside as a line, and a speech as a block under its speaker's name."""
         if isinstance(entry, Aside):
             line = Text(clean(entry.text), TONES[entry.tone])
             if entry.tone == "faint":
@@ -67,21 +73,26 @@ class Terminal(Screen):
             self._block(title, body(entry.body, self._width))
 
     def fields(self, value: Any) -> None:
+        """Write text or JSON data, with its labels in a column."""
         self._print(body(value, self._width))
 
     def answer(self, value: Any) -> None:
+        """A person is reading, so it is shown as a conclusion and not as JSON."""
         self.conclusion(value)
 
     def conclusion(self, value: Any) -> None:
+        """Write a run's output under a rule."""
         self._block(Rule(Text("── Answer", "bold green"), align="left", style="green"), "", body(value, self._width))
 
     def table(self, rows: Sequence[Sequence[str]], *, wrap_last: bool = False) -> None:
+        """Write a table that fits the width, as `Screen.table` describes."""
         cells = [[clean(" ".join(cell.split())) for cell in row] for row in rows]
         widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
         if wrap_last:
             self._wrapped_table(cells, widths[:-1])
             return
-        kept = max(2, sum(sum(widths[:n]) + 2 * n + min(w, 12) <= self.console.width for n, w in enumerate(widths)))
+        ends = [sum(widths[:n]) + 2 * n + min(width, NARROWEST_CUT) for n, width in enumerate(widths)]
+        kept = max(2, len([end for end in ends if end <= self.console.width]))
         for number, row in enumerate(cells):
             line = Text(style="" if number else "bold")
             for title, cell, width in zip(cells[0][:kept], row, widths, strict=False):
@@ -105,8 +116,20 @@ class Terminal(Screen):
                     self.fields(text)
 
     @contextmanager
-    def watching(self, transcript: Transcript) -> Iterator[None]:
-        with Live(Floor(transcript), console=self.console, transient=True, refresh_per_second=12):
+    def watching(self, tree: Tree) -> Iterator[None]:
+        """Keep a live panel beneath the output, for as long as the block lasts."""
+        with self._live(LivePanel(tree)):
+            yield
+
+    @contextmanager
+    def answering(self, tree: Tree, words: Callable[[], str]) -> Iterator[None]:
+        """Keep the answer so far beneath the output, for as long as the block lasts."""
+        with self._live(AnswerPanel(tree, words)):
+            yield
+
+    @contextmanager
+    def _live(self, panel: RenderableType) -> Iterator[None]:
+        with Live(panel, console=self.console, transient=True, refresh_per_second=12):
             yield
         if self._after_aside:
             self.line()
@@ -117,7 +140,8 @@ class Terminal(Screen):
         return min(self.console.width, WIDEST)
 
     def _block(self, *parts: RenderableType) -> None:
-        self._print(Group(*[""] * self._after_aside, *parts, ""))
+        gap = [""] if self._after_aside else []
+        self._print(Group(*gap, *parts, ""))
         self._after_aside = False
 
     def _print(self, shown: RenderableType) -> None:
@@ -125,6 +149,7 @@ class Terminal(Screen):
 
 
 def heading(mark: str, speaker: str, about: str, voice: int | None) -> Text:
+    """A speaker in its voice's colour, and what it speaks about, without repeating its name."""
     colour = "" if voice is None else VOICES[voice % len(VOICES)]
     about = "" if about == speaker else about.removesuffix(f"/{speaker}")
     return Text.assemble((f"{mark} {clean(speaker)}", f"bold {colour}"), (f"  {clean(about)}", "dim"))
@@ -155,38 +180,57 @@ def prose(text: str) -> RenderableType:
     return shown
 
 
-class Floor:
+class LivePanel:
     """The moving part: the last lines of everyone who is speaking, above the running totals."""
 
-    def __init__(self, transcript: Transcript) -> None:
-        self.transcript = transcript
+    def __init__(self, tree: Tree) -> None:
+        self.tree = tree
         self.started = time.monotonic()
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         seconds = time.monotonic() - self.started
         options = options.update(width=min(options.max_width, WIDEST), height=None)
-        drafts = list(self.transcript.drafts.values())  # a copy, since rich draws from its own thread
+        turns = list(self.tree.drafts.values())  # a copy, since rich draws from its own thread
         room = max(console.height - 3, 1)
-        each = min(room // max(len(drafts), 1) - 2, 12)
-        for draft in drafts[:room]:
-            about = draft.doing or draft.step
-            title = heading(SPINNER[int(seconds * 12) % len(SPINNER)], draft.speaker, about, draft.voice)
+        each = min(room // max(len(turns), 1) - 2, 12)
+        for turn in turns[:room]:
+            doing = activity(turn)
+            title = heading(SPINNER[int(seconds * 12) % len(SPINNER)], turn.speaker, doing or place(turn), turn.voice)
             title.truncate(options.max_width, overflow="ellipsis")
             yield title
             if each > 0:
-                if so_far := readable(draft):
+                if not doing and (so_far := readable(turn)):
                     lines = console.render_lines(body(so_far, options.max_width), options, pad=False)
                     yield SegmentLines(lines[-each:], new_lines=True)
                 yield Text()
-        more = f"{len(drafts) - room} more at work · " if len(drafts) > room else ""
-        totals = spending(total_usage(self.transcript.messages[:]))
+        more = f"{len(turns) - room} more at work · " if len(turns) > room else ""
+        totals = spending(self.tree.root.usage)
         yield Text(f"{more}{totals} · {seconds:.0f} s", "dim", no_wrap=True, overflow="ellipsis")
 
 
-def readable(draft: Draft) -> Any:
+class AnswerPanel:
+    """The moving part of a chat: who is at work, above as many of the answer's last lines as fit."""
+
+    def __init__(self, tree: Tree, words: Callable[[], str]) -> None:
+        self.tree, self.words = tree, words
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        options = options.update(width=min(options.max_width, WIDEST), height=None)
+        mark = SPINNER[int(time.monotonic() * 12) % len(SPINNER)]
+        turns = list(self.tree.drafts.values())  # a copy, since rich draws from its own thread
+        titles = [heading(mark, turn.speaker, activity(turn), turn.voice) for turn in turns]
+        title = Text("  ").join(titles or [Text(mark, "dim")])
+        title.truncate(options.max_width, overflow="ellipsis")
+        yield title
+        if words := self.words()[-LONGEST_PREVIEW:]:
+            lines = console.render_lines(body(words, options.max_width), options, pad=False)
+            yield SegmentLines(lines[-max(console.height - 3, 1) :], new_lines=True)
+
+
+def readable(turn: Turn) -> Any:
     """A typed reply arrives as JSON, and is shown as the fields that it has so far."""
-    text = draft.text
-    if not draft.typed or "{" not in text:
+    text = turn.draft
+    if not turn.typed or "{" not in text:
         return text[-LONGEST_PREVIEW:].strip()
     try:
         return from_json(text[text.index("{") :].rstrip("` \n"), allow_partial="trailing-strings")

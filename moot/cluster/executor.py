@@ -5,38 +5,52 @@ from __future__ import annotations
 import asyncio
 import json
 import logging
-from typing import TYPE_CHECKING
+import time
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
 
 from moot.cluster.matching import offers_of
 from moot.cluster.settings import Temporal
-from moot.errors import CrewError
-from moot.handle import Handle
-from moot.journal import Store
-from moot.launching import NO_WORKER
-from moot.spec.casting import Cast
+from moot.compiler.compiled import CompiledCrew
+from moot.core.errors import CrewError
+from moot.runtime.executors import RemoteExecutor
+from moot.runtime.manager import RunManager
+from moot.runtime.watcher import NO_WORKER
+from moot.spec.definition import Definition
+from moot.store import Store, StoredRun
+from moot.store.forks import ForkAware, set_aside, watch_forks
+from moot.store.trouble import notify
 
 if TYPE_CHECKING:
     from temporalio.client import Client
 
-    from moot.journal.postgres import PostgresStore
+    from moot.store.postgres import PostgresStore
 
 LOOKS, PAUSE_SECONDS = 4, 0.25  # a worker that has lost its connection is back within that
+LOOK_AGAIN_SECONDS = 2
 
 log = logging.getLogger("moot")
 
 
-class TemporalExecutor:
+class TemporalExecutor(RemoteExecutor, ForkAware):
     """The set-up is checked once. After that, runs wait in the store through any outage or deployment."""
 
-    remote = True
-
     def __init__(self, temporal: str | Temporal | None) -> None:
-        given = {"address": temporal} if isinstance(temporal, str) else {}
+        given: dict[str, Any] = {"address": temporal} if isinstance(temporal, str) else {}
         self.settings = temporal if isinstance(temporal, Temporal) else Temporal(**given)
         self._client: Client | None = None
         self._served: set[str] = set()
+        self._looked: dict[str, float] = {}  # when it last asked for a worker, by crew
+        self._lacks: dict[str, str] = {}  # what it then found wrong
+        watch_forks(self)
+
+    def after_fork_in_child(self) -> None:
+        """The parent's client has no threads here."""
+        set_aside(self._client)
+        self._client = None
 
     async def reach(self, store: Store) -> tuple[PostgresStore, Client]:
+        """Connect to Temporal, once the store is known to be one that workers can share."""
         if not hasattr(store, "advertise"):
             raise CrewError(
                 "workers cannot share a SQLite store; give them and this a postgresql:// URL as --store or MOOT_STORE"
@@ -46,37 +60,58 @@ class TemporalExecutor:
         shared.queue = self.settings.queue
         return shared, self._client
 
-    async def admit(self, handle: Handle, new: Cast | None, *, in_eval: bool = False) -> None:
-        if handle._host.deps is not None:
+    async def check_ready(self, store: Store, crews: Iterable[Definition]) -> None:
+        await self.reach(store)
+
+    async def admit(self, run: RunManager, new: CompiledCrew | None, *, in_eval: bool = False) -> None:
+        if run.options.deps is not None:
             raise CrewError("`deps` cannot reach a worker; give them to moot.cluster.Worker")
-        store, _ = await self.reach(handle._store)
-        if (name := new.definition if new else "") in self._served:
+        store, _ = await self.reach(run.store)
+        if (name := new.stored if new else "") in self._served:
             return
         # An eval makes crews of its own, such as its baselines, which no worker names.
-        offers = [(), *(offers_of(json.loads(new.definition)) if new and not in_eval else ())]
-        for _ in range(LOOKS):
-            if all(offered := await store.offered(offers)):
-                self._served |= {"", name}
-                handle._complaints.pop(NO_WORKER, None)
-                return
-            await asyncio.sleep(PAUSE_SECONDS)
-        lack = self._lack(offers[offered.index(False)], store)
+        offers = [(), *(offers_of(json.loads(new.stored)) if new and not in_eval else ())]
+        if not (lack := await self._look(store, offers)):
+            self._served |= {"", name}
+            run.watcher.warnings.pop(NO_WORKER, None)
+            return
         if new:
             raise CrewError(lack)
-        handle._complaints[NO_WORKER] = f"the run is queued, but {lack}"
-        log.warning("run %s is queued, but %s", handle.id, lack)
+        run.watcher.warnings[NO_WORKER] = f"the run is queued, but {lack}"
+        log.warning("run %s is queued, but %s", run.id, lack)
 
-    async def dispatch(self, handle: Handle) -> None:
-        store, client = await self.reach(handle._store)
+    async def why_queued(self, store: Store, run: StoredRun) -> str | None:
+        crew = "" if run.eval else run.crew  # any worker plays an eval's crews
+        if hasattr(store, "advertise") and time.monotonic() > self._looked.get(crew, 0) + LOOK_AGAIN_SECONDS:
+            self._looked[crew] = time.monotonic()  # so that the runs of a batch share one look
+            shared: PostgresStore = store  # type: ignore[assignment]
+            shared.queue = self.settings.queue
+            if not (lack := await self._look(shared, [(), (crew,)] if crew else [()])):
+                self._lacks.pop(crew, None)
+            elif self._lacks.get(crew) != lack:
+                self._lacks[crew] = lack
+                notify(f"waiting, since {lack}")
+        return self._lacks.get(crew)
+
+    async def _look(self, store: PostgresStore, offers: list[tuple[str, ...]]) -> str | None:
+        """Say which of these no live worker offers, if any."""
+        for _ in range(LOOKS):
+            if all(offered := await store.offered(offers)):
+                return None
+            await asyncio.sleep(PAUSE_SECONDS)
+        return self._lack(offers[offered.index(False)], store)
+
+    async def dispatch(self, run: RunManager) -> None:
+        store, client = await self.reach(run.store)
         from temporalio.service import RPCError
 
         from moot.cluster.workflow import start
 
-        key = (await handle._stored()).key
+        key = (await run.stored()).key
         try:
-            await start(client, self.settings.task_queue, store.database.id, key, handle.id, signal=True)
+            await start(client, self.settings.task_queue, store.database.id, key, run.id, signal=True)
         except RPCError as error:  # the run is in the store, where a worker's sweep will find it
-            log.warning("run %s will start late, since Temporal did not answer: %s", handle.id, error)
+            log.warning("run %s will start late, since Temporal did not answer: %s", run.id, error)
 
     def _lack(self, offer: tuple[str, ...], store: PostgresStore) -> str:
         nobody = f"no worker on the task queue '{self.settings.task_queue}'"

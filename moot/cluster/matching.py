@@ -10,21 +10,25 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from moot.budget import Budget
-from moot.crew import Crew, Models
-from moot.errors import CrewError
-from moot.handle import crew_from
+from moot.compiler.compiled import compile_crew
+from moot.compiler.fingerprint import essence
+from moot.compiler.models import Models
+from moot.compiler.roster import models_of
+from moot.core.errors import CrewError
+from moot.journal.budget import Budget
 from moot.models.model import Model
-from moot.spec.casting import cast_of, essence
-from moot.spec.roster import models_of
+from moot.runtime.crew import Crew
+from moot.runtime.manager import stored_crew
+from moot.spec.definition import Definition
+from moot.store.damage import read_crew
 
 CALLERS_OWN: dict[str, type[BaseModel]] = {"model": Model, "budget": Budget}
 DIFFERS = "the worker's copy of this crew differs from the one that the run was given, and the worker's was used"
 KEPT = 64
 
 
-class Repertoire:
-    """`model` takes the place of a crew's own, unless a run was given others."""
+class ServedCrews:
+    """A worker's crews. `model` takes the place of a crew's own, unless a run was given others."""
 
     def __init__(self, crews: Mapping[str, Crew], model: Models | None) -> None:
         self._crews, self._model = crews, model
@@ -32,15 +36,16 @@ class Repertoire:
         self.choose = lru_cache(KEPT)(self._choose)
 
     def offers(self) -> list[tuple[str, ...]]:
+        """What the worker tells callers that it has."""
         return [(), *(offer for crew in self._crews.values() for offer in offers_of(_data(crew)))]
 
-    def _choose(self, definition: str, in_eval: bool) -> tuple[Crew, tuple[str, ...]]:
+    def _choose(self, definition: str, in_eval: bool) -> tuple[Definition, tuple[str, ...]]:
         """A crew, and any warning. An eval must score just what it was asked to."""
-        given = json.loads(definition)
+        given = read_crew(definition)
         own = self._crews.get(given["name"])
-        same = own is not None and _gist(_data(own)) == _gist(given)
+        same = own is not None and _gist(_data(own), own) == _gist(given, own)
         if in_eval and not same:
-            return crew_from(definition), ()
+            return stored_crew(definition), ()
         if not own:
             raise CrewError(f"the worker does not serve the crew '{given['name']}'; add it to each worker on the queue")
         if lacking := sorted(set(_tools(given)) - set(_tools(_data(own)))):
@@ -54,11 +59,12 @@ class Repertoire:
 
 
 def offers_of(crew: Mapping[str, Any]) -> list[tuple[str, ...]]:
+    """What a worker must have to play a crew: its name, and each of its tools."""
     return [(crew["name"],), *((crew["name"], tool) for tool in sorted(set(_tools(crew))))]
 
 
 def _data(crew: Crew) -> Any:
-    return json.loads(cast_of(crew).definition)
+    return json.loads(compile_crew(crew).stored)
 
 
 def _tools(data: Any, key: str = "") -> Iterator[str]:
@@ -70,9 +76,9 @@ def _tools(data: Any, key: str = "") -> Iterator[str]:
             yield from _tools(part, str(name))
 
 
-def _gist(crew: Any) -> str:
-    """Without absolute paths, which differ between machines."""
-    return re.sub(r'"/[^"]*"', "", json.dumps(essence(crew)))
+def _gist(data: Any, crew: Crew) -> str:
+    """Without absolute paths, which differ between machines, or the files of code, which an app may hold itself."""
+    return re.sub(r'"/[^"]*"|[^"]*\.py:', "", json.dumps(essence(data, crew)))
 
 
 def _overlaid(value: Any, own: Any, given: Any, key: str = "") -> Any:

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import Field, field_validator, model_validator
 
-from moot.errors import CrewError
-from moot.plugins import require
-from moot.settings import Settings
+from moot.core.errors import CrewError
+from moot.core.plugins import require
+from moot.core.settings import Settings
 
 if TYPE_CHECKING:
     from temporalio.client import Client
@@ -54,6 +54,7 @@ class Temporal(Settings):
         return f"{self.namespace}/{self.task_queue}"
 
     async def connect(self) -> Client:
+        """A client for this Temporal. Raises CrewError if it cannot be reached."""
         require("temporalio", "temporal")
         from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
         from temporalio.client import Client
@@ -70,7 +71,7 @@ class Temporal(Settings):
                 api_key=key,
                 tls=tls,
                 connect_timeout=SECONDS,
-                runtime=_runtime(),
+                runtime=_runtime(os.getpid()),
             )
             request = DescribeNamespaceRequest(namespace=self.namespace)
             await client.workflow_service.describe_namespace(request, timeout=SECONDS)
@@ -84,8 +85,8 @@ class Temporal(Settings):
 
 
 @cache
-def _runtime() -> Runtime:
-    """The SDK's own writes its log to stdout, where a command's answer goes."""
+def _runtime(process: int) -> Runtime:
+    """The SDK's own writes its log to stdout, where a command's answer goes. A fork cannot use its parent's."""
     from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
 
     forwarding = LogForwardingConfig(logging.getLogger("moot.temporal"), append_log_fields_to_message=False)

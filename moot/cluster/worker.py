@@ -6,20 +6,24 @@ import asyncio
 import json
 import logging
 from contextlib import suppress
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from moot.cluster.executor import TemporalExecutor
-from moot.cluster.matching import Repertoire, offers_of
+from moot.cluster.matching import ServedCrews, offers_of
 from moot.cluster.settings import Temporal
-from moot.crew import Crew, Models, by_name
-from moot.errors import CrewError, MootError, RunError
-from moot.handle import Handle, Host
-from moot.launching import end, open_memories, open_providers, work_on
-from moot.runtime import Runtime
-from moot.spec.casting import cast_of
-from moot.watching import LIVE
+from moot.compiler.compiled import compile_crew
+from moot.compiler.models import Models
+from moot.core.errors import CrewError, MootError, RunError
+from moot.runtime.crew import Crew, by_name
+from moot.runtime.executors import LocalExecutor, warm_up
+from moot.runtime.manager import LocalOptions, RunManager
+from moot.runtime.runtime import Runtime
+from moot.runtime.watcher import LIVE
+from moot.store import StoredRun
+from moot.store.damage import Damaged
 
 if TYPE_CHECKING:
     from temporalio.worker import Worker as Poller
@@ -32,7 +36,10 @@ log = logging.getLogger("moot")
 
 
 class Worker:
-    """One that is silent for `heartbeat` seconds loses its runs. Once told to stop, it has `grace` seconds."""
+    """Works on the runs of these crews that Temporal hands out, `concurrency` at a time.
+
+    One that is silent for `heartbeat` seconds loses its runs. Once told to stop, it has `grace` seconds.
+    """
 
     def __init__(
         self,
@@ -49,10 +56,11 @@ class Worker:
             raise CrewError(
                 "a worker needs a crew, a `concurrency` and a `heartbeat` of at least 1, and no less `grace` than 0"
             )
-        self._repertoire = Repertoire(by_name(crews), model)
-        for crew in self._repertoire.served.values():
-            cast_of(crew).ready().refuse_unready()
+        self._crews = ServedCrews(by_name(crews), model)
+        for crew in self._crews.served.values():
+            compile_crew(crew).ready().refuse_unready()
         self._executor, self._runtime = TemporalExecutor(temporal), Runtime(store, temporal=False)
+        self.settings = self._executor.settings
         self._deps, self._concurrency, self._heartbeat, self._grace = deps, concurrency, heartbeat, grace
         self._slots = asyncio.Semaphore(concurrency)
         self._working: dict[int, asyncio.Task[None]] = {}
@@ -62,14 +70,13 @@ class Worker:
     async def run(self) -> None:
         """Work until `stop` is called, and then until every run here has ended or been handed over."""
         async with self._runtime:
-            self._store, self._client = await self._executor.reach(self._runtime._store(None))
-            for crew in self._repertoire.served.values():  # slow the first time, and may find something lacking
-                await open_providers(self._runtime, cast_of(crew).ready())
-                await open_memories(self._runtime, self._store, cast_of(crew))
+            self._store, self._client = await self._executor.reach(self._runtime.resources.store())
+            for crew in self._crews.served.values():  # slow the first time, and may find something lacking
+                await warm_up(self._runtime.resources, self._store, compile_crew(crew).ready())
             poller = self._poller()
             polling, sweeping = asyncio.create_task(poller.run()), asyncio.create_task(self._sweep())
             polling.add_done_callback(lambda _: self.stop())
-            self._store.advertise(self._repertoire.offers(), self._heartbeat)
+            self._store.advertise(self._crews.offers(), self._heartbeat)
             self.ready.set()
             try:
                 await self._stopping.wait()
@@ -81,16 +88,17 @@ class Worker:
             await polling
 
     def stop(self) -> None:
+        """Take no more runs, and let those here finish or hand them over."""
         self._stopping.set()
 
     def _poller(self) -> Poller:
         from temporalio import activity
         from temporalio.worker import Worker as Poller
 
-        from moot.cluster.workflow import STRETCH, RunWorkflow, heartbeats
+        from moot.cluster.workflow import ACTIVITY, RunWorkflow, heartbeats
 
-        @activity.defn(name=STRETCH)
-        async def stretch(store: str, key: int) -> None:
+        @activity.defn(name=ACTIVITY)
+        async def session(store: str, key: int) -> None:
             seeing = asyncio.create_task(self._see_through(store, key))
             try:
                 while not (await asyncio.wait([seeing], timeout=self._heartbeat / 4))[0]:
@@ -101,9 +109,9 @@ class Worker:
 
         return Poller(
             self._client,
-            task_queue=self._executor.settings.task_queue,
+            task_queue=self.settings.task_queue,
             workflows=[RunWorkflow],
-            activities=[stretch],
+            activities=[session],
             interceptors=[heartbeats(timedelta(seconds=self._heartbeat))],
             max_concurrent_activities=self._concurrency,
             max_cached_workflows=0,  # or a dead worker's would wait for it
@@ -147,17 +155,25 @@ class Worker:
     async def _work(self, key: int) -> None:
         async with self._slots:
             for run in () if self._stopping.is_set() else await self._store.runs(key=key, status="queued"):
-                handle: Handle = Handle(self._runtime, self._store, run.id, run.scope, None, Host())
-                definition = await self._store.definition(key)
+                resources, here = self._runtime.resources, LocalExecutor()
+                manager = RunManager(resources, here, self._store, run.id, run.scope, None, LocalOptions())
                 try:
-                    handle._crew, warnings = self._repertoire.choose(definition, bool(run.eval))
-                except CrewError as error:
-                    if not run.eval and all(await self._store.offered(offers_of(json.loads(definition)))):
-                        raise RunError(f"run {run.id} is left to a worker that can play it: {error}") from None
-                    await end(handle, ["queued"], "failed", str(error))
-                else:
-                    handle._host = Host(deps=self._deps, warnings=warnings)
-                    await work_on(handle)
+                    await self._play(run, manager, here)
+                except Damaged as error:  # no other worker could read it either
+                    log.warning("run %s has failed: %s", run.id, error)
+                    await manager.fail_unread(["queued", "interrupted"])
+
+    async def _play(self, run: StoredRun, manager: RunManager, here: LocalExecutor) -> None:
+        definition = await self._store.definition(run.key)
+        try:
+            crew, warnings = self._crews.choose(definition, bool(run.eval))
+        except CrewError as error:
+            if not run.eval and all(await self._store.offered(offers_of(json.loads(definition)))):
+                raise RunError(f"run {run.id} is left to a worker that can play it: {error}") from None
+            await manager.end(["queued"], "failed", str(error))
+        else:
+            options = LocalOptions(deps=self._deps, warnings=warnings)
+            await here.work_on(replace(manager, crew=crew, options=options))
 
     async def _sweep(self) -> None:
         """Temporal retries a dead worker's runs from the back of its queue, and may hand them to a frozen one."""
@@ -171,7 +187,7 @@ class Worker:
                     self._take(key)
                 suspects = orphans
             if not redispatching or redispatching.done():
-                redispatching = self._runtime._keep(self._redispatch())
+                redispatching = self._runtime.resources.spawn(self._redispatch())
 
     async def _redispatch(self) -> None:
         """Queue again what Temporal never heard of, or has forgotten. Any such run comes to be among the oldest."""
@@ -179,7 +195,7 @@ class Worker:
 
         from moot.cluster.workflow import start
 
-        after, lost, queue = 0, True, self._executor.settings.task_queue
+        after, lost, queue = 0, True, self.settings.task_queue
         with suppress(MootError, RPCError):
             while lost:
                 runs = await self._store.queued(after, STRANDED_SECONDS, STRANDED_AT_ONCE)
@@ -192,11 +208,11 @@ class Worker:
         for at_once in (False, True):
             if self._working:
                 await asyncio.wait(self._working.values(), timeout=self._grace / 2)
-            for execution in list(self._runtime._executions.values()):
+            for execution in self._runtime.resources.executions:
                 if at_once:
-                    log.warning("run %s is cut short, since the grace is over", execution.bus.run)
+                    log.warning("run %s is cut short, since the grace is over", execution.journal.run)
                 (execution.stop if at_once else execution.wind_down)("queued", STOPPED)
         while self._working:
             await asyncio.wait(self._working.values(), timeout=SWEEP_SECONDS)
-            for execution in list(self._runtime._executions.values()):  # one that was only just starting
+            for execution in self._runtime.resources.executions:  # one that was only just starting
                 execution.stop("queued", STOPPED)

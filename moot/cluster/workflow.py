@@ -1,4 +1,4 @@
-"""All that Temporal knows of a run: which one it is, and that it is due. Each stretch of it is one activity."""
+"""All that Temporal knows of a run: which one it is, and that it is due. Each session of it is one activity."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from temporalio.common import RetryPolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.worker import Interceptor, StartActivityInput, WorkflowInboundInterceptor, WorkflowOutboundInterceptor
 
-WORKFLOW, STRETCH = "moot-run", "moot-stretch"
+WORKFLOW, ACTIVITY = "moot-run", "moot-stretch"  # Temporal's histories hold these names
 RETRIES = RetryPolicy(initial_interval=timedelta(seconds=0.2), maximum_interval=timedelta(seconds=5))
 FOR_EVER = timedelta(days=3650)
 SECONDS = timedelta(seconds=5)
@@ -26,14 +26,16 @@ class RunWorkflow:
 
     @workflow.signal
     def again(self) -> None:
+        """The run has been queued again."""
         self.due = True
 
     @workflow.run
     async def run(self, store: str, key: int) -> None:
+        """Have a worker see the run through, each time that it is queued."""
         while self.due:
             self.due = False
             await workflow.execute_activity(
-                STRETCH, args=[store, key], start_to_close_timeout=FOR_EVER, retry_policy=RETRIES
+                ACTIVITY, args=[store, key], start_to_close_timeout=FOR_EVER, retry_policy=RETRIES
             )
 
 

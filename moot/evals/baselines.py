@@ -4,30 +4,38 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from typing import Any
+from functools import cached_property, partial
+from typing import Annotated, Any
 
-from moot.budget import DEFAULT_CALLS, Budget
-from moot.concurrency import gather
-from moot.crew import Crew
-from moot.errors import CrewError, Fault, StepError
+from pydantic import AfterValidator, BeforeValidator
+
+from moot.compiler.compiled import compile_crew
+from moot.compiler.roster import all_agents, models_of
+from moot.core.concurrency import gather
+from moot.core.errors import CrewError, Fault, StepError
+from moot.core.result import Result
+from moot.core.shapes import Schema
+from moot.engine.outline import Turn, name_of
+from moot.engine.protocol import Protocol
+from moot.engine.run import Run
 from moot.evals.expect import Expect
 from moot.guard.scope import Scope
+from moot.journal.budget import DEFAULT_CALLS, Budget
 from moot.models.model import Model
-from moot.outline import Turn
-from moot.result import Result
-from moot.run import Run
-from moot.shapes import Schema
-from moot.spec.casting import cast_of
-from moot.spec.consulting import CrewTool
+from moot.runtime.crew import Crew
+from moot.spec.crew_tool import CrewTool
 from moot.spec.definition import Agent
-from moot.spec.protocol import AgentName, Protocol, name_of
-from moot.spec.roster import all_agents, models_of
+from moot.spec.protocol import AgentName
 from moot.spec.tools import grant_of
-from moot.spec.types import Typed
+from moot.spec.types import Typed, from_json_schema
 
 ASK = "Do the task above by yourself, and give your final answer."
+# This field is in a baseline's fingerprint, by which stored evals find their runs, so it stays as it is.
 THINKING = "think_first"
 THINK = {"type": "string", "description": "Think it through here, before you answer."}
+# What the model is asked for in its place, since a provider may refuse a request for its model's thinking.
+EXPLAINING = "explain_first"
+EXPLAIN = {"type": "string", "description": "How to get to the answer, step by step."}
 SHORT = {"anyOf": [{"type": "string"}, {"type": "number"}], "description": "The answer alone, as short as it can be."}
 
 
@@ -47,7 +55,7 @@ class Poll(Protocol, Typed):
 
         async def vote(voter: str) -> Any:
             try:
-                return (await run.ask(voter, ASK, sees={"Task": run.task}, reply=self.reply, key=voter)).body
+                return (await run.ask(voter, ASK, sees={"Task": run.task}, reply=self.ballot, key=voter, about="")).body
             except StepError as error:
                 errors.append(error)
 
@@ -56,8 +64,28 @@ class Poll(Protocol, Typed):
             raise errors[0]
         return {voter: ballot for voter, ballot in zip(self.voters, ballots, strict=True) if ballot is not None}
 
+    @cached_property
+    def ballot(self) -> Any:
+        """`reply` as the model is asked for it. It takes the first field by either name, and keeps it as THINKING."""
+        schema = self.reply_schema
+        if THINKING not in schema.get("properties", ()):
+            return self.reply
+        fields = _renamed(THINKING, EXPLAINING, schema["properties"]) | {EXPLAINING: EXPLAIN}
+        required = [EXPLAINING if name == THINKING else name for name in schema["required"]]
+        return Annotated[
+            from_json_schema(schema | {"properties": fields, "required": required}),
+            BeforeValidator(partial(_renamed, THINKING, EXPLAINING)),
+            AfterValidator(partial(_renamed, EXPLAINING, THINKING)),
+        ]
+
     def outline(self) -> Iterator[Turn]:
         return (Turn(voter, reply=self.reply) for voter in self.voters)
+
+
+def _renamed(old: str, new: str, data: Any) -> Any:
+    if not isinstance(data, dict):
+        return data
+    return {new if key == old else key: value for key, value in data.items()}
 
 
 def counted(poll: Result, expect: Sequence[Expect]) -> Result:
@@ -79,7 +107,8 @@ def counted(poll: Result, expect: Sequence[Expect]) -> Result:
 
 
 def commonest_model(crew: Crew) -> Model:
-    models = [model for _, model in models_of(cast_of(crew).ready().crew) if model]
+    """The model that most of a crew's agents use."""
+    models = [model for _, model in models_of(compile_crew(crew).ready().crew) if model]
     if not models:
         raise CrewError(f"{crew.name} has no model to judge with or to compare; name one as `judge` or in `baseline`")
     uses = Counter(model.name for model in models)
@@ -87,10 +116,11 @@ def commonest_model(crew: Crew) -> Model:
 
 
 def poll_of(crew: Crew, baseline: Baseline, name: str, voters: int) -> Crew:
+    """A crew of so many copies of one agent, which has all that this crew has."""
     try:
         poll = _poll(crew, baseline, name, voters, trusting=True)
         # One agent holds what the crew kept apart, so a call that was safe unseen may now need approval.
-        return _poll(crew, baseline, name, voters, trusting=False) if cast_of(poll).unsafe else poll
+        return _poll(crew, baseline, name, voters, trusting=False) if compile_crew(poll).unsafe else poll
     except CrewError as error:
         problem = error.faults[0].message
         raise CrewError([Fault(("baseline",), f"{problem} (the scenario's `baseline` can set its tools)")]) from None

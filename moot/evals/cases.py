@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import blake2b
@@ -12,13 +12,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, PlainValidator
 
-from moot.bus import digest
-from moot.errors import Fault
+from moot.core.digest import digest
+from moot.core.errors import CrewError, Fault, unknown
+from moot.core.messages import Decision, Pending
+from moot.core.settings import OneOrMany, Text, refuse
+from moot.core.templates import PLACEHOLDER, fill, fill_value, names_in
+from moot.documents.tables import column_name
 from moot.evals.expect import GOES_WITH, SCORERS, Expect
-from moot.evals.tables import column_name
-from moot.messages import Decision, Pending
-from moot.settings import OneOrMany, Text, refuse
-from moot.templates import PLACEHOLDER, fill, fill_value, names_in
 
 
 class Cells(dict[str, Any]):
@@ -32,6 +32,7 @@ class Cells(dict[str, Any]):
 
 
 def columns_in(template: Any) -> set[str]:
+    """The columns that a template, or a mapping or list of them, uses."""
     if isinstance(template, dict | list | tuple):
         return set().union(*map(columns_in, template.values() if isinstance(template, dict) else template))
     return set(map(column_name, names_in(template))) if isinstance(template, str) else set()
@@ -105,15 +106,25 @@ class Case:
     columns: Mapping[str, Any]
 
     @cached_property
-    def _key(self) -> str:
+    def content_id(self) -> str:
         """Changes with anything that could change a run."""
         files = [(path.name, blake2b(path.read_bytes()).digest()) for path in self.attachments]
         return digest(self.id, self.task, self.inputs, files, self.scope, self.approvals)
 
-    async def _decide(self, request: Pending) -> Decision | None:
-        word = self.approvals.get(request.tool or request.kind, self.approvals.get("*"))
-        if word == "deny":
-            return Decision(approve=False)
-        if request.kind == "question":
-            return None if word in (None, "approve") else Decision(answer=word)
-        return Decision() if word == "approve" and request.kind != "in_doubt" else None
+
+async def decide(case: Case, request: Pending) -> Decision | None:
+    """What a case's `approvals` say in a person's place."""
+    word = case.approvals.get(request.tool or request.kind, case.approvals.get("*"))
+    if word == "deny":
+        return Decision(approve=False)
+    if request.kind == "question":
+        return None if word in (None, "approve") else Decision(answer=word)
+    return Decision() if word == "approve" and request.kind != "in_doubt" else None
+
+
+def pick(cases: Sequence[Case], ids: Collection[str], limit: int | None = None) -> Sequence[Case]:
+    """The cases with these ids, or with none given all of them."""
+    known, wanted = [case.id for case in cases], {ids} if isinstance(ids, str) else set(map(str, ids))
+    if strangers := wanted.difference(known):
+        raise CrewError(unknown("case", min(strangers), known))
+    return [case for case in cases if not wanted or case.id in wanted][:limit]

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from moot.evals.report import Evaluation, Score
 from moot.evals.summary import title
-from moot.export.html import VOICES
-from moot.export.text import visible
+from moot.views.html import VOICES
+from moot.views.text import visible
 
 LEFT, RIGHT, TOP, BOTTOM, FOOT = 44, 28, 36, 296, 50
 LINE, LETTER = 18, 8  # the room for a line and for a letter of a label, whose font has a fixed width
@@ -23,18 +23,23 @@ VOICE = "var(--voice, currentColor)"
 
 
 class Box(NamedTuple):
+    """A rectangle of the picture, such as a label takes up."""
+
     left: float
     top: float
     right: float
     bottom: float
 
     def meets(self, other: Box) -> bool:
+        """Whether the two overlap."""
         return (
             self.left < other.right and other.left < self.right and self.top < other.bottom and other.top < self.bottom
         )
 
 
 class Mark(NamedTuple):
+    """One crew's point, with its interval from `top` to `bottom`."""
+
     voice: int
     label: str
     tip: str
@@ -63,12 +68,13 @@ def chart(evaluation: Evaluation, *, width: int = 820) -> str:
             marks.append(Mark(voice % VOICES, label, tip, across(cost), _up(score.rate), _up(high), _up(low)))
     places = list(_places(marks, width))
     top = min(0, *(place.top for place in places))
+    currency = "$" if unit == "dollars" else ""
     described = escape("Pass rate against cost. " + "; ".join(mark.tip for mark in marks))
     return "\n".join(
         [
             f'<svg xmlns="http://www.w3.org/2000/svg" class="chart" viewBox="0 {top:g} {width} {BOTTOM + FOOT - top:g}"'
             f' role="img" aria-label="{described}" font-family="system-ui, sans-serif" font-size="12">',
-            *_axes({across(float(tick)): f"{'$' * (unit == 'dollars')}{tick:,f}" for tick in ticks}, unit, width),
+            *_axes({across(float(tick)): f"{currency}{tick:,f}" for tick in ticks}, unit, width),
             *map(_point, reversed(marks), reversed(places)),  # the crew's own lies on top
             *map(_label, marks, places),
             "</svg>",
@@ -142,7 +148,7 @@ def _axes(ticks: dict[float, str], unit: str, width: int) -> Iterator[str]:
 def _point(mark: Mark, label: Box) -> str:
     x, y = mark.x, mark.y
     end = min(max(x, label.left - 2), label.right + 2), min(max(y, label.top + 4), label.bottom - 4)
-    leader = f'<path d="M{x} {y}L{end[0]:g} {end[1]:g}" stroke-dasharray="2 3"/>' * (math.dist((x, y), end) > 12)
+    leader = f'<path d="M{x} {y}L{end[0]:g} {end[1]:g}" stroke-dasharray="2 3"/>' if math.dist((x, y), end) > 12 else ""
     return (
         f'<g class="voice-{mark.voice}" stroke="{VOICE}"><title>{escape(mark.tip)}</title>{leader}'
         f'<path d="M{x} {mark.top}V{mark.bottom}m-4 0h8M{x} {mark.top}m-4 0h8" stroke-width="1.5"/>'

@@ -9,27 +9,26 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from moot.budget import EVAL, Account, Budget
-from moot.bus import digest
-from moot.concurrency import work_through
-from moot.crew import Crew, RunOptions
-from moot.errors import CrewError, unknown
+from moot.compiler.compiled import compile_crew
+from moot.core.concurrency import work_through
+from moot.core.digest import digest
+from moot.core.errors import CrewError, unknown
+from moot.core.progress import progress
 from moot.evals.baselines import poll_of
-from moot.evals.cases import Case
+from moot.evals.cases import Case, pick
 from moot.evals.figures import figures
 from moot.evals.grading import Grader
-from moot.evals.plan import Entrant, Plan, baselines_among, entrant, rivals
+from moot.evals.plan import Entrant, Plan, baselines_among, entrant, key_of, rivals
 from moot.evals.report import Evaluation, Score, Trial, add_up
-from moot.evals.runs import Runs, Spent
+from moot.evals.runs import Runs, Spent, run_id
+from moot.evals.settings import EvalOptions, ScenarioSettings
 from moot.evals.vetting import vet
-from moot.journal import StoredEval
-from moot.progress import progress
-from moot.runtime import default_runtime
-
-if TYPE_CHECKING:
-    from moot.evals.scenario import EvalOptions, Scenario
+from moot.journal.budget import EVAL, Account, Budget
+from moot.runtime.crew import Crew, RunOptions
+from moot.runtime.runtime import default_runtime
+from moot.store import StoredEval
 
 CONCURRENCY = 8
 PILOT_CASES = 10
@@ -37,7 +36,9 @@ MOST_VOTERS = 100
 
 
 class Evaluator:
-    def __init__(self, scenario: Scenario, options: EvalOptions) -> None:
+    """One go at an eval: from its start, or from where an earlier go stopped."""
+
+    def __init__(self, scenario: ScenarioSettings, cases: Sequence[Case], options: EvalOptions) -> None:
         self.scenario, self.options = scenario, options
         for name in ("limit", "repeats", "concurrency"):
             if (value := options.get(name)) is not None and not (isinstance(value, int) and value > 0):
@@ -47,27 +48,32 @@ class Evaluator:
         if id and options.get("fresh"):
             raise CrewError("an id goes on with the eval of that name; to start anew, choose another id")
         self.rescoring = bool(options.get("rescore"))
-        self.cases = scenario._pick(options.get("cases") or (), options.get("limit"))
+        self.cases = pick(cases, options.get("cases") or (), options.get("limit"))
         self.baselines = baselines_among(options.get("baselines") or ())
-        self.budget = Budget(**options.get("budget") or {})
+        limits: dict[str, Any] = dict(options.get("budget") or {})
+        self.budget = Budget(**limits)
         self.runtime = options.get("runtime") or default_runtime()
         self.warnings: list[str] = []
         self.crews: dict[str, Crew] = {}
         self.trials: defaultdict[str, defaultdict[int, list[Trial]]] = defaultdict(lambda: defaultdict(list))
         self.stopped: str | None = None
+        self.out_of_time = False
 
     async def run(self) -> Evaluation:
+        """Run and score what is left, and store the report if that completes it."""
         await (self._reopen() if self.rescoring else self._open())
         plan = self.plan
-        sides = len(plan.entrants) + ("vote" in self.baselines and not self.rescoring)
+        votes = "vote" in self.baselines and not self.rescoring
+        sides = len(plan.entrants) + (1 if votes else 0)
         with progress(self.scenario.name, sides * len(self.cases) * plan.repeats) as advance:
             try:
                 async with asyncio.timeout(self.budget.seconds):
                     await self._play(plan.entrants, self.cases, plan.repeats, advance)
-                    if "vote" in self.baselines and not self.rescoring and (vote := await self._size_vote()):
+                    if votes and (vote := await self._size_vote()):
                         await self._play([vote], self.cases, plan.repeats, advance)
             except TimeoutError:
-                self.stopped = str(Account(EVAL, self.budget).stop("seconds")).partition(";")[0]
+                self.stopped = Account(EVAL, self.budget).stop("seconds").problem
+                self.out_of_time = True
         report = await self.report("stopped" if self.stopped else "done")
         if self.rescoring and not report.cases:
             raise CrewError(
@@ -119,16 +125,19 @@ class Evaluator:
     async def _open(self) -> None:
         scenario, options = self.scenario, self.options
         crew, act = scenario.crew, bool(options.get("act"))
-        entrants = [self._enter(entrant(crew.name, "crew", crew, act=act), crew)]
+        entrants = [await self._enter(entrant(crew.name, "crew", crew, act=act), crew)]
         for name, rival in rivals(crew, options.get("compare") or (), self.baselines).items():
-            entrants.append(self._enter(entrant(name, "compared", rival, act=act), rival))
+            entrants.append(await self._enter(entrant(name, "compared", rival, act=act), rival))
         if self.baselines:
             single = poll_of(crew, scenario.baseline, "single", 1)
-            self.single = self._enter(entrant("single", "baseline", single, act=False), single)
-            entrants += [self.single] * ("single" in self.baselines)
-        self.warnings += vet(scenario, self.cases, list(self.crews.values()), self.budget, remote=self.runtime._remote)
+            self.single = await self._enter(entrant("single", "baseline", single, act=False), single)
+            if "single" in self.baselines:
+                entrants.append(self.single)
+        self.warnings += vet(scenario, self.cases, list(self.crews.values()), self.budget, self.runtime.executor)
         repeats = options.get("repeats") or scenario.repeats
-        fingerprint = digest([each.key for each in entrants], self.baselines, repeats, [c._key for c in self.cases])
+        fingerprint = digest(
+            [each.key for each in entrants], self.baselines, repeats, [c.content_id for c in self.cases]
+        )
         self.plan = Plan(fingerprint=fingerprint, entrants=entrants, cases=len(self.cases), repeats=repeats)
         unfinished = (
             each.id
@@ -148,7 +157,7 @@ class Evaluator:
         self._use(found[0].id)
 
     async def _earlier(self) -> list[StoredEval]:
-        store = self.runtime._existing_store(self.options.get("store"))
+        store = self.runtime.resources.existing_store(self.options.get("store"))
         found = await store.evals() if store else []
         for each in found:
             if each.id == self.options.get("id") and each.scenario != self.scenario.name:
@@ -157,12 +166,29 @@ class Evaluator:
 
     def _use(self, id: str) -> None:
         where = RunOptions(runtime=self.runtime, store=self.options.get("store"), deps=self.options.get("deps"))
-        self.runs = Runs(id, self.runtime, where, self.budget)
+        self.runs = Runs(id, self.runtime, where, self.budget, self.scenario.case_file)
         self.grader = Grader(self.scenario, self.runs, offline=self.rescoring)
 
-    def _enter(self, each: Entrant, crew: Crew) -> Entrant:
+    async def _enter(self, each: Entrant, crew: Crew) -> Entrant:
+        each = each.model_copy(update={"key": await self._first_key(each, crew) or each.key})
         self.crews[each.key] = crew
         return each
+
+    async def _first_key(self, each: Entrant, crew: Crew) -> str | None:
+        """The key that the first release gave this crew, if an eval to go on with ran it, unchanged, under that."""
+        compiled, wanted = compile_crew(crew).ready(), self.options.get("id")
+        if compiled.first_fingerprint == compiled.fingerprint or self.options.get("fresh"):
+            return None
+        key = key_of(each.name, compiled, compiled.first_fingerprint, act=not each.simulated)
+        for earlier in await self._earlier():
+            if earlier.id == wanted if wanted else not earlier.finished:
+                store = self.runtime.resources.store(self.options.get("store"))
+                repeats = range(1, Plan.model_validate_json(earlier.plan).repeats + 1)
+                ids = {run_id(earlier.id, key, case.content_id, n) for case in self.cases for n in repeats}
+                stored = {await store.definition(r.key) for r in await store.runs(eval=earlier.id) if r.id in ids}
+                if stored and all(map(compiled.is_stored_as, stored)):
+                    return key
+        return None
 
     async def _keep(self, report: str | None = None) -> None:
         stored = StoredEval(self.runs.eval, self.scenario.name, self.plan.model_dump_json(), time.time())
@@ -186,7 +212,7 @@ class Evaluator:
         await work_through(work, play, self.options.get("concurrency") or CONCURRENCY)
 
     async def _try(self, each: Entrant, case: Case, repeat: int) -> Trial | None:
-        id = self.runs.id(each.key, case._key, repeat)
+        id = self.runs.id(each.key, case.content_id, repeat)
         if self.rescoring:
             result = await self.runs.stored(id, case)
         else:
@@ -211,7 +237,7 @@ class Evaluator:
         elif affordable > voters:
             self.warnings.append(f"the crew's spend would pay for {affordable:,} voters, and the vote has {voters}")
         poll = poll_of(self.scenario.crew, self.scenario.baseline, "vote", voters)
-        vote = self._enter(entrant("vote", "baseline", poll, act=False, voters=voters), poll)
+        vote = await self._enter(entrant("vote", "baseline", poll, act=False, voters=voters), poll)
         self.plan = self.plan.model_copy(update={"entrants": [*self.plan.entrants, vote]})
         await self._keep()
         return vote

@@ -10,16 +10,16 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from moot.answers import canonical
-from moot.concurrency import call_off_loop
-from moot.errors import Fault, describe, unknown
+from moot.core.answers import canonical
+from moot.core.concurrency import call_off_loop
+from moot.core.errors import Fault, describe, unknown
+from moot.core.messages import Message, as_text
+from moot.core.references import Function
+from moot.core.result import Result, total_usage
+from moot.core.settings import OneOrMany, Settings, Text, refuse
+from moot.core.templates import dig
 from moot.evals import scorers
-from moot.export.text import one_line
-from moot.messages import Message, as_text
-from moot.references import Function
-from moot.result import Result, total_usage
-from moot.settings import OneOrMany, Settings, Text, refuse
-from moot.templates import dig
+from moot.views.text import one_line
 
 Texts = Annotated[tuple[Text, ...], OneOrMany]
 
@@ -29,11 +29,15 @@ CALL_TAKES = ("answer", "output", "case", "result")
 
 
 class Failure(NamedTuple):
+    """A check that a run failed: its name, and how."""
+
     cause: str
     detail: str
 
 
 class Expect(Settings):
+    """One entry under `expect`, with its templates filled in."""
+
     field: Text | None = None
     equals: Texts = ()
     contains: Texts = ()
@@ -80,9 +84,11 @@ class Expect(Settings):
 
     @property
     def scores_the_answer(self) -> bool:
+        """Whether it checks the output, and not only how the run went."""
         return any(getattr(self, key) not in (None, ()) for key in SCORERS)
 
     def answer(self, output: Any) -> Any:
+        """The part of an output that it checks."""
         if self.field:
             return dig(output, self.field.split("."))
         return output.get("answer", output) if isinstance(output, dict) else output
@@ -118,6 +124,7 @@ class Expect(Settings):
             yield Failure("abstains", "it gave an answer" if self.abstains else "it gave no answer")
 
     def trajectory_failures(self, messages: Sequence[Message[Any]]) -> Iterator[Failure]:
+        """Those of the checks on which tools were called, and what was put to a person."""
         used = {message.to for message in messages if message.kind == "tool_call"}
         if lacking := [tool for tool in self.called if tool not in used]:
             yield Failure("called", f"it never called {', '.join(lacking)}")
@@ -131,6 +138,7 @@ class Expect(Settings):
                 yield Failure("approvals", f"a person was asked about {', '.join(asked) or 'nothing'}")
 
     async def call_failure(self, columns: Mapping[str, Any], result: Result) -> Failure | None:
+        """What the user's own function has against the run, if anything."""
         if not self.call:
             return None
         given = dict(zip(CALL_TAKES, (self.answer(result.output), result.output, columns, result), strict=True))

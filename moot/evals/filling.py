@@ -4,30 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path, PurePath
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any
 
 import yaml
 from pydantic import ValidationError
 
-from moot.errors import CrewError, Fault, nearest, unknown
-from moot.evals.casefiles import read_cases, rows_of
+from moot.core.errors import CrewError, Fault, nearest, unknown
+from moot.core.messages import as_text
+from moot.core.plugins import existing_file
+from moot.core.settings import Settings, faults_of
+from moot.core.templates import fill, fill_value
+from moot.documents.rows import leaves_folder, read_cases, rows_of
+from moot.documents.tables import Columns, Row, column_name
 from moot.evals.cases import Approvals, Case, Cells, Expectations, columns_in, filled
 from moot.evals.expect import Expect
 from moot.evals.scorers import LETTERS
-from moot.evals.tables import Columns, Row, column_name
-from moot.messages import as_text
-from moot.plugins import existing_file
-from moot.settings import Settings, faults_of
+from moot.evals.settings import ScenarioSettings
 from moot.spec.inputs import accept_inputs
-from moot.templates import fill, fill_value
-
-if TYPE_CHECKING:
-    from moot.evals.scenario import Scenario
 
 RESERVED = ("id", "expect", "approvals")
 MOST_FAULTS = 10
-NO_TASK = "there is no task"
+
+
+class NoTask(ValueError):
+    """A case has no task. If its scenario has no template for one, the other cases will have none either."""
 
 
 class Own(Settings):
@@ -37,7 +38,8 @@ class Own(Settings):
     approvals: Approvals | None = None
 
 
-def cases_of(scenario: Scenario, folder: Path) -> list[Case]:
+def cases_of(scenario: ScenarioSettings, folder: Path) -> list[Case]:
+    """Raises CrewError, with the place of each row that is at fault."""
     filler = Filler(scenario, folder)
     cases: dict[str, Case] = {}
     faults: list[Fault] = []
@@ -49,7 +51,7 @@ def cases_of(scenario: Scenario, folder: Path) -> list[Case]:
         except (ValueError, CrewError) as error:
             problems = faults_of(error) if isinstance(error, ValidationError) else getattr(error, "faults", [error])
             faults += [Fault((), f"{row.place}: {problem}") for problem in problems]
-            if len(faults) >= MOST_FAULTS or (not scenario.task and str(error).startswith(NO_TASK)):
+            if len(faults) >= MOST_FAULTS or (not scenario.task and isinstance(error, NoTask)):
                 break
     if faults:
         raise CrewError(faults)
@@ -57,7 +59,9 @@ def cases_of(scenario: Scenario, folder: Path) -> list[Case]:
 
 
 class Filler:
-    def __init__(self, scenario: Scenario, folder: Path) -> None:
+    """Reads a scenario's rows, and puts each through its templates."""
+
+    def __init__(self, scenario: ScenarioSettings, folder: Path) -> None:
         self.scenario, source = scenario, scenario.source
         if not isinstance(source, str | Path | list | tuple) or not source:
             raise CrewError("expected the path of a case file, or a list of cases")
@@ -71,6 +75,7 @@ class Filler:
         self.used = self.given | columns_in([self.inputs, scenario.expect])
 
     def rows(self) -> Sequence[Row]:
+        """From its case file, or its own list."""
         scenario, inputs = self.scenario, self.scenario.crew.inputs
         numbers = [name for name, spec in inputs.items() if spec.is_number]
         numeric = columns_in([*(each.get("number") for each in scenario.expect), *map(self.inputs.get, numbers)])
@@ -87,6 +92,7 @@ class Filler:
         return rows
 
     def case(self, number: int, cells: Cells) -> Case:
+        """Raises ValueError or CrewError."""
         scenario = self.scenario
         said = {name: cells[name] for name in RESERVED if name in cells and (name == "id" or name not in self.used)}
         id = as_text(said.pop("id", number)).strip()
@@ -99,7 +105,7 @@ class Filler:
         if (used := columns_in(scenario.task)) and used.isdisjoint(cells):
             raise ValueError(f"{min(used)!r} is blank; fill it in, or remove the case")
         if not task.strip() and (scenario.crew.protocol.needs_task() or not scenario.crew.inputs):
-            raise ValueError(f'{NO_TASK}; say which column holds it, as task: "{{{next(iter(cells), "")}}}"')
+            raise NoTask(f'there is no task; say which column holds it, as task: "{{{next(iter(cells), "")}}}"')
         inputs = {name: v for name, template in self.inputs.items() if (v := fill_value(template, cells)) is not None}
         for name in (name for name, spec in scenario.crew.inputs.items() if spec.required and name not in inputs):
             raise ValueError(f"the input {name!r} is blank; fill it in, or give it a default in the crew")
@@ -129,7 +135,7 @@ class Filler:
 
     def _attachments(self, cells: Cells) -> Iterator[Path]:
         def within(_: str, text: str) -> str:
-            if self.file and (text.startswith("~") or PurePath(text).is_absolute() or ".." in PurePath(text).parts):
+            if self.file and leaves_folder(text):
                 raise ValueError(f"{text[:100]!r} leaves the case file's folder; put that folder in `attachments`")
             return text
 

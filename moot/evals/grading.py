@@ -6,21 +6,18 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
-from moot.crew import Crew
-from moot.errors import CrewError
+from moot.core.errors import CrewError
+from moot.core.messages import Pending, as_text, plain, well_formed
+from moot.core.result import Result, seconds_spent, turns_taken
 from moot.evals.baselines import commonest_model, counted
 from moot.evals.cases import Case
 from moot.evals.debates import debate_figures
 from moot.evals.expect import Expect, Failure, words_of
 from moot.evals.report import Trial
 from moot.evals.runs import Runs
-from moot.messages import as_text, plain, well_formed
-from moot.result import Result, seconds_spent, turns_taken
-
-if TYPE_CHECKING:
-    from moot.evals.scenario import Scenario
+from moot.evals.settings import ScenarioSettings
+from moot.runtime.crew import Crew
 
 LONGEST = 1000  # characters of an answer or a detail that a report keeps
 GRADE = (
@@ -31,12 +28,15 @@ GRADE = (
 
 @dataclass
 class Grader:
-    scenario: Scenario
+    """Scores runs against their cases. If `offline`, only stored judgements are used."""
+
+    scenario: ScenarioSettings
     runs: Runs
     offline: bool
 
     @cached_property
     def judge(self) -> Crew:
+        """The crew that rules on rubrics."""
         step = {"name": "grade", "agent": "judge", "task": GRADE, "output": {"reason": "str", "meets_rubric": "bool"}}
         return Crew.model_validate(
             {
@@ -49,6 +49,7 @@ class Grader:
         )
 
     async def trial(self, case: Case, repeat: int, result: Result, *, poll: bool) -> Trial:
+        """A `poll` is a baseline's run, which is scored by its winning ballot."""
         seen = counted(result, case.expect) if poll else result
         async with aclosing(self._failures(case, seen)) as failures:
             failure = await anext(failures, None)
@@ -75,9 +76,7 @@ class Grader:
         if result.status == "done" != wanted:
             yield Failure("status", f"expected it to be {wanted}")
         elif result.status != wanted:
-            about = ", ".join(
-                (each.tool or each.kind) + " with an answer" * (each.kind == "question") for each in result.pending
-            )
+            about = ", ".join(map(_unsettled, result.pending))
             yield Failure(result.status, f"`approvals` does not cover {about}" if about else result.reason or "")
         output = plain(result.output)
         for each in case.expect:
@@ -110,3 +109,8 @@ class Grader:
         if ruling.status != "done":
             return Failure("unjudged", f"the judge's run {ruling.run} is {ruling.status}: {ruling.reason}")
         return None if ruling.output["meets_rubric"] else Failure("rubric", ruling.output["reason"])
+
+
+def _unsettled(request: Pending) -> str:
+    name = request.tool or request.kind
+    return f"{name} with an answer" if request.kind == "question" else name

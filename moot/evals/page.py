@@ -9,15 +9,16 @@ from importlib.resources import files
 from moot.evals import summary
 from moot.evals.chart import chart, costs_of
 from moot.evals.report import Evaluation, Score, Trial
-from moot.export.html import VOICES, escaped, page, transcript_html
-from moot.export.text import count, one_line, spending
-from moot.journal import Store, StoredRun
+from moot.store import Store, StoredRun
+from moot.views.html import VOICES, escaped, page, transcript_html
+from moot.views.text import count, one_line, spending
 
 MOST_FAILURES = 100  # of one cause, for one crew
 MOST_CHARACTERS = 5_000_000  # of all transcripts together
 
 
 async def as_html(evaluation: Evaluation, store: Store) -> str:
+    """The whole page: a verdict, the figures, and the failed runs with their transcripts from the store."""
     failures = [part async for part in Failures(store, MOST_CHARACTERS).of(evaluation)]
     parts = [*_lead(evaluation), *_figures(evaluation), *_causes(evaluation), *_debates(evaluation), *failures]
     style = files("moot.evals").joinpath("page.css").read_text("utf-8")
@@ -25,7 +26,9 @@ async def as_html(evaluation: Evaluation, store: Store) -> str:
 
 
 def _lead(found: Evaluation) -> Iterator[str]:
-    cases = f"{found.cases:,} of " * (found.cases != found.planned) + count(found.planned, "case")
+    cases = count(found.planned, "case")
+    if found.cases != found.planned:
+        cases = f"{found.cases:,} of {cases}"
     repeats = f" × {found.repeats}" if found.repeats > 1 else ""
     facts = f"Eval {found.eval} of {found.scenario} · {cases}{repeats} · {spending(found.spent)}"
     yield f'<header><h1>Is {escaped(found.name)} worth its cost?</h1><p class="note">{escaped(facts)}</p></header>'
@@ -56,16 +59,21 @@ def _verdict(found: Evaluation) -> tuple[str, str]:
         return "unsure", f"It passed {found.rate:.0%} of its runs, with nothing to compare that to."
     for name, gap, cost in rivals:  # the cheapest first
         if gap.significant and gap.rate < 0 and cost <= ours:
-            return "no", f"No: {name} passes more, and costs {'less' if cost < ours else 'the same'}."
+            return "no", f"No: {name} passes more, and costs {_price(cost, ours)}."
     for name, gap, cost in rivals:
         if not gap.significant:
-            price = "less" if cost < ours else "more" if cost > ours else "the same"
-            return "unsure", f"Not proven: these cases cannot tell it from {name}, which costs {price}."
+            return "unsure", f"Not proven: these cases cannot tell it from {name}, which costs {_price(cost, ours)}."
         if gap.rate < 0:
             return "unsure", f"It is a trade: {name} passes more, and costs more."
     if ours <= min(cost for *_, cost in rivals):
         return "yes", "Yes: it passes the most, and nothing else costs less."
     return "yes", "Yes, if accuracy comes first: it passes the most, though it is not the cheapest."
+
+
+def _price(theirs: float, ours: float) -> str:
+    if theirs == ours:
+        return "the same"
+    return "less" if theirs < ours else "more"
 
 
 def _figures(found: Evaluation) -> Iterator[str]:
@@ -114,12 +122,13 @@ def _debates(found: Evaluation) -> Iterator[str]:
 
 @dataclass
 class Failures:
-    """The crew's own come first, and so have first claim on the room for transcripts."""
+    """The page's failed runs. The crew's own come first, and so have first claim on the room for transcripts."""
 
     store: Store
     room: int
 
     async def of(self, found: Evaluation) -> AsyncIterator[str]:
+        """The section's HTML, in parts."""
         if not any(score.failures for score in found.scores):
             return
         yield (
@@ -130,9 +139,12 @@ class Failures:
         for voice, score in enumerate(found.scores):
             for number, (cause, times) in enumerate(score.failures.items()):
                 shown = [trial for trial in score.results if trial.cause == cause][:MOST_FAILURES]
-                extent = f"the first {len(shown)} of " * (times > len(shown)) + count(times, "run")
+                extent = count(times, "run")
+                if times > len(shown):
+                    extent = f"the first {len(shown)} of {extent}"
+                opened = " open" if score is found else ""
                 yield (
-                    f'<details class="group"{" open" * (score is found)}><summary>{_name(score, voice)} · '
+                    f'<details class="group"{opened}><summary>{_name(score, voice)} · '
                     f'{escaped(cause)} <span class="note">{extent}</span></summary><div id="failures-{voice}-{number}">'
                 )
                 for trial in shown:
@@ -141,7 +153,7 @@ class Failures:
 
     async def _failure(self, trial: Trial, *, repeated: bool) -> str:
         run = next(iter(await self.store.runs(id=trial.run, scope=trial.scope)), None)
-        case = f"Case {trial.case}" + f", repeat {trial.repeat}" * repeated
+        case = f"Case {trial.case}, repeat {trial.repeat}" if repeated else f"Case {trial.case}"
         facts = {"task": run and run.title, "answer": one_line(trial.answer, 300), "failure": trial.detail}
         rows = "".join(
             f'<dt>{label}</dt><dd class="words of-{label}" dir="auto">{escaped(words)}</dd>'
@@ -169,4 +181,4 @@ def _name(score: Score, voice: int) -> str:
 
 def _list(sentences: Iterable[str]) -> str:
     items = "".join(f"<li>{escaped(sentence)}</li>" for sentence in sentences)
-    return items and f"<ul>{items}</ul>"
+    return f"<ul>{items}</ul>" if items else ""

@@ -6,15 +6,15 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Literal
 
-from moot.bus import digest
-from moot.crew import Crew
-from moot.errors import CrewError, unknown
-from moot.messages import Record
+from moot.compiler.compiled import CompiledCrew, compile_crew
+from moot.compiler.roster import models_of
+from moot.core.digest import digest
+from moot.core.errors import CrewError, unknown
+from moot.core.messages import Record
+from moot.core.plugins import installed
 from moot.models.model import Model
-from moot.plugins import installed
-from moot.spec.casting import cast_of
+from moot.runtime.crew import Crew
 from moot.spec.loading import find_file
-from moot.spec.roster import models_of
 
 BASELINES = ("single", "vote")
 
@@ -31,6 +31,8 @@ class Entrant(Record):
 
 
 class Plan(Record):
+    """What an eval sets out to run. Its `fingerprint` is the same when the same command is given again."""
+
     fingerprint: str
     entrants: list[Entrant]
     cases: int
@@ -40,11 +42,25 @@ class Plan(Record):
 def entrant(
     name: str, part: Literal["crew", "compared", "baseline"], crew: Crew, *, act: bool, voters: int | None = None
 ) -> Entrant:
-    cast = cast_of(crew).ready()
-    models = [(agent, model.name, model.temperature) for agent, model in models_of(cast.crew) if model]
-    key = digest(name, cast.fingerprint, models, act)
-    names = list(dict.fromkeys(model for _, model, _ in models))
+    """A crew's entry in an eval's plan."""
+    compiled = compile_crew(crew).ready()
+    key = key_of(name, compiled, compiled.fingerprint, act=act)
+    names = list(dict.fromkeys(model.name for _, model in models_of(compiled.crew) if model))
     return Entrant(name=name, part=part, key=key, models=names, voters=voters, simulated=not act)
+
+
+def key_of(name: str, crew: CompiledCrew, fingerprint: str, *, act: bool) -> str:
+    """As `Entrant.key`."""
+    models = [(agent, *_what_sways(model)) for agent, model in models_of(crew.crew) if model]
+    return digest(name, fingerprint, models, act)
+
+
+def _what_sways(model: Model) -> list[object]:
+    """The settings that change its answers. Those that the first release lacked count only if they are given."""
+    later = model.model_dump(
+        mode="json", include={"reasoning", "top_p", "seed", "stop", "extra_body"}, exclude_defaults=True
+    )
+    return [model.name, model.temperature, *sorted(later.items())]
 
 
 def rivals(crew: Crew, compare: Sequence[str | Path | Crew | Model], taken: Collection[str]) -> dict[str, Crew]:
@@ -72,6 +88,7 @@ def _load(name: str | Path) -> Crew:
 
 
 def baselines_among(given: Collection[str]) -> list[str]:
+    """Those that were asked for, in their usual order."""
     names = [given] if isinstance(given, str) else list(given)
     for name in names:
         if name not in BASELINES:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from moot.messages import Record, Usage
+from moot.core.messages import Record, Usage
 
 
 class Debates(Record):
@@ -90,10 +90,12 @@ class Evaluation(Score):
 
     @property
     def scores(self) -> list[Score]:
+        """The crew's own, then those of the compared crews and the baselines."""
         return [self, *self.compared.values(), *self.baselines.values()]
 
 
 def add_up(usages: Iterable[Usage]) -> Usage:
+    """The total of several runs."""
     parts = list(usages)
     return Usage(
         calls=sum(part.calls for part in parts),

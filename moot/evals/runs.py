@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 
-from moot.budget import EVAL, RUN, Account, Budget, Ledger
-from moot.bus import digest
-from moot.crew import Crew, Origin, RunOptions
-from moot.evals.cases import Case
+from moot.core.digest import digest
+from moot.core.messages import Usage
+from moot.core.result import Result, last_status, read_result, total_usage
+from moot.evals.cases import Case, decide
 from moot.evals.report import add_up
-from moot.launching import go_on
-from moot.messages import Usage
-from moot.result import Result, read_result, total_usage
-from moot.runtime import Runtime
+from moot.journal.budget import EVAL, RUN, Account, Budget, Ledger
+from moot.runtime.crew import Crew, RunOptions, start_run
+from moot.runtime.runtime import Runtime
+from moot.runtime.start import RunSource
 
 
 class Spent(Exception):
@@ -21,19 +23,24 @@ class Spent(Exception):
 
 @dataclass
 class Runs:
+    """Starts, resumes and reads the runs of one eval, within its budget."""
+
     eval: str
     runtime: Runtime
     where: RunOptions
     budget: Budget
+    case_file: Path | None
 
     def __post_init__(self) -> None:
-        self.store = self.runtime._store(self.where.get("store"))
+        self.store = self.runtime.resources.store(self.where.get("store"))
         self._account = Account(EVAL, self.budget.model_copy(update={"seconds": None}))
 
     def id(self, *parts: object) -> str:
-        return f"{self.eval}-{digest(*parts)[:12]}"
+        """As `run_id`."""
+        return run_id(self.eval, *parts)
 
     async def stored(self, id: str, case: Case) -> Result | None:
+        """The result of a run that has ended, if there is one."""
         for run in await self.store.runs(id=id, scope=case.scope):
             result = read_result(id, run.status, await self.store.messages(run))
             return None if run.status in ("queued", "running", "interrupted") or _lacked_funds(result) else result
@@ -41,24 +48,27 @@ class Runs:
 
     async def finish(self, id: str, crew: Crew, case: Case, *, simulated: bool = True, retry: bool = False) -> Result:
         """Start the run, or go on with it, or read it if it has ended. With `retry`, failing is no end."""
+        approver = partial(decide, case)
         options = self.where | RunOptions(
-            run_id=id, scope=case.scope, inputs=case.inputs, attachments=case.attachments, approver=case._decide
+            run_id=id, scope=case.scope, inputs=case.inputs, attachments=case.attachments, approver=approver
         )
-        before = await self._admit(id, case) if self.runtime._remote else None
-        handle = await crew._start(case.task, Origin(self.eval, simulated, self._account), options)
-        earlier, result = not handle._begun, await handle._result_or_interrupt()
+        before = None if self.runtime.executor.shares_budgets else await self._admit(id, case)
+        source = RunSource(self.eval, simulated, self._account, file=self.case_file)
+        run = await start_run(crew, case.task, source, options)
+        earlier, result = not run.has_begun, await run.result_or_interrupt()
         if result.status == "running":  # in another process
-            result = await handle.result()
-        decidable = any([await case._decide(each) for each in result.pending])
-        again = result.status == "failed" and (retry or _met_an_outage(result))
+            result = await run.result(wait=True)
+        decidable = any([await approver(each) for each in result.pending])
+        # Any failure but an outage is the crew's own, and a second chance would flatter it.
+        again = result.status == "failed" and (retry or _code(result) == "outage")
         if earlier and (_lacked_funds(result) or decidable or again):
-            await go_on(handle, [result.status])
-            result = await handle._result_or_interrupt()
+            await run.resume([result.status])
+            result = await run.result_or_interrupt()
         if before:
             self._charge(before, before, -1)
             self._charge(result.usage, result.usage)
         if _lacked_funds(result) or result.status == "interrupted":
-            raise Spent((result.reason or "").replace("resume with", "go on with"))
+            raise Spent(result.reason)
         return result
 
     async def charge_earlier(self) -> None:
@@ -77,7 +87,7 @@ class Runs:
             return run.usage or total_usage(await self.store.messages(run))
         for limit, most in self._account.budget.model_dump(exclude_none=True).items():
             if getattr(self._account, limit) >= most:
-                raise Spent(str(self._account.stop(limit)).replace("resume with", "go on with"))
+                raise Spent(str(self._account.stop(limit)))
         return Usage()
 
     def _charge(self, used: Usage, held: Usage, sign: int = 1) -> None:
@@ -87,15 +97,20 @@ class Runs:
         self._account.reported["usd"] += sign * (used.usd or 0)
 
     async def spent(self) -> Usage:
+        """What all of its runs have used, judges' too."""
         found = await self.runtime.runs(eval=self.eval, store=self.where.get("store"))
         return add_up(run.usage for run in found if run.usage)
 
 
-def _met_an_outage(result: Result) -> bool:
-    """Any other failure is the crew's own, and a second chance would flatter it."""
-    errors = (message.body.error for message in result.messages if message.kind == "model_reply")
-    return any(error and error in (result.reason or "") for error in errors)
+def run_id(eval: str, *parts: object) -> str:
+    """The id of the run of an eval that these things went into."""
+    return f"{eval}-{digest(*parts)[:12]}"
+
+
+def _code(result: Result) -> str | None:
+    status = last_status(result.messages)
+    return status.code if status else None
 
 
 def _lacked_funds(result: Result) -> bool:
-    return result.status == "stopped" and (result.reason or "").startswith(EVAL)
+    return result.status == "stopped" and _code(result) == "eval_budget"

@@ -2,69 +2,64 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Self, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
-from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
+from pydantic import PrivateAttr, model_validator
 
-from moot.crew import Crew, Models
-from moot.errors import CrewError, Fault, unknown
-from moot.evals.baselines import Baseline
-from moot.evals.cases import Approvals, Case, Expectations, columns_in
-from moot.evals.expect import Texts
+from moot.compiler.models import Models
+from moot.core.errors import CrewError, Fault, unknown
+from moot.core.settings import folder, refuse
+from moot.core.templates import path_problem
+from moot.evals.cases import Case, columns_in
 from moot.evals.filling import cases_of
+from moot.evals.settings import EvalOptions as EvalOptions
+from moot.evals.settings import ScenarioSettings
 from moot.evals.vetting import tool_faults
 from moot.models.model import Model
-from moot.runtime import Runtime, default_runtime
-from moot.settings import Settings, Text, folder, refuse
-from moot.spec.loading import find_file, find_scenario, load_file, load_nested, shipped_scenarios
-from moot.templates import path_problem
+from moot.runtime.runtime import default_runtime
+from moot.spec.loading import find_file, find_scenario, load_file, shipped_scenarios
 
 if TYPE_CHECKING:
+    from moot.evals.baselines import Baseline
     from moot.evals.report import Evaluation
+    from moot.runtime.crew import Crew
 
 
-class EvalOptions(TypedDict, total=False):
-    cases: Collection[str]
-    limit: int | None
-    repeats: int | None
-    baselines: Collection[str]
-    compare: Sequence[str | Path | Crew | Model]
-    concurrency: int
-    budget: Mapping[str, float] | None
-    act: bool
-    rescore: bool
-    id: str | None
-    fresh: bool
-    store: str | Path | None
-    runtime: Runtime | None
-    deps: Any
+class Scenario(ScenarioSettings):
+    """A crew with cases to score it on. They are read, and checked against the crew, when it is made.
 
+    Example:
+        ```python
+        report = Scenario.load("scenario.yaml").evaluate(baselines=["single"])
+        print(report.rate, report.baselines["single"].rate)
+        ```
+    """
 
-def _crew(value: Any) -> Any:
-    return load_nested(Crew, "crew", value) if isinstance(value, str | Path) else value
-
-
-class Scenario(Settings):
-    """Its cases are read, and checked against the crew, when it is made."""
-
-    name: Text = "scenario"
-    description: Text | None = None
-    crew: Annotated[Crew, BeforeValidator(_crew)]
-    source: Any = Field(alias="cases", repr=False)
-    sheet: Text | None = None
-    task: Text | None = None
-    inputs: dict[str, Any] = Field(default={})
-    attachments: Texts = ()
-    scope: Text | None = None
-    expect: Expectations = ()
-    approvals: Approvals = Field(default={})
-    repeats: int = Field(default=1, ge=1, le=1000)
-    judge: Model | None = None
-    baseline: Baseline = Baseline.model_construct()
     _cases: Sequence[Case] = PrivateAttr()
     _files: list[Path] = PrivateAttr(default_factory=list)
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            name: str = "scenario",
+            description: str | None = None,
+            crew: str | Path | Crew | Mapping[str, Any],
+            cases: str | Path | Sequence[object],
+            sheet: str | None = None,
+            task: str | None = None,
+            inputs: Mapping[str, Any] = ...,
+            attachments: str | Sequence[str] | None = (),
+            scope: str | None = None,
+            expect: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = (),
+            approvals: Literal["approve", "deny"] | Mapping[str, str] = ...,
+            repeats: int = 1,
+            judge: str | Model | Mapping[str, Any] | None = None,
+            baseline: Baseline | Mapping[str, Any] | None = ...,
+        ) -> None: ...
 
     @classmethod
     def load(cls, scenario: str | Path, *, model: Models | None = None, judge: str | Model | None = None) -> Self:
@@ -81,29 +76,30 @@ class Scenario(Settings):
             changes["judge"] = Model(name=judge) if isinstance(judge, str) else judge
         if loaded.name == "scenario":
             changes["name"] = path.parent.name
-        loaded._files.append(path)
+        loaded.source_files.append(path)
         return loaded.model_copy(update=changes)
 
     @property
     def cases(self) -> Sequence[Case]:
+        """Each row, put through the templates."""
         return self._cases
+
+    @property
+    def source_files(self) -> list[Path]:
+        """Its own file and its case file, which no report may be written over."""
+        return self._files
 
     def evaluate(self, **options: Unpack[EvalOptions]) -> Evaluation:
         """Run and score the cases. If the same eval was left unfinished, this goes on with it."""
-        return (options.get("runtime") or default_runtime())._wait(self.aevaluate(**options))
+        return (options.get("runtime") or default_runtime()).resources.wait(self.aevaluate(**options))
 
     async def aevaluate(self, **options: Unpack[EvalOptions]) -> Evaluation:
+        """As `evaluate`, from async code."""
         from moot.evals.evaluator import Evaluator
 
         if strangers := options.keys() - EvalOptions.__optional_keys__:
             raise TypeError(f"unexpected keyword argument '{strangers.pop()}'")
-        return await Evaluator(self, options).run()
-
-    def _pick(self, ids: Collection[str], limit: int | None = None) -> Sequence[Case]:
-        known, wanted = [case.id for case in self.cases], {ids} if isinstance(ids, str) else set(map(str, ids))
-        if strangers := wanted.difference(known):
-            raise CrewError(unknown("case", min(strangers), known))
-        return [case for case in self.cases if not wanted or case.id in wanted][:limit]
+        return await Evaluator(self, self.cases, options).run()
 
     @model_validator(mode="before")
     @classmethod
@@ -123,7 +119,8 @@ class Scenario(Settings):
             refuse([fault._replace(location=fault.location or ("cases",)) for fault in error.faults], "meaning")
         refuse(tool_faults(self.crew, self.cases), "meaning")
         if isinstance(self.source, str | Path):
-            self._files.append((folder() / self.source).resolve())
+            self._case_file = (folder() / Path(self.source).expanduser()).resolve()
+            self._files.append(self._case_file)
         return self
 
     def _faults(self) -> Iterator[Fault]:

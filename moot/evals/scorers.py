@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Collection
 from fractions import Fraction
 
-from moot.answers import NUMBER, canonical
+from moot.core.answers import NUMBER, canonical
 
 LETTERS = tuple("ABCDEFGHIJ")
 MINUS = re.compile(r"(?<![\w)%-])-[$¢-¥\u20a0-\u20c0]?$")  # not the dash of 10-12
@@ -31,6 +31,7 @@ CANNOT_TELL = re.compile(
 
 
 def folded(text: str) -> str:
+    """Without the differences of case, spacing and style that a reader overlooks."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().replace("\u2019", "'").split())
 
 
@@ -68,4 +69,5 @@ def overlap(text: str, wanted: str) -> float:
 
 
 def abstains(text: str) -> bool:
+    """Whether a text says that it cannot answer."""
     return not text.strip() or bool(CANNOT_TELL.search(folded(text)))

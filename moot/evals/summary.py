@@ -5,15 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from moot.evals.report import Evaluation, Score
-from moot.export.text import cost, count
+from moot.views.text import cost, count
 
 
 def title(score: Score) -> str:
+    """The name of a crew or a baseline, as a heading: `vote of 5`."""
     return f"{score.name} of {score.voters}" if score.voters else score.name
 
 
 def in_a_sentence(score: Score) -> str:
-    return "one agent" if score.name == "single" else "a " * bool(score.voters) + title(score)
+    """That name as running text has it: `a vote of 5`."""
+    if score.name == "single":
+        return "one agent"
+    return f"a {title(score)}" if score.voters else title(score)
 
 
 def rows(evaluation: Evaluation) -> list[list[str]]:
@@ -31,7 +35,8 @@ def findings(evaluation: Evaluation) -> Iterator[str]:
         if silent := [name for name, score in ((ours, evaluation), (theirs, other)) if never_answered(score)]:
             yield f"Every run of {silent[0]} failed, so {ours} cannot be compared with {theirs}."
             continue
-        if other.models != evaluation.models and other.models != [other.name] and other.name in evaluation.compared:
+        models_need_naming = other.models not in (evaluation.models, [other.name])
+        if models_need_naming and other.name in evaluation.compared:
             theirs += f" on {', '.join(other.models)}"
         points = "{} points, 95% interval {} to {}".format(*map(_points, (gap.rate, *gap.interval)))
         if gap.significant:
@@ -42,6 +47,7 @@ def findings(evaluation: Evaluation) -> Iterator[str]:
 
 
 def debate_findings(score: Score) -> Iterator[str]:
+    """How often debaters changed their minds, and judges were swayed by the order of speakers."""
     if score.debate and score.debate.chances:
         yield (
             f"Debaters changed their answer {score.debate.changes:,} of {count(score.debate.chances, 'time')}: "
@@ -52,11 +58,13 @@ def debate_findings(score: Score) -> Iterator[str]:
 
 
 def never_answered(score: Score) -> bool:
+    """Whether every run failed, so that its rate says nothing of its answers."""
     return score.failures.get("failed") == score.runs
 
 
 def _points(rate: float) -> str:
-    return f"{100 * rate:+.{2 if 0 < abs(rate) <= 0.005 else 0}f}"
+    rounds_to_zero = 0 < abs(rate) <= 0.005
+    return f"{100 * rate:+.2f}" if rounds_to_zero else f"{100 * rate:+.0f}"
 
 
 def _spend(ours: Score, theirs: Score) -> str:

@@ -3,45 +3,42 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
-from moot.budget import RUN, Budget
-from moot.crew import Crew
-from moot.errors import CrewError, Fault, unknown
+from moot.compiler.compiled import compile_crew
+from moot.compiler.roster import price_faults
+from moot.core.errors import CrewError, Fault, unknown
 from moot.evals.cases import Case
-from moot.spec.casting import cast_of
-from moot.spec.roster import price_faults
-
-if TYPE_CHECKING:
-    from moot.evals.scenario import Scenario
+from moot.evals.settings import ScenarioSettings
+from moot.journal.budget import RUN, Budget
+from moot.runtime.crew import Crew
+from moot.runtime.manager import Executor
 
 
 def vet(
-    scenario: Scenario, cases: Sequence[Case], crews: Sequence[Crew], budget: Budget, *, remote: bool
+    scenario: ScenarioSettings, cases: Sequence[Case], crews: Sequence[Crew], budget: Budget, executor: Executor
 ) -> Iterator[str]:
     """Raises CrewError, or yields warnings."""
     for crew in crews:
-        cast = cast_of(crew).ready()
+        compiled = compile_crew(crew).ready()
         judged = scenario.judge if crew is crews[0] else None
-        for each in [cast.crew, *([crew.with_model(judged)] if judged else [])]:
+        for each in [compiled.crew, *([crew.with_model(judged)] if judged else [])]:
             if faults := list(price_faults(each, {RUN: budget})):
                 raise CrewError(faults)
         for name in {name for case in cases for name in case.inputs} - crew.inputs.keys():
             raise CrewError(f"{crew.name} has no input '{name}', which the cases give; declare it in that crew")
-        for model in () if remote else (*cast.models, *filter(None, [judged])):
-            model.connect()  # finds a missing key
-    if remote and budget.model_dump(exclude={"seconds"}, exclude_none=True):
+        executor.check_keys([*compiled.models, judged] if judged else compiled.models)
+    if not executor.shares_budgets and budget.model_dump(exclude={"seconds"}, exclude_none=True):
         yield "on workers, an eval starts no run once its budget is spent, but those under way may overspend it"
     if unchecked := sum(not case.expect for case in cases):
         yield f"{unchecked:,} of the cases have no `expect`, so they pass whenever their run ends as done"
-    grants = [grant for crew in crews for grant in cast_of(crew).grants]
+    grants = [grant for crew in crews for grant in compile_crew(crew).grants]
     if vague := sorted({name for grant in grants for name, tool in grant.tools.items() if tool.effect is None}):
         yield f"these tools declare no `effect`, so an eval runs them: {', '.join(vague)}"
 
 
 def tool_faults(crew: Crew, cases: Sequence[Case]) -> Iterator[Fault]:
     """A misspelt tool would make `not_called` a check that cannot fail."""
-    grants = cast_of(crew).grants
+    grants = compile_crew(crew).grants
     if any(tool.open_ended for grant in grants for tool in grant.tools.values()):
         return  # a server's tools are known only once it runs
     tools = dict.fromkeys(name for grant in grants for name in grant.tools)

@@ -1,4 +1,4 @@
-"""From a model's wish to a call that is in scope. Nothing here waits or has an effect."""
+"""From what a model asked for to a call that is in scope. Nothing here waits or has an effect."""
 
 from __future__ import annotations
 
@@ -6,13 +6,16 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from moot.core.messages import ToolCall, plain
+from moot.core.nested_json import decode_nested
 from moot.guard.grants import Grant
 from moot.guard.tool import Arguments, Tool, ToolError
-from moot.messages import ToolCall, plain
 
 
 @dataclass(frozen=True)
 class Admitted:
+    """A call whose arguments are valid and in scope."""
+
     tool: Tool
     grant: Grant
     shown: Arguments  # as JSON, with what the scope binds: for the journal, and for a person
@@ -27,7 +30,7 @@ def admit(
     values: Mapping[str, Any],
     steerable: Collection[str],
 ) -> Admitted:
-    """Raises ToolError, in words for the model."""
+    """Check a call against its tool and scope. Raises ToolError, in words for the model."""
     if call.name not in tools:
         raise ToolError(f"There is no tool '{call.name[:80]}'. Yours are: {', '.join(tools)}.", "unknown_tool")
     tool, grant = tools[call.name]
@@ -35,12 +38,19 @@ def admit(
     try:
         if isinstance(call.arguments, str):
             raise ValueError("the arguments are not a JSON object")
-        shown = call.arguments | scope.bound(tool, values)
+        shown = decode_nested(call.arguments, tool.parameters) | scope.bound(tool, values)
         arguments = tool.validate(shown)
-        checked = plain(arguments, fallback=str) if scope.approval or scope.allow or tool.allow else {}
+        checked = _as_rules_see_them(tool, arguments) if scope.approval or scope.allow or tool.allow else {}
     except Exception as problem:  # a validator of the tool's own may raise anything
         takes = ", ".join(name for name in tool.arguments if name not in scope.bind) or "no arguments"
         raise ToolError(f"{problem}. {call.name} takes: {takes}.", "bad_arguments") from None
     if breach := scope.breach(tool, checked, values):
         raise ToolError(f"That call is outside your scope: {breach}.", "not_allowed")
     return Admitted(tool, grant, shown, arguments, scope.waits(tool, labels, steerable) or scope.waits_for(checked))
+
+
+def _as_rules_see_them(tool: Tool, arguments: Arguments) -> Arguments:
+    """The values that the function will get, as JSON. One that has an alias stands under both of its names."""
+    values: Arguments = plain(arguments, fallback=str)
+    aliases = tool.signature.aliases if tool.signature else {}
+    return values | {alias: values[name] for name, alias in aliases.items() if name in values}

@@ -6,16 +6,17 @@ import glob
 import re
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, NamedTuple
 from urllib.parse import unquote
 
 from pydantic import PlainValidator
 
-from moot.errors import unknown
-from moot.messages import as_text
-from moot.templates import fill, placeholders
+from moot.core.errors import unknown
+from moot.core.messages import as_text
+from moot.core.templates import fill, placeholders
 
 WILD = "\0"  # stands for a pattern's own `*`, so that one in a template's value stays a plain character
+HOLE = "\1"  # stands for a placeholder, so that a pattern's kind is read from what its author wrote
 NUMBERS = {"integer", "number"}
 MAILBOX = r"[A-Za-z0-9._+'=-]{1,64}@[A-Za-z0-9.-]{1,255}"
 ADDRESS = re.compile(rf'(?:(?:"[^"<>@\\]*" ?|[^"<>@\\():\[\]]*)<({MAILBOX})>|({MAILBOX}))')
@@ -26,6 +27,16 @@ URL = re.compile(
 )
 PUBLIC_SUFFIX = re.compile(r"\.(ac|co|com|edu|go|gov|ne|net|or|org)\.\w\w", re.IGNORECASE)
 PORTS = {"http": "80", "https": "443"}
+HEAD = re.compile(r"(?:[^/?#]*://)?[^/?#]*")  # where a URL has its scheme, host and port
+DOMAIN_AFTER_HOLE = re.compile(rf"{HOLE}[\w-]*((\.[\w{HOLE}-]+){{2}}|(\.[\w-]+)?:\d)")
+ENDS_A_HOST = re.compile(r"[/?#\\,;\s]")
+
+
+class _Pattern(NamedTuple):
+    """A pattern with its values filled in. A `name` is text that may also be the host and path of a URL."""
+
+    kind: Literal["address", "url", "name", "text"]
+    text: str
 
 
 def _rule(rule: Any) -> Any:
@@ -62,12 +73,14 @@ def permits(rule: Any, value: Any, values: Mapping[str, Any]) -> bool:
     if not isinstance(value, str):
         return any(as_text(each) == as_text(value) or (each == value and value is not True) for each in rule)
     patterns = [pattern for each in rule if (pattern := _filled(as_text(each), values)) is not None]
-    if not value.isprintable():
-        return value in patterns and WILD not in value
-    addressed = [pattern for pattern in patterns if _is_address(pattern)]
-    if addressed and (mailboxes := _mailboxes(value)):
-        return all(any(_glob(pattern.lower(), mailbox) for pattern in addressed) for mailbox in mailboxes)
-    return any(_matches(pattern, value) for pattern in patterns if pattern not in addressed)
+    if WILD in value:
+        return False
+    if not value.isprintable() and value in rule and not placeholders(value):  # such as a fixed text of several lines
+        return True
+    addressed = [pattern.text.lower() for pattern in patterns if pattern.kind == "address" and pattern.text.isascii()]
+    if addressed and value.isprintable() and (mailboxes := _mailboxes(value)):
+        return all(any(_glob(pattern, mailbox) for pattern in addressed) for mailbox in mailboxes)
+    return any(_matches(pattern, value) for pattern in patterns)
 
 
 def is_narrow(rule: Any) -> bool:
@@ -102,19 +115,39 @@ def _kinds(schema: Mapping[str, Any]) -> set[str]:
 
 
 def describe_rule(rule: Any, values: Mapping[str, Any]) -> str:
+    """A rule in words for a model."""
     if isinstance(rule, dict):
         words = {"min": "at least", "max": "at most"}
         return " and ".join(f"{words[key]} {bound:.15g}" for key, bound in rule.items())
     return " or ".join(fill(as_text(each), values) for each in rule) or "empty"
 
 
-def _filled(pattern: str, values: Mapping[str, Any]) -> str | None:
-    """None if a value is empty, which would widen `{user}*` to everything."""
-    if "{" not in pattern:
-        return pattern.replace("*", WILD)
-    if not all(fill(f"{{{path}}}", values) for path in placeholders(pattern)):
+def _filled(template: str, values: Mapping[str, Any]) -> _Pattern | None:
+    """None if a value would widen the pattern, as an empty one would `{user}*`, or a dot `users/{user}/*`."""
+    template = template.replace("*", WILD)
+    fillings = [fill(f"{{{path}}}", values) for path in placeholders(template)]
+    if any(not each.strip("./\\" if WILD in template else "") or WILD in each for each in fillings):
         return None
-    return WILD.join(fill(part, values).replace(WILD, "") for part in pattern.split("*"))
+    text, shape = fill(template, values), fill(template, values, lambda name, filling: HOLE)
+    if shape == HOLE:  # nothing else is written, so the value is a whole address, URL or name
+        if re.fullmatch(MAILBOX, text):
+            return _Pattern("address", text)
+        return _Pattern("url" if "://" in text and URL.fullmatch(text) else "name", text)
+    if _is_address(shape):
+        return _Pattern("address", text)
+    return _with_host(shape, text, fillings)
+
+
+def _with_host(shape: str, text: str, fillings: list[str]) -> _Pattern | None:
+    """A pattern is matched as a URL only if its values leave the scheme and host that its author wrote in place."""
+    head = HEAD.findall(shape)[0]
+    inner = fillings[: head[:-1].count(HOLE)]  # those that some of the host follows
+    cuts_host = any(ENDS_A_HOST.search(each) for each in inner)
+    if "://" in shape or shape.startswith(f"{WILD}."):
+        return None if cuts_host else _Pattern("url", text)
+    if cuts_host and (DOMAIN_AFTER_HOLE.search(head) or ("." in head and "://" in text)):
+        return None
+    return _Pattern("text" if cuts_host or "://" in text else "name", text)
 
 
 def _is_narrow(pattern: str) -> bool:
@@ -133,7 +166,7 @@ def _is_narrow(pattern: str) -> bool:
 
 
 def _is_address(pattern: str) -> bool:
-    return "@" in pattern[1:] and "://" not in pattern
+    return "@" in pattern[1:] and "/" not in pattern
 
 
 def _mailboxes(text: str) -> list[str]:
@@ -141,11 +174,19 @@ def _mailboxes(text: str) -> list[str]:
     return [(match[1] or match[2]).lower() for match in found if match] if all(found) else []
 
 
-def _matches(pattern: str, value: str) -> bool:
-    if "://" in pattern or "://" in value or pattern.startswith(f"{WILD}."):
-        return _matches_url(pattern, value)
-    slips_in_another = any(value.count(separator) > pattern.count(separator) for separator in ",;")
-    return not slips_in_another and not _climbs(value) and _glob(pattern, value)
+def _matches(pattern: _Pattern, value: str) -> bool:
+    kind, text = pattern
+    if kind == "address" or _unprintable(value) != _unprintable(text.replace(WILD, "")):
+        return False
+    if kind == "url" or (kind == "name" and "://" in value and "://" not in text):
+        return _matches_url(text, value)
+    slips_in_another = any(value.count(separator) > text.count(separator) for separator in (",", ";", "://"))
+    climbs = _climbs(unquote(unquote(value)) if "://" in value else value)
+    return not slips_in_another and not climbs and _glob(text, value)
+
+
+def _unprintable(text: str) -> list[str]:
+    return [] if text.isprintable() else [each for each in text if not each.isprintable()]
 
 
 def _matches_url(pattern: str, value: str) -> bool:

@@ -14,8 +14,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 
-from moot.bus import digest
-from moot.documents import MAX_BYTES, text_of
+from moot.documents.text import MAX_BYTES, text_of
 from moot.guard.tool import ToolError
 
 
@@ -27,6 +26,7 @@ class Folder:
     hidden: bool
 
     def resolve(self, path: str) -> PurePath:
+        """Where a model's path leads. Raises ToolError if that is out of reach."""
         given = PurePath(path)
         if given.is_absolute() or ".." in given.parts:
             raise ToolError("Give a path inside your folder, with no leading / and no '..'.", "not_allowed")
@@ -39,10 +39,12 @@ class Folder:
         return inside
 
     def is_folder(self, path: PurePath) -> bool:
+        """As opposed to a file."""
         with self._opened(path.parent) as parent:
             return stat.S_ISDIR(os.lstat(path.name or ".", dir_fd=parent).st_mode)
 
     def read(self, path: PurePath) -> str:
+        """A file's text."""
         with self._opened(path.parent) as parent:
             _refuse_special(os.lstat(path.name or ".", dir_fd=parent))  # merely opening a device can have effects
             opened = os.open(path.name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=parent)
@@ -110,11 +112,6 @@ class Folder:
                         os.mkdir(name, dir_fd=folder)
                 stack.callback(os.close, folder := os.open(name, flags, dir_fd=folder))
             yield folder
-
-
-def places_of(path: PurePath) -> list[str]:
-    """A path and each folder above it, as the store marks them: by digest, so that it keeps no file's name."""
-    return [digest(str(each).casefold()) for each in (path, *path.parents)]
 
 
 def _refuse_special(status: os.stat_result) -> None:

@@ -8,14 +8,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from moot.errors import Fault, unknown
-from moot.expressions import problems
+from moot.core.errors import Fault, unknown
+from moot.core.expressions import problems
+from moot.core.shapes import Schema
 from moot.guard.allowlist import describe_rule, misfit
+from moot.guard.schemas import without_arguments
 from moot.guard.scope import Scope, When
 from moot.guard.tool import Tool
 from moot.guard.toolkit import Toolkit
 from moot.models.provider import ToolSchema
-from moot.shapes import Schema
 
 NUMBER = re.compile(r"[-+]?[\d.]+(e[-+]?\d+)?")
 SAY_WHY = "A person may be asked to approve this call, so say why you make it in the same message."
@@ -23,6 +24,8 @@ SAY_WHY = "A person may be asked to approve this call, so say why you make it in
 
 @dataclass(frozen=True, eq=False)
 class Grant:
+    """An entry of an agent's `tools`: a toolkit, or one tool of it, with the agent's scope for it."""
+
     name: str
     kit: Toolkit
     scope: Scope
@@ -30,23 +33,24 @@ class Grant:
 
     @cached_property
     def tools(self) -> dict[str, Tool]:
+        """As they are declared, by their full names."""
         return self.share(self.kit.offered(self.entry or self.name))
 
     def share(self, offered: dict[str, Tool]) -> dict[str, Tool]:
+        """This grant's part of what its toolkit offers."""
         return {self.name: offered[self.name]} if self.entry else offered
 
     def faults(self, tools: Collection[Tool]) -> Iterator[Fault]:
         """A rule on an argument that none of the tools takes would guard nothing."""
         if any(tool.open_ended for tool in tools):
             return
-        arguments = {name: schema for tool in tools for name, schema in tool.arguments.items()}
+        named = [_arguments_by_any_name(tool) for tool in tools]
+        arguments = {name: schema for each in named for name, schema in each.items()}
         for key in ("allow", "bind"):
             for name in getattr(self.scope, key):
                 if name not in arguments:
                     yield Fault((key, name), unknown("argument", name, arguments))
-                elif problem := self._misfit(
-                    key, name, [tool.arguments[name] for tool in tools if name in tool.arguments]
-                ):
+                elif problem := self._misfit(key, name, [each[name] for each in named if name in each]):
                     yield Fault((key, name), problem)
         if isinstance(approval := self.scope.approval, When):
             yield from (Fault(("approval", "when"), problem) for problem in problems(approval.when, arguments))
@@ -62,10 +66,7 @@ class Grant:
         """The tool as the model is told of it: without bound arguments, and with the rules that it must keep."""
         scope, parameters = self.scope.on(tool), tool.parameters
         if scope.bind:
-            parameters = parameters | {
-                "properties": {name: schema for name, schema in tool.arguments.items() if name not in scope.bind},
-                "required": [name for name in parameters.get("required", ()) if name not in scope.bind],
-            }
+            parameters = {"properties": {}, "required": []} | without_arguments(parameters, scope.bind)
         rules = [(name, rule) for name, rule in scope.rules(tool) if name not in scope.bind]
         notes = [f"'{name}' must be {describe_rule(rule, values)}." for name, rule in rules]
         if scope.max_calls is not None:
@@ -73,3 +74,8 @@ class Grant:
         if tool.effect == "act" or scope.approval not in (None, "never"):
             notes.append(SAY_WHY)
         return ToolSchema(tool.name, " ".join([tool.description, *notes]).strip(), parameters)
+
+
+def _arguments_by_any_name(tool: Tool) -> dict[str, Schema]:
+    aliases = tool.signature.aliases if tool.signature else {}
+    return {name: tool.arguments.get(alias, {}) for name, alias in aliases.items()} | tool.arguments

@@ -4,23 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from functools import cached_property
-from typing import Annotated, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, PlainValidator, StringConstraints, model_validator
 
-from moot.errors import StepError
-from moot.expressions import evaluate, paths
+from moot.core.errors import StepError
+from moot.core.expressions import evaluate, paths
+from moot.core.labels import PRIVATE, UNTRUSTED
+from moot.core.settings import Settings, Text
+from moot.core.shapes import Schema
+from moot.core.templates import fill_value, names_in
 from moot.guard.allowlist import Rule, describe_rule, is_narrow, permits
+from moot.guard.schemas import defaults_of, with_branches
 from moot.guard.tool import Arguments, Tool
-from moot.labels import PRIVATE, UNTRUSTED
-from moot.settings import Settings, Text
-from moot.shapes import Schema
-from moot.templates import fill_value, names_in
 
 EMPTY: tuple[Any, ...] = (None, "", [])
 
 
 class When(Settings):
+    """Approval is asked for when this expression on the arguments holds."""
+
     when: Text
 
 
@@ -36,6 +39,8 @@ Approval = Literal["always", "never"] | When | None
 
 
 class Scope(Settings):
+    """The limits on one agent's use of one tool."""
+
     shorthand: ClassVar[Schema] = {"type": "null"}
 
     allow: dict[str, Rule] = Field(default={})
@@ -44,6 +49,18 @@ class Scope(Settings):
     approval: Annotated[Any, PlainValidator(_approval, json_schema_input_type=Approval)] = None
     accept_risk: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)] | None = None
 
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            allow: Mapping[str, Any] = ...,
+            bind: Mapping[str, Any] = ...,
+            max_calls: int | None = None,
+            approval: Literal["always", "never"] | When | Mapping[str, str] | None = None,
+            accept_risk: str | None = None,
+        ) -> None: ...
+
     @model_validator(mode="before")
     @classmethod
     def _may_be_empty(cls, data: Any) -> Any:
@@ -51,14 +68,22 @@ class Scope(Settings):
 
     @cached_property
     def templates(self) -> dict[tuple[str, str], str]:
+        """Its rules that may use placeholders, by their key and argument."""
         found = {("allow", name): " ".join(map(str, rule)) for name, rule in self.allow.items()}
         return found | {("bind", name): value for name, value in self.bind.items() if isinstance(value, str)}
 
     def on(self, tool: Tool) -> Scope:
-        """A condition on arguments that this tool lacks is meant for another tool of its entry."""
-        if isinstance(self.approval, When) and (read := {path.partition(".")[0] for path in paths(self.approval.when)}):
-            return self if any(_takes(tool, name) for name in read) else self.model_copy(update={"approval": None})
-        return self
+        """The scope as it bears on one tool of its entry, with each argument under the name that the model uses."""
+        scope = self
+        if tool.signature and tool.signature.aliases:
+            settings = {key: getattr(self, key) for key in Scope.model_fields}
+            for key in ("allow", "bind"):
+                settings[key] = {tool.argument_for(name): rule for name, rule in settings[key].items()}
+            scope = Scope.model_construct(**settings)
+        read = {path.partition(".")[0] for path in paths(self.approval.when)} if isinstance(self.approval, When) else ()
+        if read and not any(_takes(tool, name) for name in read):  # the condition is meant for another tool
+            return scope.model_copy(update={"approval": None})
+        return scope
 
     @property
     def skips_approval(self) -> bool:
@@ -66,20 +91,25 @@ class Scope(Settings):
         return self.approval not in (None, "always")
 
     def bound(self, tool: Tool, values: Mapping[str, Any]) -> Arguments:
+        """The arguments that it sets itself, which the model never sees."""
         return {name: fill_value(value, values) for name, value in self.bind.items() if _takes(tool, name)}
 
     def rules(self, tool: Tool) -> list[tuple[str, Any]]:
+        """Each argument's allowlist: the tool's own, and this scope's."""
         return [*tool.allow.items(), *((name, rule) for name, rule in self.allow.items() if _takes(tool, name))]
 
     def breach(self, tool: Tool, arguments: Arguments, values: Mapping[str, Any]) -> str | None:
         """What is out of scope in these arguments, if anything. Leaving one out counts as giving its default."""
         for name, rule in self.rules(tool):
-            default = tool.arguments.get(name, {}).get("default")
-            value = arguments.get(name, default)
+            defaults = defaults_of(tool.parameters, name)
+            # An argument that only some forms of the call require is not missed from the others.
+            forms = with_branches(tool.parameters) if name in arguments else [tool.parameters]
+            required = any(name in form.get("required", ()) for form in forms)
             # An empty `cc` sends nothing, but an empty amount, path or sole recipient may mean anything to the tool.
-            unused = value in EMPTY and default in EMPTY and name not in tool.parameters.get("required", ())
-            if not (unused and not isinstance(rule, dict)) and not permits(rule, value, values):
-                return f"'{name}' must be {describe_rule(rule, values)}"
+            may_be_empty = not required and not isinstance(rule, dict) and all(each in EMPTY for each in defaults)
+            for value in [arguments[name]] if name in arguments else defaults:
+                if not (may_be_empty and value in EMPTY) and not permits(rule, value, values):
+                    return f"'{name}' must be {describe_rule(rule, values)}"
         return None
 
     def uncovered(self, tool: Tool, steerable: Collection[str]) -> list[str] | None:
@@ -129,4 +159,4 @@ class Scope(Settings):
 
 
 def _takes(tool: Tool, argument: str) -> bool:
-    return argument in tool.arguments or tool.open_ended
+    return tool.argument_for(argument) in tool.arguments or tool.open_ended

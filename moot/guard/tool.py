@@ -6,19 +6,25 @@ import inspect
 import re
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from functools import cached_property
-from typing import Any, Literal, TypedDict, Unpack, get_args, get_type_hints, overload
+from functools import cached_property, partial
+from typing import Any, Literal, TypedDict, Unpack, get_args, overload
 
-from pydantic import ConfigDict, Field, PydanticUserError, ValidationError, create_model
+from pydantic import PydanticUserError
 
-from moot.errors import CrewError, unknown
-from moot.labels import UNTRUSTED, Label, is_closed
-from moot.shapes import Schema, inline_refs, problems
+from moot.core.errors import CrewError, unknown
+from moot.core.labels import UNTRUSTED, Label, is_closed
+from moot.core.shapes import Schema
+from moot.guard.schemas import tool_parameters
+from moot.guard.signatures import Signature, is_required, underlying
+from moot.guard.validation import check_arguments
 
 Effect = Literal["read", "write", "send", "act"]
 Arguments = dict[str, Any]
 
 PORTABLE_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
+CONTEXT_IN_QUOTES = re.compile(
+    r"""((typing\.)?(Optional|Annotated)\[)?['"]?(moot\.)?Context['"]?( \| None|(,.*)?\])?"""
+)
 UNNAMED = "*"  # stands for arguments that a schema lets through without naming them
 
 
@@ -30,28 +36,47 @@ class ToolError(Exception):
         self.kind = kind
 
 
+class BadTool(CrewError):
+    """What a tool declares, or what a crew file says of it, cannot be right."""
+
+    def __init__(self, name: str, problem: str, *, heading: str | None = None) -> None:
+        super().__init__(f"{heading or f'tool {name}'}: {problem}")
+        self.name, self.problem = name, problem
+
+
 async def _nobody(question: str) -> str:
     raise RuntimeError("only a tool that an agent called can ask a person")
 
 
 @dataclass(frozen=True)
 class Context:
-    """Given to a parameter annotated with it, which the model never sees."""
+    """Given to a tool's parameter that is annotated with it. The model never sees that parameter.
+
+    Attributes:
+        run: The run's id.
+        scope: Whose run it is, such as `user-42`, or empty.
+        idempotency_key: The same each time this one call is attempted, and different for any other call.
+        deps: What the app gave the run as `deps`.
+        step: The call's place in the run.
+        labels: Those of this call. Any that a tool adds go on its result.
+        permits: Whether the agent's scope would allow this value for an argument, such as the target of a redirect.
+        ask: Gives a person's answer to a question. The run waits for it and then calls the tool anew, so the tool
+            must be repeatable.
+    """
 
     run: str
     scope: str
-    idempotency_key: str  # the same each time this one call is attempted
+    idempotency_key: str
     deps: Any = None
     step: str = ""
-    labels: set[str] = field(default_factory=set)  # of this call; any that a tool adds go on its result
-    # Whether the agent's scope would allow this value for an argument, such as the target of a redirect.
+    labels: set[str] = field(default_factory=set)
     permits: Callable[[str, Any], bool] = field(default=lambda argument, value: True, repr=False)
-    # A person's answer. The run waits for it and then calls the tool anew, so the tool must be repeatable.
     ask: Callable[[str], Awaitable[str]] = field(default=_nobody, repr=False)
-    _work: Any = field(default=None, repr=False)
 
 
 class ToolOptions(TypedDict, total=False):
+    """What `@tool` takes. Each is a field of `Tool`."""
+
     name: str
     description: str
     effect: Effect
@@ -69,24 +94,45 @@ class ToolOptions(TypedDict, total=False):
 
 @dataclass(frozen=True, eq=False)
 class Tool:
+    """A function that agents may call, with its schema and what it declares about itself. `@tool` makes one.
+
+    Attributes:
+        parameters: The JSON Schema of its arguments.
+        validate: Turns a model's arguments into the function's, or raises ValueError.
+        context_parameter: The parameter that is given a `Context`.
+        effect: `read`, `write` (to something of the crew's own), `send` (data out) or `act` (on the world).
+        yields: The labels of what it returns.
+        destination: The arguments that say where data goes.
+        allow: Allowlists that hold for every agent, beside those of its scope.
+        idempotent: Whether making a call twice is the same as making it once.
+        timeout: In seconds.
+        retries: Further attempts after an exception. This and `cache` apply to `read` tools alone.
+        cache: Whether a like call in the same run gets the same result, until something is written.
+        asks: Whether it uses `Context.ask`, so that `moot check` lists it among the calls that wait.
+        place: The folder that it reads or writes, whose files keep their writers' labels.
+        locate: The part of `place` that a call with these arguments touches.
+        signature: Set by `@tool`: how the arguments map onto the function's parameters.
+    """
+
     name: str
     description: str
     parameters: Schema
     function: Callable[..., Any] = field(repr=False)
     _: KW_ONLY
-    validate: Callable[[Arguments], Arguments] = field(repr=False)  # to keyword arguments, or raises ValueError
+    validate: Callable[[Arguments], Arguments] = field(repr=False)
     context_parameter: str | None = None
     effect: Effect | None = None
     yields: Sequence[Label] = ()
-    destination: Sequence[str] | None = None  # the arguments that say where data goes
-    allow: Mapping[str, Any] = field(default_factory=dict)  # holds for every agent, beside its scope's
+    destination: Sequence[str] | None = None
+    allow: Mapping[str, Any] = field(default_factory=dict)
     idempotent: bool = False
     timeout: float = 60
-    retries: int = 2  # this and `cache` apply to `read` tools alone
+    retries: int = 2
     cache: bool = True
-    asks: bool = False  # it uses `Context.ask`, so `moot check` lists it among the calls that wait
-    place: str | None = None  # the folder that it reads or writes, whose files keep their writers' labels
-    locate: Callable[[Arguments], str] | None = field(default=None, repr=False)  # the part of it that a call touches
+    asks: bool = False
+    place: str | None = None
+    locate: Callable[[Arguments], str] | None = field(default=None, repr=False)
+    signature: Signature | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         if not PORTABLE_NAME.fullmatch(self.name):
@@ -94,13 +140,17 @@ class Tool:
         for key in ("yields", "destination"):
             if isinstance(one := getattr(self, key), str):
                 object.__setattr__(self, key, (one,))
+        if self.signature and self.signature.aliases:
+            object.__setattr__(self, "allow", {self.argument_for(name): rule for name, rule in self.allow.items()})
+            if self.destination:
+                object.__setattr__(self, "destination", tuple(map(self.argument_for, self.destination)))
         for what, named, choices in (
             ("effect", [self.effect] if self.effect else [], get_args(Effect)),
             ("label", self.yields, get_args(Label)),
             ("argument", [] if self.open_ended else [*(self.destination or ()), *self.allow], self.arguments),
         ):
             if strangers := [name for name in named if name not in choices]:
-                raise CrewError(f"tool {self.name}: {unknown(what, str(strangers[0]), choices)}")
+                raise BadTool(self.name, unknown(what, str(strangers[0]), choices))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
@@ -108,17 +158,8 @@ class Tool:
     @classmethod
     def from_schema(cls, function: Callable[..., Any], schema: Schema, /, **options: Unpack[ToolOptions]) -> Tool:
         """Make a tool whose arguments a JSON Schema describes. `function` is given them by name."""
-        parameters = {"type": "object", "properties": {}, "additionalProperties": False, **inline_refs(schema)}
-
-        def validate(arguments: Arguments) -> Arguments:
-            from jsonschema import validators
-            from referencing import Registry
-
-            checker = validators.validator_for(parameters)(parameters, registry=Registry())  # which fetches nothing
-            if errors := list(checker.iter_errors(arguments))[:10]:
-                raise ValueError("; ".join(f"{error.json_path}: {error.message[:200]}" for error in errors))
-            return arguments
-
+        parameters = tool_parameters(schema)
+        validate = partial(check_arguments, parameters)
         declared: dict[str, Any] = {"name": "tool", "description": "", **options}
         context = context_parameter(function)
         return cls(parameters=parameters, function=function, validate=validate, context_parameter=context, **declared)
@@ -129,10 +170,16 @@ class Tool:
 
     @property
     def arguments(self) -> dict[str, Schema]:
+        """The schema of each argument, by name."""
         return self.parameters.get("properties") or {}
+
+    def argument_for(self, name: str) -> str:
+        """The schema's name for an argument. A rule may call one that has an alias by its parameter's name too."""
+        return name if name in self.arguments or not self.signature else self.signature.aliases.get(name, name)
 
     @property
     def open_ended(self) -> bool:
+        """Whether it takes arguments that its schema does not name."""
         return bool(self.parameters.get("additionalProperties") or self.parameters.get("patternProperties"))
 
     @cached_property
@@ -151,6 +198,7 @@ class Tool:
 
     @property
     def repeatable(self) -> bool:
+        """Whether a call may be made again without asking anyone."""
         return self.effect == "read" or self.idempotent
 
 
@@ -164,41 +212,36 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[ToolOp
         return lambda function: tool(function, **options)
     from docstring_parser import parse
 
-    docstring = parse(inspect.getdoc(function) or "")
-    described = {parameter.arg_name: parameter.description for parameter in docstring.params}
-    name = options.get("name") or getattr(function, "__name__", "tool")
+    inner = underlying(function)
+    docstring = parse(_docstring(inner))
+    described = {parameter.arg_name.lstrip("*"): parameter.description for parameter in docstring.params}
+    name = options.get("name") or getattr(inner, "__name__", type(inner).__name__)
     context = context_parameter(function)
     try:
-        hints = get_type_hints(function, include_extras=True)
-        # Fields go by alias, since a parameter may have a name that pydantic keeps for itself.
-        fields: dict[str, Any] = {}
-        for key, parameter in _named_parameters(function).items():
-            default = ... if parameter.default is parameter.empty else parameter.default
-            notes: dict[str, Any] = {"description": described[key]} if described.get(key) else {}
-            fields[f"arg_{key}"] = (hints.get(key, Any), Field(default, alias=key, **notes))
-        model = create_model(name, __config__=ConfigDict(extra="forbid", allow_inf_nan=False), **fields)
-        parameters = inline_refs(model.model_json_schema())
+        signature = Signature(function, context, described)
     except (NameError, TypeError, PydanticUserError) as error:
         cause = str(error).partition(". ")[0]
-        raise CrewError(f"tool {name}: {cause}; use types that JSON can hold, and Context for the rest") from None
-
-    def validate(arguments: Arguments) -> Arguments:
-        try:
-            return {key.removeprefix("arg_"): value for key, value in model.model_validate(arguments)}
-        except ValidationError as error:
-            raise ValueError(problems(error)) from None
-
+        raise BadTool(name, f"{cause}; use types that JSON can hold, and Context for the rest") from None
     declared: dict[str, Any] = {"name": name, "description": (docstring.description or "").strip(), **options}
-    return Tool(parameters=parameters, function=function, validate=validate, context_parameter=context, **declared)
+    declared |= {"validate": signature.validate, "signature": signature, "context_parameter": context}
+    return Tool(parameters=signature.schema, function=function, **declared)
+
+
+def _docstring(function: Callable[..., Any]) -> str:
+    """An object that can be called is described by its `__call__`, or else by its class."""
+    method = type(function).__call__
+    own = method.__doc__ if inspect.isfunction(method) and not hasattr(function, "__name__") else None
+    return inspect.cleandoc(own) if own else inspect.getdoc(function) or ""
 
 
 def portable(name: str) -> str:
+    """A name that every provider takes for a tool."""
     return re.sub(r"[^\w-]", "_", name, flags=re.ASCII)[:64]
 
 
 def parameters_of(function: Callable[..., Any]) -> dict[str, bool]:
     """The names that a function takes beside its `Context`, and whether each is required."""
-    return {name: parameter.default is parameter.empty for name, parameter in _named_parameters(function).items()}
+    return {name: is_required(parameter) for name, parameter in _named_parameters(function).items()}
 
 
 def _named_parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
@@ -214,6 +257,6 @@ def context_parameter(function: Callable[..., Any]) -> str | None:
     """The name of the parameter annotated `Context`, whether or not annotations are postponed."""
     for name, parameter in inspect.signature(function).parameters.items():
         hint = parameter.annotation
-        if Context in (hint, *get_args(hint)) or re.fullmatch(r"(moot\.)?Context( \| None)?", str(hint)):
+        if Context in (hint, *get_args(hint)) or CONTEXT_IN_QUOTES.fullmatch(str(hint)):
             return name
     return None

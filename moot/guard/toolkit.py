@@ -3,19 +3,34 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 from functools import cached_property
-from typing import Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, TypeVar
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from moot.errors import CrewError, unknown
-from moot.guard.tool import Effect, Tool, portable
-from moot.labels import Label
-from moot.settings import OneOrMany, Settings, Text
-from moot.shapes import Schema
+from moot.core.digest import digest
+from moot.core.errors import unknown
+from moot.core.labels import Label
+from moot.core.settings import OneOrMany, Settings, Text
+from moot.core.shapes import Schema
+from moot.guard.tool import BadTool, Effect, Tool, portable
+
+LONGEST_NAME = 64
+
+if TYPE_CHECKING:
+    Held = TypeVar("Held")
+    Given = TypeVar("Given")
+
+    class _Converted(Generic[Held, Given]):
+        """A field that is given as one type and held as another. Unlike a signature, subclasses inherit it."""
+
+        def __get__(self, instance: object, owner: object) -> Held: ...
+
+        def __set__(self, instance: object, value: Given) -> None: ...
 
 
 class Overrides(Settings):
@@ -25,8 +40,12 @@ class Overrides(Settings):
 
     description: Text | None = None
     effect: Effect | None = None
-    yields: Annotated[tuple[Label, ...], OneOrMany] | None = None
-    destination: Annotated[tuple[Text, ...], OneOrMany] | None = None
+    if TYPE_CHECKING:
+        yields: _Converted[tuple[Label, ...] | None, Label | Sequence[Label] | None] = _Converted()
+        destination: _Converted[tuple[str, ...] | None, str | Sequence[str] | None] = _Converted()
+    else:
+        yields: Annotated[tuple[Label, ...], OneOrMany] | None = None
+        destination: Annotated[tuple[Text, ...], OneOrMany] | None = None
     idempotent: bool | None = None
     timeout: float | None = Field(default=None, gt=0)
     retries: int | None = Field(default=None, ge=0, le=10)
@@ -38,6 +57,7 @@ class Overrides(Settings):
         return {} if data is None else data
 
     def applied_to(self, tool: Tool) -> Tool:
+        """The tool, changed as these settings say."""
         changes = {key: value for key in Overrides.model_fields if (value := getattr(self, key)) is not None}
         if self.effect not in (None, tool.effect) and self.idempotent is None:
             changes["idempotent"] = False  # that was said of a tool that did something else
@@ -54,7 +74,10 @@ Only = dict[str, Overrides]
 class Toolkit(Overrides):
     """A subclass's fields are its keys in the crew file. Register it under the entry point `moot.tools`."""
 
-    only: Annotated[Only | None, BeforeValidator(_by_name, json_schema_input_type=Only | list[str] | None)] = None
+    if TYPE_CHECKING:
+        only: _Converted[Only | None, list[str] | tuple[str, ...] | Mapping[str, Any] | None] = _Converted()
+    else:
+        only: Annotated[Only | None, BeforeValidator(_by_name, json_schema_input_type=Only | list[str] | None)] = None
 
     @abstractmethod
     def tools(self) -> Mapping[str, Tool]:
@@ -69,6 +92,7 @@ class Toolkit(Overrides):
 
     @cached_property
     def declared(self) -> Mapping[str, Tool]:
+        """What `tools` gives, worked out once."""
         return self.tools()
 
     def offered(self, entry: str) -> dict[str, Tool]:
@@ -79,12 +103,31 @@ class Toolkit(Overrides):
     def offer(self, entry: str, tools: Mapping[str, Tool]) -> dict[str, Tool]:
         """These tools under their full names, as the crew file has chosen and changed them."""
         if strangers := [key for key in self.only or () if key not in tools]:
-            raise CrewError(f"{entry}: {unknown('tool', strangers[0], filter(None, tools))}")
+            raise BadTool(entry, unknown("tool", strangers[0], filter(None, tools)), heading=entry)
         offered = {}
-        for key in tools if self.only is None else self.only:
-            name = entry + (portable(f"_{key}")[: 64 - len(entry)] if key else "")
+        for key, name in _full_names(entry, tools if self.only is None else self.only).items():
             if name in offered:
-                raise CrewError(f"{entry}: two of its tools would be called '{name}'; choose one with `only`")
-            tool = self.applied_to(replace(tools[key], name=name))
+                raise BadTool(
+                    entry, f"two of its tools would be called '{name}'; choose one with `only`", heading=entry
+                )
+            description = tools[key].description
+            if not key.isascii() or name != _plain_name(entry, key):  # its new name no longer says what it does
+                description = f"{key}: {description}".removesuffix(": ")
+            tool = self.applied_to(replace(tools[key], name=name, description=description))
             offered[name] = self.only[key].applied_to(tool) if self.only else tool
         return offered
+
+
+def _full_names(entry: str, keys: Collection[str]) -> dict[str, str]:
+    """Providers take only short ASCII names. Tools whose names would then be alike each get a digest of their own."""
+    names = {key: _plain_name(entry, key) for key in keys}
+    uses = Counter(names.values())
+    for key, name in names.items():
+        if uses[name] > 1 and name != f"{entry}_{key}":
+            start = entry + name.removeprefix(entry).rstrip("_")
+            names[key] = f"{start[: LONGEST_NAME - 9]}_{digest(key)[:8]}"
+    return names
+
+
+def _plain_name(entry: str, key: str) -> str:
+    return entry + (portable(f"_{key}")[: LONGEST_NAME - len(entry)] if key else "")

@@ -7,14 +7,14 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Unpack
 
-from moot.errors import StepError
+from moot.core.errors import StepError
+from moot.core.messages import Usage
+from moot.core.plugins import require
 from moot.interop.hosting import answer_of
-from moot.messages import Usage
 from moot.models.limits import Seats
-from moot.plugins import require
 
 if TYPE_CHECKING:
-    from moot.crew import Crew, RunOptions
+    from moot.runtime.crew import Crew, RunOptions
 
 
 async def take_turn(member: Any, prompt: str, inputs: Mapping[str, Any]) -> tuple[str, Usage]:
@@ -49,7 +49,7 @@ async def _run(member: Any, prompt: str, cancel: Any) -> tuple[Sequence[Any], st
 
 def autogen_agent(crew: Crew, name: str | None = None, **options: Unpack[RunOptions]) -> Any:
     """An AutoGen agent that runs the crew each time it is to speak, with the conversation so far as the task."""
-    from moot.spec.consulting import about
+    from moot.spec.crew_tool import about
 
     agents, base, messages = (
         require(f"autogen_agentchat.{each}", "autogen") for each in ("agents", "base", "messages")
@@ -62,7 +62,7 @@ def autogen_agent(crew: Crew, name: str | None = None, **options: Unpack[RunOpti
 
         async def on_messages(self, new: Sequence[Any], cancellation_token: Any) -> Any:
             self.heard += tuple(new)
-            lines = [(f"{each.source}: " * (len(self.heard) > 1)) + each.to_text() for each in self.heard]
+            lines = [f"{each.source}: {each.to_text()}" if self.heard[1:] else each.to_text() for each in self.heard]
             answering = asyncio.ensure_future(answer_of(crew, "\n\n".join(lines), options))
             text, usage = await cancellation_token.link_future(answering)
             spent = models.RequestUsage(prompt_tokens=usage.input_tokens, completion_tokens=usage.output_tokens)

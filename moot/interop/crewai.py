@@ -8,17 +8,18 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from pydantic import Field, create_model
 
-from moot.concurrency import call_off_loop
-from moot.errors import StepError
+from moot.core.concurrency import call_off_loop
+from moot.core.errors import StepError
+from moot.core.messages import Usage
+from moot.core.plugins import require
 from moot.interop.hosting import answer_of
-from moot.messages import Usage
-from moot.plugins import require
 
 if TYPE_CHECKING:
-    from moot.crew import Crew, RunOptions
+    from moot.runtime.crew import Crew, RunOptions
 
 
 async def take_turn(member: Any, prompt: str, inputs: Mapping[str, Any]) -> tuple[str, Usage]:
+    """Have a CrewAI agent or crew answer a prompt. Returns its words, and the usage that it reports."""
     output = await call_off_loop(_kick_off, member, prompt, inputs)
     spent = output.token_usage
     usage = Usage(
@@ -54,13 +55,13 @@ def _kick_off(member: Any, prompt: str, inputs: Mapping[str, Any]) -> Any:
 def _uncounted(llm: Any) -> Any:
     """A copy of an LLM shares its running totals, which a crew reports once for each agent that has them."""
     llm = copy.copy(llm)
-    llm._token_usage = dict.fromkeys(llm._token_usage, 0)
+    llm._token_usage = dict.fromkeys(llm._token_usage, 0)  # noqa: SLF001 (CrewAI has no public way)
     return llm
 
 
 def crewai_tool(crew: Crew, **options: Unpack[RunOptions]) -> Any:
     """A CrewAI tool that runs the crew. The model gives the task, and any input that `inputs` leaves out."""
-    from moot.spec.consulting import about, tool_name
+    from moot.spec.crew_tool import about, tool_name
 
     tools = require("crewai.tools", "crewai")
     fixed = options.pop("inputs", None) or {}
@@ -70,9 +71,9 @@ def crewai_tool(crew: Crew, **options: Unpack[RunOptions]) -> Any:
 
     class MootCrew(tools.BaseTool):  # type: ignore[misc, name-defined]
         def _run(self, task: str, **inputs: Any) -> str:
-            from moot.runtime import default_runtime
+            from moot.runtime.runtime import default_runtime
 
             answering = answer_of(crew, task, {**options, "inputs": {**inputs, **fixed}})
-            return (options.get("runtime") or default_runtime())._wait(answering)[0]
+            return (options.get("runtime") or default_runtime()).resources.wait(answering)[0]
 
     return MootCrew(name=tool_name(crew), description=about(crew), args_schema=create_model("Arguments", **fields))

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from moot.messages import Usage, as_text
+from moot.core.messages import Usage, as_text
 
 if TYPE_CHECKING:
-    from moot.crew import Crew, RunOptions
+    from moot.runtime.crew import Crew, RunOptions
 
 
 async def answer_of(crew: Crew, task: str, options: RunOptions) -> tuple[str, Usage]:
     """Another model wrote the task, so it is untrusted. A run that does not end `done` raises RunError."""
-    from moot.crew import Origin
+    from moot.runtime.crew import start_run
+    from moot.runtime.start import RunSource
 
-    handle = await crew._start(task, Origin(via="interop"), options)
-    result = (await handle._result_or_interrupt()).raise_for_status()
+    run = await start_run(crew, task, RunSource(via="interop"), options)
+    result = (await run.result_or_interrupt()).raise_for_status()
     return as_text(result.output), result.usage

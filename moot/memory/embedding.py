@@ -6,15 +6,18 @@ import asyncio
 import os
 import threading
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from moot.concurrency import call_off_loop
-from moot.errors import CrewError, ModelError, describe
+from moot.core.concurrency import call_off_loop
+from moot.core.errors import CrewError, ModelError, describe
+from moot.core.plugins import require
+from moot.memory.meter import Meter
 from moot.memory.settings import DEFAULT_EMBEDDINGS
 from moot.models.model import Model
-from moot.models.pool import Pool
-from moot.plugins import require
+from moot.models.pool import ProviderPool
+from moot.models.provider import CountedVectors
 
 LONGEST_TEXT = 4000  # characters; within every provider's limit, and more than small models read
 FIRST_BACKOFF, LONGEST_WAIT = 0.5, 60
@@ -22,8 +25,10 @@ _registering = threading.Lock()
 
 
 class Embedder:
-    def __init__(self, model: Model, pool: Pool) -> None:
-        self._model, self._pool = model, pool
+    """One embedding model. Its vectors are stored under `name`."""
+
+    def __init__(self, model: Model, pool: ProviderPool, meter: Meter | None = None) -> None:
+        self._model, self._pool, self._meter = model, pool, meter
         self.name = f"{model.name} at {model.base_url}" if model.base_url else model.name
 
     async def open(self) -> None:
@@ -50,7 +55,7 @@ class Embedder:
     async def _local(self) -> Any:
         key, shared = (Embedder, self.name), self._pool.shared
         if key not in shared:
-            async with self._pool.alone(key):
+            async with self._pool.lock(key):
                 shared[key] = shared.get(key) or await call_off_loop(_load, self._model.id)
         return shared[key]
 
@@ -60,8 +65,12 @@ class Embedder:
         while True:
             await limiter.enter(model.concurrency, model.rpm)
             try:
-                async with asyncio.timeout(model.timeout):
-                    return await provider.embed(texts)
+                paying = self._meter.paying(model, texts) if self._meter else nullcontext()
+                async with paying as charge, asyncio.timeout(model.timeout):
+                    vectors = await provider.embed(texts)
+                    if charge and isinstance(vectors, CountedVectors):
+                        charge.reported_tokens = vectors.input_tokens
+                    return vectors
             except (ModelError, TimeoutError) as error:
                 wait = getattr(error, "retry_after", None) or FIRST_BACKOFF * 2**retries
                 if retries == model.retries or not getattr(error, "retry", True) or wait > LONGEST_WAIT:

@@ -8,12 +8,12 @@ import reprlib
 from collections.abc import Mapping
 from typing import Any
 
-from moot.bus import digest
-from moot.concurrency import call_off_loop
-from moot.errors import ModelError, describe
-from moot.journal.memories import Hit, Item
+from moot.core.concurrency import call_off_loop
+from moot.core.digest import digest
+from moot.core.errors import ModelError, describe
+from moot.core.messages import well_formed
 from moot.memory.settings import Source
-from moot.messages import well_formed
+from moot.store.memories import Hit, Item
 
 LONGEST_PASSAGE, LONGEST_SOURCE = 4000, 300  # characters
 
@@ -30,7 +30,7 @@ async def retrieve(source: Source, query: str, limit: int, context: Mapping[str,
         cause = f"it took over {source.timeout:g} s; raise its `timeout`" if clock.expired() else describe(error)
         raise ModelError(f"the retriever '{name}' failed: {cause}") from error
     if not isinstance(found, list | tuple):
-        raise _nonsense(name, found)
+        raise _bad_result(name, found)
     passages = (_passage(each, name, source) for each in found[:limit])
     return [(passage, -place) for place, passage in enumerate(passages) if passage.text.strip()]
 
@@ -38,12 +38,12 @@ async def retrieve(source: Source, query: str, limit: int, context: Mapping[str,
 def _passage(found: Any, name: str, source: Source) -> Item:
     text, cited = (found.get("text"), found.get("source")) if isinstance(found, Mapping) else (found, None)
     if not isinstance(text, str):
-        raise _nonsense(name, [found])
+        raise _bad_result(name, [found])
     text = well_formed(text[:LONGEST_PASSAGE])
     cited = well_formed(str(name if cited is None else cited)[:LONGEST_SOURCE])
     return Item(id=digest(text, cited, source.labels), kind="passage", text=text, source=cited, labels=source.labels)
 
 
-def _nonsense(name: str, found: Any) -> ModelError:
+def _bad_result(name: str, found: Any) -> ModelError:
     expected = "a list of texts, or of mappings with `text` and `source`"
     return ModelError(f"the retriever '{name}' returned {well_formed(reprlib.repr(found))}; return {expected}")

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import inspect
 import os
-from typing import Annotated, Any, ClassVar, Self
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 from pydantic import BeforeValidator, Field, ValidatorFunctionWrapHandler, WrapValidator, model_validator
 
-from moot.errors import Fault
-from moot.labels import PRIVATE, Label
+from moot.core.errors import Fault
+from moot.core.labels import PRIVATE, Label
+from moot.core.references import Function, LocalPath
+from moot.core.settings import OneOrMany, Settings, Text, refuse
+from moot.core.shapes import Schema
 from moot.models.model import Model
-from moot.references import Function, LocalPath
-from moot.settings import OneOrMany, Settings, Text, refuse
-from moot.shapes import Schema
 
 DEFAULT_EMBEDDINGS = "local:Xenova/all-MiniLM-L6-v2"
 REFLECT_EVERY = 5
@@ -26,7 +28,9 @@ def _switch(on: Any, off: Any, written: Any) -> BeforeValidator:
 
     def convert(value: Any) -> Any:
         switched = SWITCH.get(str(value).lower()) if isinstance(value, str | bool) else None
-        return value if switched is None else on if switched else off
+        if switched is None:
+            return value
+        return on if switched else off
 
     return BeforeValidator(convert, json_schema_input_type=bool | written)
 
@@ -59,6 +63,17 @@ class Source(Settings):
     labels: Annotated[tuple[Label, ...], OneOrMany] = (PRIVATE,)
     timeout: float = Field(default=60, gt=0)  # seconds, for a retriever
 
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            path: str | Path | Sequence[str | Path] | None = (),
+            use: str | Callable[..., Any] | None = None,
+            labels: Label | Sequence[Label] | None = ("private",),
+            timeout: float = 60,
+        ) -> None: ...
+
     @model_validator(mode="before")
     @classmethod
     def _from_one(cls, data: Any) -> Any:
@@ -75,7 +90,13 @@ class Source(Settings):
         return self
 
 
+if TYPE_CHECKING:
+    SourceLike = str | Path | Callable[..., Any] | Source | Mapping[str, Any]
+
+
 class Summary(Settings):
+    """How turns that leave the window are summarised: by this model, or else the agent's own."""
+
     model: Model | None = None
 
     @model_validator(mode="before")
@@ -86,6 +107,8 @@ class Summary(Settings):
 
 
 class Memory(Settings):
+    """What an agent keeps in view within a task, what it remembers across runs, and what it can look up."""
+
     shorthand: ClassVar[Schema] = {"type": "boolean"}
 
     window: Annotated[Annotated[int, Field(ge=1)] | None, BeforeValidator(_not_a_switch)] = None
@@ -99,10 +122,29 @@ class Memory(Settings):
     embeddings: Annotated[Model | None, _switch(DEFAULT_EMBEDDINGS, None, Model)] = None
     top_k: int = Field(default=5, ge=0, le=100)
 
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            window: int | None = None,
+            summary: bool | str | Model | Summary | Mapping[str, Any] | None = None,
+            notes: bool | None = None,
+            subagents: bool | int = 0,
+            episodic: bool = False,
+            reflect: bool | int = 0,
+            shared: str | Sequence[str] | None = (),
+            knowledge: SourceLike | Sequence[SourceLike] | None = (),
+            embeddings: bool | str | Model | Mapping[str, Any] | None = None,
+            top_k: int = 5,
+        ) -> None: ...
+
     @model_validator(mode="before")
     @classmethod
     def _from_switch(cls, data: Any) -> Any:
-        return {"episodic": data} if isinstance(data, bool) else {} if data is None else data
+        if isinstance(data, bool):
+            return {"episodic": data}
+        return {} if data is None else data
 
     @model_validator(mode="after")
     def _makes_sense(self) -> Self:
@@ -112,11 +154,16 @@ class Memory(Settings):
             refuse([Fault(("embeddings",), "Anthropic has no embedding model; use `true`, or another provider's")])
         return self
 
+    def hosted_embeddings(self) -> Model | None:
+        """Its embedding model, unless that runs in this process and so costs no tokens."""
+        return self.embeddings if self.embeddings and self.embeddings.provider != "local" else None
+
     def tools(self, *, has_others: bool) -> list[str]:
         """The tools that these settings bring with them."""
         notes = (has_others and bool(self.window or self.summary)) if self.notes is None else self.notes
-        return [
-            *["notes"] * notes,
-            *["search_knowledge"] * bool(self.knowledge),
-            *["remember", "recall", "forget"] * bool(self.shared),
-        ]
+        names = ["notes"] if notes else []
+        if self.knowledge:
+            names.append("search_knowledge")
+        if self.shared:
+            names += ["remember", "recall", "forget"]
+        return names

@@ -2,30 +2,28 @@
 
 from __future__ import annotations
 
-import os
-import ssl
 from base64 import b64encode
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import unquote, urlsplit
 
-CONNECT_SECONDS = 10
-# The SDKs' reports on this machine, which no server needs and each of which costs time on every call.
-PLATFORM_HEADERS = [
-    f"X-Stainless-{name}" for name in ("Lang", "Package-Version", "OS", "Arch", "Runtime", "Runtime-Version", "Async")
-]
-THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
+from moot.models.quirks import Quirks
 
 
 @dataclass(frozen=True)
 class Endpoint:
+    """A server's address and key, and what it is known to support."""
+
     url: str = field(repr=False)
     key: str = field(default="", repr=False)
     key_env: str = ""
-    hosted: bool = False  # a vendor's own service, where models allow long replies
-    native: bool = False  # it can enforce an output schema and still call tools
-    own_sdk: bool = False  # the SDK's other settings in the environment are meant for it
-    secrets: tuple[str, ...] = field(default=(), repr=False)  # what variables put into the URL
+    key_header: str = "authorization"
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)  # names in lower case
+    cloud: str = ""  # the provider whose identity is used in place of a key
+    max_tokens: int = 4096  # the limit on a reply, where one is needed and the crew gives none
+    native: bool = False  # it can enforce an output schema, show it to the model, and still call tools
+    quirks: Quirks = frozenset()
+    secrets: tuple[str, ...] = field(default=(), repr=False)  # what variables put into the URL and the headers
 
     @property
     def base(self) -> str:
@@ -33,30 +31,18 @@ class Endpoint:
         url = urlsplit(self.url)
         return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
 
-    def client_options(self, sdk: Any) -> dict[str, Any]:
-        """What both SDKs' clients take."""
+    @property
+    def credentials(self) -> dict[str, str]:
+        """The header that says who is calling."""
         url = urlsplit(self.url)
-        key = self.key or "none"  # the SDKs insist on one, and would take it from the environment
-        ambient = "" if self.own_sdk else os.environ.get(f"{sdk.__name__.upper()}_CUSTOM_HEADERS", "")
-        names = [line.partition(":")[0].strip() for line in ambient.splitlines()]
-        headers = {name: f"Bearer {key}" if name.lower() == "authorization" else sdk.Omit() for name in names}
-        headers |= dict.fromkeys(PLATFORM_HEADERS, sdk.Omit())
         if url.username:
             login = b64encode(unquote(f"{url.username}:{url.password or ''}").encode()).decode()
-            headers["Authorization"] = f"Basic {login}"
-        http: dict[str, Any] = {"follow_redirects": False}
-        if url.scheme == "http" and url.hostname in THIS_MACHINE:
-            # No proxy, and no time spent loading certificates.
-            http |= {"trust_env": False, "verify": ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)}
-        return {
-            "api_key": key,
-            "base_url": self.base,
-            "max_retries": 0,
-            "timeout": sdk.Timeout(None, connect=CONNECT_SECONDS),
-            "default_headers": headers,
-            "default_query": dict(parse_qsl(url.query)),
-            "http_client": sdk.DefaultAioHttpClient(**http),
-        }
+            return {"authorization": f"Basic {login}"}
+        if self.key_header != "authorization":
+            return {self.key_header: self.key}
+        if not self.key and any("key" in name for name in self.headers):
+            return {}
+        return {"authorization": f"Bearer {self.key or 'none'}"}  # some servers want one, though they check none
 
     def redact(self, text: str) -> str:
         """Errors are stored, and servers echo what they were sent."""

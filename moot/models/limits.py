@@ -10,12 +10,15 @@ from concurrent.futures import Future
 
 
 class Limiter:
+    """Admits the calls to one model, so many at once and so many a minute."""
+
     def __init__(self) -> None:
         self._calls = Seats()
         self._next_to_start = Seats()
         self._last_start = -float("inf")
 
     async def enter(self, concurrency: int | None, rpm: float | None) -> None:
+        """Wait until a call may start. Call `leave` when it has ended."""
         await self._calls.take(concurrency)
         try:
             if rpm:
@@ -25,6 +28,7 @@ class Limiter:
             raise
 
     def leave(self) -> None:
+        """End a call that `enter` admitted."""
         self._calls.leave()
 
     async def _keep_pace(self, gap: float) -> None:
@@ -49,6 +53,7 @@ class Seats:
         self._waiting: deque[tuple[int | None, Future[None]]] = deque()
 
     def leave(self) -> None:
+        """Release, and admit those who have waited longest."""
         with self._lock:
             self._active -= 1
             while self._waiting and self._has_room(self._waiting[0][0]):
@@ -61,6 +66,7 @@ class Seats:
         return concurrency is None or self._active < concurrency
 
     async def take(self, concurrency: int | None) -> None:
+        """Acquire, once there are fewer than `concurrency` holders. None is no limit."""
         with self._lock:
             if self._has_room(concurrency):
                 self._active += 1

@@ -15,15 +15,18 @@ from moot.models.provider import Provider
 Opening = asyncio.Task[tuple[Provider, Limiter]]
 
 
-class Pool:
+class ProviderPool:
+    """Keeps a runtime's open providers and their limiters. `shared` is what they keep across event loops."""
+
     def __init__(self) -> None:
         self._limiters: dict[Hashable, Limiter] = {}
-        self._turns: WeakValueDictionary[Hashable, Limiter] = WeakValueDictionary()
+        self._locks: WeakValueDictionary[Hashable, Limiter] = WeakValueDictionary()
         self.shared: dict[Hashable, Any] = {}
         self._loops: dict[asyncio.AbstractEventLoop, tuple[dict[Hashable, Opening], AsyncGenerator[None, None]]] = {}
 
     async def get(self, model: Model) -> tuple[Provider, Limiter]:
-        provider = model.connect()
+        """A model's provider, open on this event loop, and the limiter that all of its calls share."""
+        provider: Provider = model.connect()
         loop = asyncio.get_running_loop()
         if loop not in self._loops:
             self._loops[loop] = {}, self._close_with(loop)
@@ -34,14 +37,14 @@ class Pool:
         return await asyncio.shield(opened[key])
 
     @asynccontextmanager
-    async def alone(self, key: Hashable) -> AsyncIterator[None]:
+    async def lock(self, key: Hashable) -> AsyncIterator[None]:
         """A lock that holds across event loops."""
-        turn = self._turns.setdefault(key, Limiter())
-        await turn.enter(1, None)
+        lock = self._locks.setdefault(key, Limiter())
+        await lock.enter(1, None)
         try:
             yield
         finally:
-            turn.leave()
+            lock.leave()
 
     async def _open(self, provider: Provider) -> tuple[Provider, Limiter]:
         await provider.open(self.shared)
@@ -57,13 +60,16 @@ class Pool:
                     await opening.result()[0].close()
 
     def loops(self) -> list[asyncio.AbstractEventLoop]:
+        """The event loops that have open providers."""
         return list(self._loops)
 
     async def close_loop(self) -> None:
+        """Close the providers of this event loop."""
         if entry := self._loops.get(asyncio.get_running_loop()):
             await entry[1].aclose()
 
     def close(self) -> None:
+        """Drop what providers share, such as a local model's server."""
         self.shared.clear()
 
 

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from functools import lru_cache
 from typing import Any
 
-from moot.models.model import Model, Price
+from moot.core.price import Price
+from moot.models.model import Model
 
 FREE = Price(input=0, output=0)
-TABLE_NAMES = {"gemini": "google", "bedrock": "aws"}
+TABLE_NAMES = {"gemini": "google", "vertex": "google", "bedrock": "aws", "xai": "x-ai"}
+# OpenAI keeps 128,000 tokens of these models' windows for the reply, however short that is.
+INPUT_LIMITS = {400_000: 272_000, 1_000_000: 922_000, 1_050_000: 922_000}
 RATES = {
     "input": "input_mtok",
     "output": "output_mtok",
@@ -21,7 +25,8 @@ def price_of(model: Model, input_tokens: int = 0) -> Price | None:
     """The rates for a prompt of this length, since some rise for long ones. None if unknown."""
     if model.price:
         return model.price
-    if model.provider in ("local", "scripted") or (model.provider == "ollama" and not model.id.endswith("cloud")):
+    own_ollama = model.provider == "ollama" and not model.id.endswith("cloud")
+    if own_ollama or model.provider in ("local", "scripted"):
         return FREE
     return next((price for start, price in _tiers(model.provider, model.id) if input_tokens > start), None)
 
@@ -31,7 +36,8 @@ def window_of(model: Model) -> int | None:
     if model.context_window or model.base_url or model.provider in ("local", "scripted", "ollama"):
         return model.context_window
     entry = _entry(model.provider, model.id)
-    return entry.model.context_window if entry else None
+    window: int | None = entry.model.context_window if entry else None
+    return INPUT_LIMITS.get(window, window) if window and re.search(r"gpt-[5-9]", model.id) else window
 
 
 @lru_cache(maxsize=256)
@@ -39,7 +45,11 @@ def _entry(provider: str, name: str) -> Any:
     from genai_prices import Usage, calc_price
 
     try:
-        return calc_price(Usage(), name, provider_id=TABLE_NAMES.get(provider, provider))
+        return calc_price(
+            Usage(),
+            name.removeprefix("google/") if provider == "vertex" else name,
+            provider_id=TABLE_NAMES.get(provider, provider),
+        )
     except LookupError:
         return None
 

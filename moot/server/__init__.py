@@ -1,6 +1,6 @@
 """Crews over HTTP."""
 
-from moot.plugins import require
+from moot.core.plugins import require
 
 for _module in ("fastapi", "jwt", "sse_starlette"):
     require(_module, "server")

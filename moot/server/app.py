@@ -8,22 +8,22 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from fastapi import Depends, FastAPI
+from fastapi import Depends, FastAPI, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import Receive, Scope, Send
 
-from moot.concurrency import call_off_loop
-from moot.crew import Crew
-from moot.errors import CrewError, MootError
-from moot.messages import MAX_BYTES
-from moot.plugins import require
-from moot.runtime import Runtime
-from moot.server import completions, refusals, runs, viewing
+from moot.core.concurrency import call_off_loop
+from moot.core.errors import CrewError, MootError
+from moot.core.messages import MAX_BYTES
+from moot.core.plugins import require
+from moot.runtime.crew import Crew
+from moot.runtime.runtime import Runtime
+from moot.server import completions, refusals, runs, threads, viewer
 from moot.server.gate import Gate
-from moot.server.queue import Queue
+from moot.server.queue import queue_before
 from moot.server.service import Service
 from moot.server.tokens import full_token
 
@@ -50,7 +50,9 @@ def create_app(
     if concurrency < 1 or queue < 0:
         raise CrewError("`concurrency` is at least 1, and `queue` at least 0")
     token, origins = full_token(token), [origin.lower().rstrip("/") for origin in _listed(origins)]
-    service = Service(crews, Runtime(store, temporal=temporal), deps, Queue(concurrency, queue))
+    runtime = Runtime(store, temporal=temporal)
+    runtime.executor = limited = queue_before(runtime.executor, concurrency, queue)
+    service = Service(crews, runtime, deps, limited)
 
     @asynccontextmanager
     async def lifespan(_: object) -> AsyncIterator[None]:
@@ -72,19 +74,22 @@ def create_app(
     )
     app.state.service = service
 
-    @app.get("/health")
-    async def health() -> dict[str, str]:
+    @app.get("/health", responses={503: {"description": "The store cannot be written, and `reason` says why."}})
+    async def health(response: Response) -> dict[str, str]:
+        if reason := await service.problem():
+            response.status_code = 503
+            return {"status": "unavailable", "reason": reason}
         return {"status": "ok"}
 
-    app.include_router(viewing.pages)
-    for router in (runs.router, completions.router, viewing.router):
+    app.include_router(viewer.pages)
+    for router in (runs.router, threads.router, completions.router, viewer.router):
         app.include_router(router, dependencies=[Depends(HTTPBearer(auto_error=False))])  # for OpenAPI alone
     app.add_route("/mcp", Mcp(), ["POST"], include_in_schema=False)  # type: ignore[arg-type]
     for error in (HTTPException, RequestValidationError, MootError):
         app.add_exception_handler(error, refusals.answer)
     app.add_middleware(Gate, service, token, _listed(hosts), origins)
     if origins:
-        app.add_middleware(CORSMiddleware, origins, ["GET", "POST"], ["*"], expose_headers=["Retry-After"])
+        app.add_middleware(CORSMiddleware, origins, ["GET", "POST", "DELETE"], ["*"], expose_headers=["Retry-After"])
     return app
 
 

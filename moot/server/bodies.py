@@ -7,7 +7,9 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, model_validator
 from pydantic_core import PydanticSerializationError, to_json
 
-from moot.messages import Pending, Usage
+from moot.core.messages import Pending, Usage
+
+MOST_FILES = 100
 
 
 def _printable(text: str) -> str:
@@ -28,6 +30,8 @@ Status = Literal["queued", "running", "waiting", "done", "failed", "stopped", "c
 
 
 class Body(BaseModel):
+    """A request's JSON body."""
+
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 
     @model_validator(mode="before")
@@ -42,26 +46,50 @@ class Body(BaseModel):
         return data
 
 
+class Said(Body):
+    """One message of a conversation that the caller keeps itself."""
+
+    role: Literal["user", "assistant"]
+    content: str
+
+
+class File(Body):
+    """A file to attach."""
+
+    name: Annotated[Name, Field(min_length=1)] = Field(description="Its suffix says what kind of file it is.")
+    content: str = Field(description="Its bytes, in base64.")
+
+
 class Start(Body):
+    """A run to start."""
+
     crew: str = Field(description="The name of a served crew.")
     task: str = ""
     inputs: dict[str, JsonValue] = {}
     scope: Name | None = None
     id: RunId | None = Field(None, description="Your own id. Sending it again starts no second run.")
     thread: Annotated[Name, Field(min_length=1)] | None = None
+    history: list[Said] = []
+    attachments: list[File] = Field([], max_length=MOST_FILES)
 
 
 class Settle(Body):
+    """A decision on what a run waits for."""
+
     approve: bool | None = Field(None, description="May be left out if there is an answer.")
     reason: str | None = None
     answer: str | None = None
 
 
 class Resume(Body):
+    """How a run is to go on."""
+
     budget: dict[str, float] = Field({}, description="New totals, such as `calls`.")
 
 
 class Fork(Resume):
+    """Where a new run parts from this one."""
+
     at: str | int = Field(description="A message's id or `seq`, a step, or `task`.")
     edit: JsonValue = None
     model: str | None = Field(None, description="The name of a model that a served crew uses.")
@@ -69,6 +97,8 @@ class Fork(Resume):
 
 
 class Listed(BaseModel):
+    """A run, as lists show it."""
+
     run: str
     scope: str
     crew: str
@@ -79,15 +109,22 @@ class Listed(BaseModel):
 
 
 class Page(BaseModel):
+    """Some of the runs that match."""
+
     runs: list[Listed]
     next: int | None = Field(description="The `before` of the next page.")
 
 
 class Waiting(Listed):
+    """A run, with the requests that it waits for."""
+
     pending: list[Pending]
+    command: str | None = Field(None, description="What continues it, if it is decided and this server will not.")
 
 
 class ServedCrew(BaseModel):
+    """A crew that this server runs."""
+
     name: str
     description: str | None
     protocol: str

@@ -10,7 +10,8 @@ from fastapi import Depends, HTTPException, Request
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from moot.messages import MAX_BYTES
+from moot.core.errors import StoreError
+from moot.core.messages import MAX_BYTES
 from moot.server.refusals import refusal, route_of
 from moot.server.service import Service
 from moot.server.tokens import Caller, caller_of
@@ -21,6 +22,8 @@ ADDRESS = re.compile(r"localhost|\d+\.\d+\.\d+\.\d+|\[[0-9a-f:.]+\]")
 
 
 class Gate:
+    """Checks each request's host, origin and token before any route sees it."""
+
     def __init__(
         self, app: ASGIApp, service: Service, token: str, hosts: Collection[str], origins: Collection[str]
     ) -> None:
@@ -32,11 +35,11 @@ class Gate:
             path = route_of(scope)
             try:
                 scope["moot.caller"] = self._admit(path, Headers(scope=scope))
-            except HTTPException as error:
+                await self._service.open()  # a mounted app may never hear of its host's start
+            except (HTTPException, StoreError) as error:
                 await refusal(path, error)(scope, receive, send)
                 return
             scope["moot.service"] = self._service
-            await self._service.open()  # a mounted app may never hear of its host's start
         await self._app(scope, receive, send)
 
     def _admit(self, path: str, headers: Headers) -> Caller | None:
@@ -77,5 +80,6 @@ Calling = Annotated[Caller, Depends(_caller)]
 
 
 async def operator_only(caller: Calling) -> None:
+    """Refuse a scoped token."""
     if caller.scope is not None:
         raise HTTPException(403, "this needs the server's full token")

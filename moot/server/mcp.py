@@ -15,15 +15,15 @@ from mcp.server.stdio import stdio_server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.types import Receive, Scope, Send
 
-from moot.crew import Crew
-from moot.errors import CrewError, Fault, MootError, unknown
-from moot.messages import MAX_BYTES, as_text, plain
-from moot.result import Result
+from moot.core.errors import CrewError, Fault, MootError, unknown
+from moot.core.messages import MAX_BYTES, as_text, plain
+from moot.core.result import Result
+from moot.runtime.crew import Crew
 from moot.server.privacy import result_for, unfinished
 from moot.server.refusals import explained, in_words
 from moot.server.service import Service
 from moot.server.tokens import Caller
-from moot.spec.consulting import about, arguments_of, tool_name
+from moot.spec.crew_tool import about, arguments_of, tool_name
 
 Context = ServerRequestContext[Any, Any]
 
@@ -37,6 +37,7 @@ async def serve_request(scope: Scope, receive: Receive, send: Send) -> None:
 
 
 async def serve_stdio(service: Service) -> None:
+    """Serve MCP on standard input and output, to the operator."""
     server = _server(service, Caller())
     try:
         async with stdio_server() as (reading, writing):

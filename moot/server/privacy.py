@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from moot.messages import Message, Pending, Status
-from moot.result import Result
+from moot.core.messages import Message, Pending, Status
+from moot.core.result import Result
 from moot.server.tokens import Caller
 
 OWN_WORDS = ("stopped", "cancelled", "interrupted")  # the statuses whose reasons the engine alone writes
@@ -13,6 +13,7 @@ STOCK_REASONS = {"failed": "it failed; the server's operator can see why", "wait
 
 
 def result_for(caller: Caller, result: Result) -> Result:
+    """A result as this caller may see it."""
     if caller.scope is None:
         return result
     pending = result.pending if caller.approves else [_bare(request) for request in result.pending]
@@ -20,6 +21,7 @@ def result_for(caller: Caller, result: Result) -> Result:
 
 
 def message_for(caller: Caller, message: Message[Any]) -> Message[Any] | None:
+    """A message as this caller may see it, or None. A scoped token sees only replies and statuses."""
     if caller.scope is None or message.kind == "reply":
         return message
     if message.kind == "status":

@@ -4,45 +4,37 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 from fastapi import HTTPException
 
-from moot.errors import CrewError
-from moot.handle import Handle
-from moot.launching import Executor, work_on
-from moot.spec.casting import Cast
-from moot.watching import LIVE, until_not
+from moot.compiler.compiled import CompiledCrew
+from moot.core.errors import CrewError, StoreError
+from moot.runtime.executors import LocalExecutor, QueueExecutor, RemoteExecutor
+from moot.runtime.manager import Executor, RunManager
+from moot.runtime.watcher import LIVE
+from moot.spec.definition import Definition
+from moot.store import Store, StoredRun
 
 RETRY = {"Retry-After": "5"}
 
 
-class Queue:
-    """With `workers`, it passes each run on to them, and only counts it until it ends."""
+class Queue(QueueExecutor):
+    """The server's executor: `concurrency` runs are worked on here, and `length` more may wait."""
+
+    recovers: Collection[str] = ("interrupted", "waiting", "queued")  # the statuses in which a run may be stranded
 
     def __init__(self, concurrency: int, length: int) -> None:
-        self.workers: Executor | None = None
         self._slots = asyncio.Semaphore(concurrency)
         self._capacity = concurrency + length
         self._tasks: set[asyncio.Task[None]] = set()
         self._waiting: dict[tuple[str, str], asyncio.Task[None]] = {}
-        self._promised = 0
+        self._concurrency, self._promised = concurrency, 0
         self.moving = asyncio.Event()
         self.moving.set()
         self.closed = False
-
-    @property
-    def remote(self) -> bool:
-        return bool(self.workers)
-
-    async def admit(self, handle: Handle, new: Cast | None, *, in_eval: bool = False) -> None:
-        if self.workers:
-            try:
-                await self.workers.admit(handle, new, in_eval=in_eval)
-            except CrewError as error:  # not the caller's fault, nor for the caller's eyes
-                logging.getLogger("moot").warning("%s", error)
-                raise HTTPException(503, "no worker can take this run; see the server's log", RETRY) from None
 
     @contextmanager
     def place(self) -> Iterator[None]:
@@ -55,18 +47,20 @@ class Queue:
         finally:
             self._promised -= 1
 
-    async def dispatch(self, handle: Handle) -> None:
-        if self.workers:
-            await self.workers.dispatch(handle)
-        if not self.closed and (handle.scope, handle.id) not in self._waiting:
-            # A handle of its own, so that no request owns the run.
-            own: Handle = Handle(handle._runtime, handle._store, handle.id, handle.scope, handle._crew, handle._host)
-            task = self._waiting[handle.scope, handle.id] = handle._runtime._keep(self._work(own))
+    async def dispatch(self, run: RunManager) -> None:
+        if not self.closed and (run.scope, run.id) not in self._waiting:
+            # With a manager of its own, so that no request owns the run.
+            task = self._waiting[run.scope, run.id] = run.resources.spawn(self._work(replace(run)))
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
 
-    def withdraw(self, handle: Handle) -> None:
-        if task := self._waiting.pop((handle.scope, handle.id), None):
+    def wants(self, run: StoredRun) -> bool:
+        """Whether a queued run is not yet in this queue, and could begin at once. Other servers may have it too."""
+        return (run.scope, run.id) not in self._waiting and len(self._tasks) + self._promised < self._concurrency
+
+    def withdraw(self, run: RunManager) -> None:
+        """Give up a run's place, if it has not begun."""
+        if task := self._waiting.pop((run.scope, run.id), None):
             task.cancel()
 
     async def close(self) -> None:
@@ -74,12 +68,50 @@ class Queue:
         self.closed = True
         await asyncio.gather(*(task for task in list(self._tasks) if task.cancel()), return_exceptions=True)
 
-    async def _work(self, handle: Handle) -> None:
-        if self.workers:
-            del self._waiting[handle.scope, handle.id]
-            await until_not(handle, LIVE)
-            return
+    async def _work(self, run: RunManager) -> None:
         await self.moving.wait()
         async with self._slots:
-            del self._waiting[handle.scope, handle.id]
-            await work_on(handle, streaming=True)
+            del self._waiting[run.scope, run.id]
+            try:
+                await LocalExecutor().work_on(run, streaming=True)
+            except StoreError as error:
+                logging.getLogger("moot").warning("run %s was given up: %s", run.id, error)
+
+
+class WorkersQueue(Queue, RemoteExecutor):
+    """Passes each run on to workers, and only counts it until it ends."""
+
+    recovers = ("waiting",)  # workers find their own queued runs, and an interrupted one was never theirs
+
+    def __init__(self, concurrency: int, length: int, workers: RemoteExecutor) -> None:
+        super().__init__(concurrency, length)
+        self._workers = workers
+
+    async def check_ready(self, store: Store, crews: Iterable[Definition]) -> None:
+        await self._workers.check_ready(store, crews)
+
+    async def admit(self, run: RunManager, new: CompiledCrew | None, *, in_eval: bool = False) -> None:
+        try:
+            await self._workers.admit(run, new, in_eval=in_eval)
+        except CrewError as error:  # not the caller's fault, nor for the caller's eyes
+            logging.getLogger("moot").warning("%s", error)
+            raise HTTPException(503, "no worker can take this run; see the server's log", RETRY) from None
+
+    async def why_queued(self, store: Store, run: StoredRun) -> str | None:
+        return await self._workers.why_queued(store, run)
+
+    async def dispatch(self, run: RunManager) -> None:
+        await self._workers.dispatch(run)
+        await super().dispatch(run)
+
+    async def _work(self, run: RunManager) -> None:
+        del self._waiting[run.scope, run.id]
+        with suppress(StoreError):  # the workers go on with it all the same
+            await run.watcher.until_not(LIVE)
+
+
+def queue_before(executor: Executor, concurrency: int, length: int) -> Queue:
+    """The queue that takes a runtime's executor's place in a server."""
+    if isinstance(executor, RemoteExecutor):
+        return WorkersQueue(concurrency, length, executor)
+    return Queue(concurrency, length)

@@ -13,8 +13,9 @@ from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 from starlette.types import Scope
 
-from moot.errors import CrewError, RunError
-from moot.messages import Record, well_formed
+from moot.core.errors import CrewError, RunError
+from moot.core.messages import Record, well_formed
+from moot.store.damage import Damaged
 
 MOST_FAULTS = 50
 
@@ -22,6 +23,8 @@ log = logging.getLogger("moot")
 
 
 class Problem(Record):
+    """Why a request was refused."""
+
     detail: str
 
 
@@ -35,6 +38,7 @@ def field(name: str) -> Iterator[None]:
 
 
 async def answer(request: Request, error: Exception) -> JSONResponse:
+    """The app's handler for errors."""
     return refusal(route_of(request.scope), error)
 
 
@@ -44,6 +48,7 @@ def route_of(scope: Scope) -> str:
 
 
 def refusal(path: str, error: Exception) -> JSONResponse:
+    """An error, in the form that the callers of this route expect."""
     status, detail = explained(error)
     headers = error.headers if isinstance(error, HTTPException) else None
     if not path.startswith("/v1/"):
@@ -52,6 +57,7 @@ def refusal(path: str, error: Exception) -> JSONResponse:
 
 
 def openai_error(message: str, status: int, code: str | None = None) -> dict[str, Any]:
+    """An error's body, as OpenAI's clients read it."""
     kind = "server_error" if status >= 500 else "invalid_request_error"
     return {"error": {"message": message, "type": kind, "param": None, "code": code}}
 
@@ -67,10 +73,13 @@ def explained(error: Exception) -> tuple[int, Any]:
     if isinstance(error, RunError):
         return 409, well_formed(str(error))
     log.error("%s", error)
+    if isinstance(error, Damaged):
+        return 409, "this run is damaged in the store, and cannot be read; the server's log says more"
     return 503, "the store cannot be used; the server's log says why"
 
 
 def in_words(detail: Any) -> str:
+    """What `explained` gave, as one line."""
     if isinstance(detail, str):
         return detail
     return "; ".join(f"{'.'.join(map(str, each['loc'][1:])) or 'body'}: {each['msg']}" for each in detail)

@@ -2,32 +2,39 @@
 
 from __future__ import annotations
 
+import base64
 from collections.abc import AsyncIterator
 from contextlib import aclosing, suppress
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Header, HTTPException, Query
+from pydantic_core import to_json
 from sse_starlette import EventSourceResponse
 
-from moot.errors import CrewError, Fault, MootError, unknown
-from moot.handle import Handle
-from moot.journal import StoredRun
-from moot.messages import Decision, Message
+from moot.compiler.compiled import compile_crew
+from moot.core.concurrency import call_off_loop
+from moot.core.errors import CrewError, Fault, MootError, unknown
+from moot.core.messages import MAX_BYTES, Attachment, Decision, Message, Usage
+from moot.core.result import Result
+from moot.engine.outline import name_of
 from moot.models.model import Model
-from moot.result import Result, total_usage
-from moot.server.bodies import Fork, Listed, Page, Resume, ServedCrew, Settle, Start, Status, Waiting
+from moot.runtime.handle import Handle
+from moot.runtime.stats import with_usage
+from moot.runtime.text import Withdrawn
+from moot.server.bodies import File, Fork, Listed, Page, Resume, ServedCrew, Settle, Start, Status, Waiting
 from moot.server.gate import Calling, Served, operator_only
 from moot.server.privacy import message_for, result_for
 from moot.server.refusals import Problem, field
 from moot.server.service import Service
 from moot.server.tokens import Caller
-from moot.spec.casting import cast_of
 from moot.spec.inputs import inputs_schema
-from moot.spec.protocol import name_of
+from moot.store import StoredRun
+from moot.store.damage import passing_over_damage
 
 EVENTS_IN_A_WRITE = 500
 LARGEST = 2**62
 NOT_SERVED = "the decision is recorded, but this server does not serve the crew; continue the run with `moot resume`"
+LEFT = "this server will not go on with the run by itself; to continue it: {command}"
 
 router = APIRouter(responses={status: {"model": Problem} for status in (400, 401, 403, 404, 409, 413, 429, 503)})
 
@@ -46,13 +53,14 @@ Stored = Annotated[StoredRun, Depends(_stored)]
 
 @router.get("/crews")
 async def list_crews(service: Served, caller: Calling) -> list[ServedCrew]:
+    """The crews that are served here."""
     return [
         ServedCrew(
             name=name,
             description=crew.description,
             protocol=name_of(crew.protocol),
             inputs=inputs_schema(crew.inputs),
-            needs_scope=bool(cast_of(crew).scoped_tool),
+            needs_scope=bool(compile_crew(crew).scoped_tool),
             models=list(_models(service, name)) if caller.scope is None else [],
         )
         for name, crew in service.crews.items()
@@ -63,10 +71,36 @@ async def list_crews(service: Served, caller: Calling) -> list[ServedCrew]:
 async def start_run(service: Served, caller: Calling, body: Start) -> Result:
     """The run is stored before this answers, and goes on after a restart."""
     crew = service.crew(body.crew)
+    history = [said.model_dump() for said in body.history]
+    files = await call_off_loop(_attachments, body.attachments) if body.attachments else []
     handle = await service.start(
-        caller, crew, body.task, inputs=body.inputs, scope=body.scope, id=body.id, thread=body.thread
+        caller,
+        crew,
+        body.task,
+        inputs=body.inputs,
+        scope=body.scope,
+        id=body.id,
+        thread=body.thread,
+        history=history,
+        attachments=files,
     )
     return await _so_far(caller, handle)
+
+
+def _attachments(files: list[File]) -> list[Attachment]:
+    """A small upload may unpack to much text, so the limit on one file is also that on all of them."""
+    attachments, size = [], 0
+    for index, file in enumerate(files):
+        try:
+            data = base64.b64decode("".join(file.content.split()), validate=True)
+        except ValueError:
+            raise CrewError([Fault(("attachments", index, "content"), "expected the file's bytes in base64")]) from None
+        with field("attachments"):
+            attachments.append(attachment := Attachment.from_bytes(file.name, data))
+            size += len(attachment.text) + sum(len(scan.base64) for scan in attachment.scans)
+            if index and size > MAX_BYTES:
+                raise CrewError("what the files hold is over the limit of 20 MB; send fewer")
+    return attachments
 
 
 @router.get("/runs")
@@ -91,7 +125,9 @@ async def list_runs(
 
 @router.get("/runs/{run}")
 async def get_run(service: Served, caller: Calling, stored: Stored) -> Result:
-    return await _so_far(caller, service.handle(stored))
+    """A run's result so far."""
+    result = await _so_far(caller, service.handle(stored))
+    return await with_command(service, caller, stored, result)
 
 
 @router.get(
@@ -108,10 +144,11 @@ async def stream_messages(
 ) -> EventSourceResponse:
     """Server-sent events until the run stops. An event's name is its message's `kind`, and its id the `seq`."""
     brief, after = brief or caller.scope is not None, last_event_id or after
+    past = await service.store.messages(stored, after, brief=brief)
 
     async def events() -> AsyncIterator[bytes]:
+        nonlocal past
         with suppress(MootError):  # the run was erased or its store failed, which the next request will say
-            past = await service.store.messages(stored, after, brief=brief)
             for start in range(0, len(past), EVENTS_IN_A_WRITE):
                 yield b"".join(_event(caller, message) for message in past[start : start + EVENTS_IN_A_WRITE])
             seen, past = past[-1].seq if past else after, []
@@ -124,13 +161,45 @@ async def stream_messages(
     return EventSourceResponse(events(), sep="\n")
 
 
+@router.get(
+    "/runs/{run}/text", response_class=EventSourceResponse, responses={200: {"content": {"text/event-stream": {}}}}
+)
+async def stream_text(
+    service: Served,
+    caller: Calling,
+    stored: Stored,
+    field: Annotated[str | None, Query(description="The output's field that holds the words.")] = None,
+) -> EventSourceResponse:
+    """The words for the user, from their start, as server-sent events whose data is JSON.
+
+    `text` is a piece to append, `withdrawn` takes back all before it, and `result` or `error` comes last.
+    """
+    handle = service.handle(stored)
+
+    async def events() -> AsyncIterator[bytes]:
+        try:
+            async with aclosing(handle.stream_text(field=field)) as pieces:
+                async for piece in pieces:
+                    yield _named("withdrawn" if isinstance(piece, Withdrawn) else "text", str(piece))
+            yield _named("result", await _so_far(caller, handle))
+        except CrewError as error:
+            yield _named("error", str(error))
+        except MootError:  # the run was erased or its store failed, which the next request will say
+            return
+
+    return EventSourceResponse(events(), sep="\n")
+
+
 @router.get("/approvals")
 async def list_approvals(service: Served, caller: Calling) -> list[Waiting]:
     """The runs that wait for a person, oldest first."""
     found = []
     for run in reversed(await service.store.runs(scope=caller.scope, status="waiting", eval="")):
-        if pending := (await _so_far(caller, service.handle(run))).pending:
-            found.append(Waiting(**vars(await listed(service, run)), pending=pending))
+        with passing_over_damage(run):
+            pending = (await _so_far(caller, service.handle(run))).pending
+            command = await service.command_for(run)
+            if pending or command:
+                found.append(Waiting(**vars(await listed(service, run)), pending=pending, command=command))
     return found
 
 
@@ -148,15 +217,16 @@ async def settle(service: Served, caller: Calling, stored: Stored, id: str, body
         raise HTTPException(404, f"run {stored.id} has no request '{id[:200]}'")
     if problem := requests[id].refuses(decision):
         raise CrewError([Fault(("answer",), id + problem)])
-    if stored.crew in service.crews:
-        return result_for(caller, await handle._settle(id, decision, wait=False))
-    await handle._decide(id, decision)
+    if going_on := await service.handle_to_continue(caller, stored):
+        return result_for(caller, await going_on.manager.settle(id, decision, wait=False))
+    await handle.manager.decide(id, decision)
     result = await _so_far(caller, handle)
     return result.model_copy(update={"warnings": [*result.warnings, NOT_SERVED]})
 
 
 @router.post("/runs/{run}/cancel")
 async def cancel_run(service: Served, caller: Calling, stored: Stored) -> Result:
+    """Stop a run until it is resumed."""
     return result_for(caller, await service.cancel(service.handle(stored)))
 
 
@@ -165,18 +235,19 @@ async def resume_run(service: Served, caller: Calling, stored: Stored, body: Res
     """Continue anything but a run that is done. Only the full token may change its budget."""
     if budget := body and body.budget:
         await operator_only(caller)
+    handle = await service.served_handle(caller, stored)
     with service.queue.place(), field("budget"):
-        return result_for(caller, await service.served_handle(stored).resume(budget=budget or None, wait=False))
+        return result_for(caller, await handle.resume(budget=budget or None, wait=False))
 
 
 @router.post("/runs/{run}/fork", status_code=202, dependencies=[Depends(operator_only)])
-async def fork_run(service: Served, stored: Stored, body: Fork) -> Result:
+async def fork_run(service: Served, caller: Calling, stored: Stored, body: Fork) -> Result:
     """Begin a new run that shares this one's past."""
-    source, models = service.served_handle(stored), _models(service, *service.crews)
+    source, models = await service.served_handle(caller, stored), _models(service, *service.crews)
     if body.model is not None and body.model not in models:
         raise CrewError([Fault(("model",), unknown("model", body.model, models))])
     with field("budget"):
-        cast_of(service.crews[stored.crew]).budgets(body.budget)
+        compile_crew(await source.manager.definition()).budgets(body.budget)
     with service.queue.place(), field("crew" if body.edit is None else "edit"):
         model = models.get(body.model or "")
         fork = await source.fork(body.at, edit=body.edit, model=model, run_id=body.id, budget=body.budget)
@@ -184,9 +255,17 @@ async def fork_run(service: Served, stored: Stored, body: Fork) -> Result:
 
 
 async def listed(service: Service, run: StoredRun) -> Listed:
-    usage = run.usage or total_usage(await service.store.messages(run, brief=True))
+    """A stored run, as lists show it."""
+    usage = (await with_usage(service.store, run)).usage or Usage()
     facts: dict[str, Any] = vars(run) | {"run": run.id, "usage": usage}
     return Listed(**facts)
+
+
+async def with_command(service: Service, caller: Caller, run: StoredRun, result: Result) -> Result:
+    """A result that tells the operator how to continue the run, if it would otherwise sit."""
+    if caller.scope is None and result.status == run.status and (command := await service.command_for(run)):
+        return result.model_copy(update={"warnings": [*result.warnings, LEFT.format(command=command)]})
+    return result
 
 
 def _event(caller: Caller, message: Message[Any]) -> bytes:
@@ -194,6 +273,10 @@ def _event(caller: Caller, message: Message[Any]) -> bytes:
         return b""
     id = f"id: {shown.seq}\n" if shown.seq else ""
     return f"{id}event: {shown.kind}\ndata: {shown.model_dump_json(by_alias=True)}\n\n".encode()
+
+
+def _named(name: str, data: Any) -> bytes:
+    return b"event: %b\ndata: %b\n\n" % (name.encode(), to_json(data))
 
 
 async def _so_far(caller: Caller, handle: Handle) -> Result:
@@ -205,6 +288,6 @@ def _models(service: Service, *crews: str) -> dict[str, Model]:
     for name in crews:
         with suppress(CrewError):  # it names no model, and nor does the environment
             found |= {
-                each.name: each for model in cast_of(service.crews[name]).ready().models for each in model.chain()
+                each.name: each for model in compile_crew(service.crews[name]).ready().models for each in model.chain()
             }
     return found

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-import logging
+import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
@@ -11,56 +11,85 @@ from typing import Any
 
 from fastapi import HTTPException
 
-from moot.crew import Crew, Origin, RunOptions, by_name
-from moot.errors import CrewError, Fault, MootError, unknown
-from moot.handle import Handle, Host
-from moot.journal import Store, StoredRun
-from moot.launching import decided, go_on
-from moot.messages import Attachment
-from moot.result import Result
-from moot.runtime import Runtime
+from moot.compiler.compiled import compile_crew
+from moot.core.errors import CrewError, Fault, MootError, StoreError, unknown
+from moot.core.messages import Attachment
+from moot.core.result import Result
+from moot.runtime.crew import Crew, RunOptions, by_name, start_run
+from moot.runtime.handle import Handle
+from moot.runtime.manager import LocalOptions, RunManager
+from moot.runtime.runtime import Runtime
+from moot.runtime.start import RunSource, task_for
+from moot.runtime.watcher import LIVE
 from moot.server.queue import Queue
+from moot.server.recovery import Recovery
 from moot.server.refusals import field
 from moot.server.tokens import Caller
-from moot.spec.casting import cast_of
 from moot.spec.inputs import accept_inputs, missing_inputs
-from moot.watching import LIVE
+from moot.store import Store, StoredRun
+from moot.store.damage import whole_run
+from moot.store.trouble import UNREACHABLE, UNUSABLE
 
 VIA = "serve"
-
-log = logging.getLogger("moot")
+PROBE_SECONDS, LOOK_SECONDS = 5, 0.05
 
 
 class Service:
+    """What the routes share. `queue` is the runtime's executor.
+
+    With `continues_stored`, the operator may continue a run that began elsewhere, with the crew that is stored in it.
+    """
+
     def __init__(self, crews: Iterable[Crew | str | Path], runtime: Runtime, deps: Any, queue: Queue) -> None:
         self.crews, self.queue, self._deps, self._runtime = by_name(crews), queue, deps, runtime
-        queue.workers, runtime._executor = runtime._executor, queue
-        self._opening = asyncio.Lock()
-        self._opened = False
+        self.continues_stored = False
+        self._recovery = Recovery(self)
+        self._watching: asyncio.Task[None] | None = None
+        self._probing: asyncio.Future[object] | None = None
+        runtime.resources.replaces_lost_stores = False  # in an empty store, a repeated id would repeat its actions
 
     @property
     def store(self) -> Store:
-        return self._runtime._store(None)
+        """The runtime's."""
+        return self._runtime.resources.store()
 
     async def open(self) -> None:
-        """Take up again the runs that a server accepted and did not finish."""
-        if self._opened:
+        """Take up again the runs that a server accepted and did not finish, now and from now on."""
+        if self._recovery.has_started:
             return
-        async with self._opening:
-            if not self._opened:
-                self.queue.moving.clear()  # or the first runs would slow the finding of the rest, and so the start
-                # Workers find their own queued runs, and an interrupted one was never theirs.
-                for status in ["waiting"] if self.queue.remote else ["interrupted", "waiting", "queued"]:
-                    for run in reversed(await self.store.runs(eval="", status=status)):
-                        await self._recover(run)
-                self.queue.moving.set()
-                self._opened = True
+        store = self.store
+        if not self._watching:
+            self._watching = self._runtime.resources.spawn(self._recovery.keep_watch())
+        while not (self._recovery.has_started or self._watching.done() or store.trouble):
+            await asyncio.sleep(LOOK_SECONDS)
 
     async def close(self) -> None:
+        """Interrupt the runs at work, and release everything."""
+        if self._watching:
+            self._watching.cancel()
         await self.queue.close()
         await self._runtime.aclose()
 
+    async def problem(self) -> str | None:
+        """Why the store cannot be written, in words for anyone, or None if it can. Callers share one trial write."""
+        try:
+            store = self.store
+            if not self._probing or self._probing.done():
+                self._probing = asyncio.ensure_future(store.probe())
+                self._probing.add_done_callback(lambda done: done.cancelled() or done.exception())
+            probing = self._probing
+            async with asyncio.timeout(PROBE_SECONDS):
+                while not (await asyncio.wait([probing], timeout=LOOK_SECONDS))[0]:
+                    if store.trouble:
+                        return store.trouble
+        except TimeoutError:
+            return UNREACHABLE
+        except StoreError:
+            return UNUSABLE
+        return (store.trouble or UNUSABLE) if probing.exception() else None
+
     def crew(self, name: str) -> Crew:
+        """A served crew, by name."""
         if name not in self.crews:
             raise CrewError([Fault(("crew",), unknown("crew", name, self.crews))])
         return self.crews[name]
@@ -75,25 +104,29 @@ class Service:
         scope: str | None = None,
         id: str | None = None,
         thread: str | None = None,
+        history: Sequence[Mapping[str, Any]] | None = None,
         attachments: Sequence[Attachment] = (),
     ) -> Handle:
+        """Store a run for a caller, and queue it."""
         scope = self.scope_for(caller, scope) or ""
         options = RunOptions(inputs=inputs, attachments=attachments, scope=scope, run_id=id, thread=thread)
-        options |= RunOptions(runtime=self._runtime, deps=self._deps)
+        options |= RunOptions(history=history, runtime=self._runtime, deps=self._deps)
         try:
             repeated = id and await self.store.runs(id=id, scope=scope)
             with nullcontext() if repeated else self.queue.place(), field("crew"):
-                return await crew._start(task, Origin(via=VIA), options)
+                return Handle(await start_run(crew, task, RunSource(via=VIA), options))
         except (MootError, HTTPException):
             _blame_a_field(crew, task, inputs, scope)
             raise
 
     def scope_for(self, caller: Caller, asked: str | None) -> str | None:
+        """The scope that a caller works in: its token's, if that has one."""
         if caller.scope is not None and asked not in (None, caller.scope):
             raise HTTPException(403, "this token is for another scope")
         return asked if caller.scope is None else caller.scope
 
     async def find(self, caller: Caller, id: str, scope: str | None) -> StoredRun:
+        """A run that this caller may see."""
         evals = None if caller.scope is None else ""
         found = await self.store.runs(id=id, scope=self.scope_for(caller, scope), eval=evals, limit=2)
         if not found:
@@ -102,48 +135,50 @@ class Service:
             raise HTTPException(409, f"several scopes have a run '{id}'; name one as ?scope=")
         return found[0]
 
-    def handle(self, run: StoredRun, *, brief: bool = True) -> Handle:
-        """A run goes on with the served crew of its name. No stored definition is ever loaded."""
-        host = Host(deps=self._deps, brief=brief)
-        return Handle(self._runtime, self.store, run.id, run.scope, self.crews.get(run.crew), host)
+    def handle(self, run: StoredRun, *, brief: bool = True, own_crew: bool = False) -> Handle:
+        """A run goes on with the served crew of its name, or with its `own_crew`, whose code is then loaded."""
+        crew, options = None if own_crew else self.crews.get(run.crew), LocalOptions(deps=self._deps, brief=brief)
+        return Handle(RunManager(self._runtime.resources, self.queue, self.store, run.id, run.scope, crew, options))
 
-    def served_handle(self, run: StoredRun) -> Handle:
-        if run.crew not in self.crews:
+    async def needs_own_crew(self, run: StoredRun) -> bool:
+        """Whether a run is to go on with its stored crew. One of the same name that is served may be another."""
+        if not self.continues_stored:
+            return False
+        messages = await whole_run(self.store, run, brief=True)
+        return run.crew not in self.crews or not any(m.kind == "task" and m.body.via == VIA for m in messages)
+
+    async def handle_to_continue(self, caller: Caller, run: StoredRun) -> Handle | None:
+        """As `handle`, if this caller may have the run go on here."""
+        if await self.needs_own_crew(run):
+            return self.handle(run, own_crew=True) if caller.scope is None else None
+        return self.handle(run) if run.crew in self.crews else None
+
+    async def served_handle(self, caller: Caller, run: StoredRun) -> Handle:
+        """As `handle_to_continue`, but a refusal if it may not."""
+        if not (handle := await self.handle_to_continue(caller, run)):
             raise HTTPException(409, f"the crew '{run.crew}' is not served here; serve it, or use the command line")
-        return self.handle(run)
+        return handle
+
+    async def command_for(self, run: StoredRun) -> str | None:
+        """The command that continues a run which is due to go on, if this server will not do so by itself."""
+        if not await self._recovery.leaves(run):
+            return None
+        return shlex.join(["moot", "resume", run.id, *(["--scope", run.scope] if run.scope else [])])
 
     async def cancel(self, handle: Handle) -> Result:
-        self.queue.withdraw(handle)
+        """Stop a run, queued or at work."""
+        self.queue.withdraw(handle.manager)
         return await handle.cancel()
 
     def abandon(self, handle: Handle) -> None:
         """Its caller has gone, so it should cost no more. One that already waits for a person is left to them."""
 
         async def stop() -> None:
-            if (await handle._stored()).status in LIVE:
+            if (await handle.manager.stored()).status in LIVE:
                 await self.cancel(handle)
 
         if not self.queue.closed:
-            self._runtime._keep(stop())
-
-    async def _recover(self, run: StoredRun) -> None:
-        if run.status == "waiting" and not await decided(self.store, run):
-            return
-        if run.status != "queued" and not await self._was_accepted(run):
-            return
-        try:
-            if run.crew not in self.crews:
-                raise CrewError(f"its crew '{run.crew}' is not served")
-            if run.status == "queued":
-                await self.queue.dispatch(self.handle(run))
-            else:
-                await go_on(self.handle(run), [run.status])
-        except CrewError as error:
-            log.warning("run %s stays %s: %s", run.id, run.status, error)
-
-    async def _was_accepted(self, run: StoredRun) -> bool:
-        """A server takes on any run that has been queued. One that a person interrupted elsewhere is theirs."""
-        return any(m.kind == "status" and m.body.status == "queued" for m in await self.store.messages(run, brief=True))
+            self._runtime.resources.spawn(stop())
 
 
 def _blame_a_field(crew: Crew, task: str, inputs: Mapping[str, Any], scope: str) -> None:
@@ -153,6 +188,6 @@ def _blame_a_field(crew: Crew, task: str, inputs: Mapping[str, Any], scope: str)
     with field("inputs"):
         accept_inputs(crew.inputs, inputs)
     with field("task"):
-        crew._task(task, inputs, Origin())
+        task_for(crew, task, inputs, RunSource())
     with field("scope"):
-        cast_of(crew).refuse_unfit(scope)
+        compile_crew(crew).refuse_unfit(scope)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import jwt
 
-from moot.errors import CrewError
+from moot.core.errors import CrewError
 
 SHORTEST_SIGNER = 16  # whoever holds a scoped token can test guesses at the full one offline
 MAKE_ONE = "make one with: python -c 'import secrets; print(secrets.token_urlsafe())'"
@@ -26,6 +26,7 @@ class Caller:
 
 
 def full_token(given: str | None) -> str:
+    """The operator's token: the one given, or else MOOT_TOKEN."""
     if not (token := (given or os.environ.get("MOOT_TOKEN", "")).strip()):
         raise CrewError(f"set MOOT_TOKEN to the server's token; {MAKE_ONE}")
     if not re.fullmatch(r"[!-~]+", token):
@@ -44,6 +45,7 @@ def scoped_token(scope: str, *, approve: bool = False, seconds: float | None = N
 
 
 def caller_of(bearer: str, token: str) -> Caller | None:
+    """Whose token this is. None if it is not valid."""
     if hmac.compare_digest(bearer.encode(), token.encode()):
         return Caller()
     try:

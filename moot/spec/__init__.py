@@ -1,18 +1,24 @@
 """The parts of a crew file. A protocol or a toolkit may use any of those exported here."""
 
-from moot import expressions
-from moot.answers import canonical
-from moot.errors import Fault, unknown
+from moot.agents.strategies.plan import Plan
+from moot.agents.strategies.thoughts import TreeOfThoughts
+from moot.core import expressions
+from moot.core.answers import canonical
+from moot.core.errors import Fault, unknown
+from moot.core.messages import plain
+from moot.core.plugins import require
+from moot.core.price import Price
+from moot.core.quotations import quotations_in
+from moot.core.references import Function, LocalPath
+from moot.core.settings import OneOrMany, Settings, Text, expand
+from moot.core.templates import Names, fill, fill_value, names_in, placeholders, schema_at
+from moot.guard.scope import When
 from moot.guard.tool import context_parameter, parameters_of
-from moot.messages import plain
-from moot.plugins import require
-from moot.references import Function, LocalPath
-from moot.settings import OneOrMany, Settings, Text, expand
+from moot.memory.settings import Source
 from moot.spec.definition import NestedCrew
 from moot.spec.fields import template_faults
 from moot.spec.protocol import AnyProtocol
 from moot.spec.types import Typed
-from moot.templates import Names, fill, fill_value, names_in, placeholders, schema_at
 
 __all__ = [
     "AnyProtocol",
@@ -22,9 +28,14 @@ __all__ = [
     "Names",
     "NestedCrew",
     "OneOrMany",
+    "Plan",
+    "Price",
     "Settings",
+    "Source",
     "Text",
+    "TreeOfThoughts",
     "Typed",
+    "When",
     "canonical",
     "context_parameter",
     "expand",
@@ -35,6 +46,7 @@ __all__ = [
     "parameters_of",
     "placeholders",
     "plain",
+    "quotations_in",
     "require",
     "schema_at",
     "template_faults",

@@ -3,61 +3,70 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator, Mapping
-from functools import cached_property, reduce
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import reduce
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, ValidationInfo, model_validator
 
-from moot.agents.others import FUNCTION_TAKES
-from moot.agents.outsiders import makes_one, package_of, unfit
-from moot.agents.strategies import AnyStrategy, Strategy
-from moot.budget import Budget
-from moot.errors import Fault, unknown
+from moot.agents.external import makes_one, package_of, unfit
+from moot.agents.function import FUNCTION_TAKES
+from moot.agents.strategies import AnyStrategy, Strategy, StrategyName
+from moot.core.errors import Fault, suggestion_in, unknown
+from moot.core.labels import Label
+from moot.core.messages import READ_MORE
+from moot.core.origins import Origin
+from moot.core.plugins import installed
+from moot.core.references import Function
+from moot.core.settings import MAX_FAULTS, OneOrMany, Settings, Text, refuse
+from moot.core.shapes import Schema
+from moot.core.templates import LETTER, NAME, Names, names_in
+from moot.engine.protocol import Protocol
 from moot.guard.grants import Grant
 from moot.guard.scope import Scope
 from moot.guard.tool import PORTABLE_NAME, parameters_of
-from moot.labels import Label
+from moot.journal.budget import Budget
 from moot.memory.settings import Memory, Subagents
-from moot.messages import READ_MORE
 from moot.models.model import Model
-from moot.plugins import installed
-from moot.references import Function
-from moot.run import Stage
-from moot.settings import LOADING, MAX_FAULTS, OneOrMany, Settings, Text, refuse
-from moot.shapes import Schema
-from moot.spec.consulting import CrewTool
 from moot.spec.fields import BUILT_IN_NAMES, Check, template_faults
 from moot.spec.inputs import Input, missing_inputs
 from moot.spec.loading import load_nested
-from moot.spec.protocol import AnyProtocol, Protocol, agent_names, find
-from moot.spec.role import RoleCard
-from moot.spec.roster import price_faults
-from moot.spec.tools import AnyToolkit, Code, Granted, ability, grant_faults, grant_of
-from moot.templates import LETTER, NAME, Names, names_in
+from moot.spec.protocol import AnyProtocol, agent_names, find
+from moot.spec.role import Role, RoleCard
+from moot.spec.tools import AnyToolkit, Code, Granted, NestingToolkit, ability, grant_faults, grant_of
+
+if TYPE_CHECKING:
+    from moot.spec.hints import CheckLike, MixedList, ScopedTools, ToolLike
 
 MAX_AGENTS = 1000
 KINDS = {"crew": "a crew", "call": "a function", "human": "a person", "use": "from another framework"}
 FOR_PROMPTED = ("role", "backstory", "instructions", "checks")
 FOR_MODELS = ("tools", "strategy", "memory", "subagents", "coworkers")
+LACKS = {
+    "crew": FOR_PROMPTED,
+    "call": (*FOR_PROMPTED, "model", "budget"),
+    "human": (*FOR_PROMPTED, "model", "budget"),
+    "use": ("model",),
+}
 PERSONA = ("description", "title", "goal", "backstory", "instructions")
 
 
 def crew_file(value: Any) -> Any:
+    """A crew that is given by its file's path, or as a ready crew's name, is loaded."""
     return load_nested(Definition, "crew", value) if isinstance(value, str | Path) else value
 
 
-def _outsider(value: Any) -> Code:
+def _external(value: Any) -> Code:
     code = Code.of(value)
     if not package_of(code.value) and not makes_one(code.value):
         raise ValueError(f"{unfit(code.value)}; a function with no parameters that makes one will do too")
     return code
 
 
-AnyOutsider = Annotated[
-    Code, PlainValidator(_outsider, json_schema_input_type=str), PlainSerializer(lambda code: code and code.reference)
+AnyExternal = Annotated[
+    Code, PlainValidator(_external, json_schema_input_type=str), PlainSerializer(lambda code: code and code.reference)
 ]
 
 
@@ -87,8 +96,45 @@ class Agent(Settings):
     crew: NestedCrew | None = None
     inputs: dict[str, Any] = Field(default={})
     call: Function | None = None
+    idempotent: bool | None = None
     human: bool = False
-    use: AnyOutsider | None = None
+    use: AnyExternal | None = None
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            role: str | Path | Role | Mapping[str, Any] | None = None,
+            description: str | None = None,
+            title: str | None = None,
+            goal: str | None = None,
+            backstory: str | None = None,
+            instructions: str | None = None,
+            model: str | Model | Mapping[str, Any] | None = None,
+            tools: ToolLike
+            | Definition
+            | ScopedTools
+            | Sequence[ToolLike | Definition | ScopedTools]
+            | MixedList
+            | None = (),
+            strategy: StrategyName | Strategy | Mapping[str, Any] | None = ...,
+            checks: CheckLike | Sequence[CheckLike] | None = (),
+            memory: bool | Memory | Mapping[str, Any] | None = ...,
+            subagents: bool | int = 0,
+            coworkers: str | Sequence[str] | None = (),
+            subscribes: str | Sequence[str] | None = (),
+            budget: Budget | Mapping[str, Any] | None = None,
+            max_turns: int = 25,
+            max_tool_errors: int = 5,
+            max_result_chars: int = 20_000,
+            crew: str | Path | Definition | Mapping[str, Any] | None = None,
+            inputs: Mapping[str, Any] = ...,
+            call: str | Callable[..., Any] | None = None,
+            idempotent: bool | None = None,
+            human: bool = False,
+            use: object = None,
+        ) -> None: ...
 
     @model_validator(mode="before")
     @classmethod
@@ -108,35 +154,43 @@ class Agent(Settings):
 
     @property
     def is_model(self) -> bool:
+        """Whether a model answers for it."""
         return not self.kind
 
     @property
     def most_subagents(self) -> int:
+        """How many jobs it may hand to copies of itself in a run."""
         return self.subagents or self.memory.subagents
 
     @property
     def abilities(self) -> list[str]:
+        """The names of the tools that come with its settings."""
         others = self.tools or self.memory.knowledge or self.most_subagents or self.coworkers
-        return [*self.memory.tools(has_others=bool(others)), *["ask_coworker"] * bool(self.coworkers)]
+        names = [*self.memory.tools(has_others=bool(others))]
+        return [*names, "ask_coworker"] if self.coworkers else names
 
     def faults(self, crew: Definition, names: Names) -> Iterator[Fault]:
+        """What is wrong with it as a member of this crew, whose templates may use `names`."""
         for key in PERSONA:
             yield from template_faults(getattr(self, key), names, (key,))
             yield from template_faults(getattr(self.role, key, None), names, ("role",))
         own = [name for name in self.abilities if name in crew.tools or name not in installed("tool")]
-        yield from grant_faults(self.tools, crew.tools, names, {*own, *["delegate"] * bool(self.most_subagents)})
+        if self.most_subagents:
+            own.append("delegate")
+        yield from grant_faults(self.tools, crew.tools, names, own)
         for path in (path for source in self.memory.knowledge for path in source.path if not path.exists()):
             others = [each.name for each in path.parent.glob("[!.]*")]
             yield Fault(("memory", "knowledge"), f"{unknown('file or folder', path.name, others)} ({path})")
         if kind := self.kind:
             remedy = "set it in that crew's file" if self.crew else "remove it"
-            lacks = [*FOR_MODELS, *FOR_PROMPTED * (not self.use), *["model"] * (not self.crew)]
-            for key in (*lacks, *["budget"] * (not self.crew and not self.use), *KINDS):
+            for key in (*FOR_MODELS, *LACKS[kind], *KINDS):
                 if key != kind and getattr(self, key) != type(self).model_fields[key].default:
                     yield Fault((key,), f"a member that is {KINDS[kind]} has no `{key}`; {remedy}")
         for name, required in parameters_of(self.call).items() if self.call else ():
             if required and name not in (known := dict.fromkeys([*FUNCTION_TAKES, *names])):
                 yield Fault(("call",), f"its parameters are filled by name: {unknown('name', name, known)}")
+        if self.idempotent is not None and not self.call:
+            yield Fault(("idempotent",), "`idempotent` goes with `call`; a tool declares its own")
         if self.crew:
             yield from self.crew.input_faults(self.inputs, names)
         elif self.use:
@@ -178,18 +232,15 @@ class Definition(Settings):
 
     @model_validator(mode="after")
     def _makes_sense(self, info: ValidationInfo) -> Self:
-        if self._headcount > MAX_AGENTS:
-            problem = f"with its nested crews it has {self._headcount:,} agents, over the limit of {MAX_AGENTS:,}"
+        if (count := _headcount(self)) > MAX_AGENTS:
+            problem = f"with its nested crews it has {count:,} agents, over the limit of {MAX_AGENTS:,}"
             refuse([Fault(("agents",), problem)], "meaning")
-        # A nested crew is priced with the one that holds it, and one whose models will be replaced, afterwards.
-        priced_later = len(LOADING.get()) > 1 or (info.context or {}).get("priced_later")
-        refuse([*islice(self._faults(), MAX_FAULTS + 1), *(() if priced_later else price_faults(self))], "meaning")
+        refuse([*islice(self._faults(), MAX_FAULTS + 1), *self._further_faults(info.context or {})], "meaning")
         return self
 
-    @cached_property
-    def _headcount(self) -> int:
-        members = sum(agent.crew._headcount if agent.crew else 1 for agent in self.agents.values())
-        return max(1, members + sum(crew._headcount for _, crew in self.crews_within()))
+    def _further_faults(self, context: Mapping[str, Any]) -> Iterator[Fault]:
+        """What a subclass finds wrong, to be reported with the rest."""
+        return iter(())
 
     def _faults(self) -> Iterator[Fault]:
         for section in ("agents", "inputs"):
@@ -210,17 +261,20 @@ class Definition(Settings):
         for location, name in strangers:
             yield Fault(location, unknown("agent", name, self.agents))
         for fault in self.protocol.faults(names):
-            if not any(f"did you mean '{name}'" in fault.message for _, name in strangers):
+            if suggestion_in(fault) not in [name for _, name in strangers]:  # which is at fault already
                 yield fault._replace(location=("protocol", *fault.location))
 
     @property
     def names(self) -> Names:
         """What any of its templates may use."""
         inputs = {name: spec.shape.value_schema if spec.shape else None for name, spec in self.inputs.items()}
-        return {"task": {"type": "string"}, "scope": {"type": "string"}, **inputs}
+        text: Schema = {"type": "string"}
+        unless_taken = text | {"unless_taken": True}  # an input or a step may have such a name, and then it is meant
+        return {"task": text, "scope": text, "run": unless_taken, "today": unless_taken, **inputs}
 
-    def input_labels(self, task: Collection[str]) -> dict[str, set[str]]:
-        return {name: spec.labelled(task) for name, spec in self.inputs.items()}
+    def input_labels(self, task: Collection[str]) -> dict[str, frozenset[str]]:
+        """Each input's labels, in a run whose task has these."""
+        return {name: Origin.input(spec.labels, task, spec.shape).labels for name, spec in self.inputs.items()}
 
     def grants_of(self, agent: Agent) -> list[Grant]:
         """Those that it lists, and those that come with its settings."""
@@ -262,8 +316,8 @@ class Definition(Settings):
     def crews_of(self, agent: Agent) -> Iterator[tuple[str, Definition, Scope]]:
         """The crews that it has as tools."""
         for name, scope in (pair for entry in agent.tools for pair in entry.items()):
-            if isinstance(kit := self.tools.get(name) if isinstance(name, str) else name.kit, CrewTool):
-                yield name if isinstance(name, str) else kit.declared[""].name, kit.crew, scope
+            if isinstance(kit := self.tools.get(name) if isinstance(name, str) else name.kit, NestingToolkit):
+                yield name if isinstance(name, str) else kit.declared[""].name, kit.nested, scope
 
     def crews_in_protocol(self, protocol: Protocol | None = None) -> Iterator[tuple[str, Definition]]:
         """The crews that its protocol plays, each under the `name` of the part that holds it, or else its own."""
@@ -276,10 +330,14 @@ class Definition(Settings):
             )
             yield getattr(holder, "name", crew.name), crew
 
-    def _stage(self, outer: Stage, name: str, inputs: Mapping[str, Any]) -> Stage:
-        from moot.spec.casting import nested_stage
 
-        return nested_stage(self, outer, name, inputs)
+def _headcount(crew: Definition) -> int:
+    """With the agents of its nested crews. It is kept, since one crew may be nested many times."""
+    if "_headcount" not in crew.__dict__:
+        members = sum(_headcount(agent.crew) if agent.crew else 1 for agent in crew.agents.values())
+        crew.__dict__["_headcount"] = max(1, members + sum(_headcount(each) for _, each in crew.crews_within()))
+    return int(crew.__dict__["_headcount"])
 
 
 NestedCrew = Annotated[Definition, BeforeValidator(crew_file)]
+"""The type of a field that holds a whole crew: a path, a ready crew's name, or the crew itself."""

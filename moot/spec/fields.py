@@ -9,19 +9,20 @@ from typing import Annotated, Any
 from pydantic import PlainSerializer, PlainValidator
 
 from moot.agents.checks import wants
-from moot.errors import Fault, Location
+from moot.core.errors import Fault, Location
+from moot.core.plugins import plugin, reference_to
+from moot.core.references import resolve_function
+from moot.core.templates import Names, path_problem, placeholders
 from moot.guard.tool import context_parameter
-from moot.plugins import plugin, reference_to
-from moot.references import resolve_function
-from moot.templates import Names, path_problem, placeholders
 
 BUILT_IN_NAMES = ("task", "scope", "item", "index")
 
 
 def template_faults(template: str | None, names: Names, location: Location) -> Iterator[Fault]:
+    """A fault at `location` for each placeholder that is not among `names`."""
     for path in dict.fromkeys(placeholders(template or "")):
         if problem := path_problem(path, names, "placeholder"):
-            yield Fault(location, f"{problem} (write {{{{{path}}}}} to keep the braces)")
+            yield Fault(location, problem + f" (write {{{{{path}}}}} to keep the braces)")
 
 
 def _check(value: Any) -> Any:

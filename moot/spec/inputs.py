@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import Annotated, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 from pydantic import model_serializer, model_validator
 from pydantic_core import from_json
 
-from moot.errors import CrewError, Fault, nearest, unknown
-from moot.labels import UNTRUSTED, Label, is_closed
-from moot.messages import as_text, plain
-from moot.settings import OneOrMany, Settings, Text, refuse
-from moot.shapes import Schema, Shape
+from moot.core.errors import CrewError, Fault, nearest, unknown
+from moot.core.labels import Label
+from moot.core.messages import as_text, plain
+from moot.core.settings import OneOrMany, Settings, Text, refuse
+from moot.core.shapes import Schema, Shape
+from moot.core.storable import check_storable
+from moot.core.templates import schema_at
 from moot.spec.types import SCALARS, SYNONYMS, build_type
-from moot.templates import schema_at
 
 
 class Input(Settings):
@@ -31,6 +32,20 @@ class Input(Settings):
     default: Any = None
     description: Text | None = None
     labels: Annotated[tuple[Label, ...], OneOrMany] | None = None
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            type: str | Sequence[str | float] | Mapping[str, Any] | None = None,
+            min: float | None = None,
+            max: float | None = None,
+            items: str | Sequence[str | float] | Mapping[str, Any] | None = None,
+            default: Any = ...,
+            description: str | None = None,
+            labels: Label | Sequence[Label] | None = None,
+        ) -> None: ...
 
     @model_validator(mode="before")
     @classmethod
@@ -54,6 +69,7 @@ class Input(Settings):
 
     @cached_property
     def shape(self) -> Shape | None:
+        """Its type, if it has one."""
         kind = self.type or {bool: "bool", int: "int", float: "float"}.get(type(self.default))
         details = {key: value for key in ("min", "max", "items") if (value := getattr(self, key)) is not None}
         if not kind and not details:
@@ -62,21 +78,19 @@ class Input(Settings):
 
     @property
     def is_number(self) -> bool:
+        """Whether a cell of a table that fills it is read as a number."""
         return bool(
             self.shape and schema_at("it", {"it": self.shape.value_schema}).get("type") in ("integer", "number")
         )
 
     @property
     def required(self) -> bool:
+        """Whether a run must be given it."""
         return "default" not in self.model_fields_set and not str(self.type).endswith("?")
 
-    def labelled(self, task: Collection[str]) -> set[str]:
-        """With no `labels` of its own it has the task's, since it comes from the same caller."""
-        if self.labels is not None:
-            return set(self.labels)
-        return set(task) - {UNTRUSTED} if self.shape and is_closed(self.shape.value_schema) else set(task)
-
     def accept(self, value: Any) -> Any:
+        """A value as JSON data of its type. Raises ValueError."""
+        check_storable(value)
         if not self.shape:
             return plain(value)
         try:
@@ -91,6 +105,7 @@ class Input(Settings):
 
 
 def inputs_schema(declared: Mapping[str, Input]) -> Schema:
+    """The JSON Schema of a crew's inputs."""
     fields = {}
     for name, spec in declared.items():
         notes = {key: value for key in ("description", "default") if (value := getattr(spec, key)) is not None}
@@ -105,6 +120,7 @@ def missing_inputs(declared: Mapping[str, Input], given: Mapping[str, Any]) -> l
 
 
 def accept_inputs(declared: Mapping[str, Input], given: Mapping[str, Any]) -> dict[str, Any]:
+    """The value of every input. Raises CrewError with all that is wrong."""
     faults = [Fault((), unknown("input", name, declared)) for name in given if name not in declared]
     values, missing = {}, missing_inputs(declared, given)
     for name, spec in declared.items():

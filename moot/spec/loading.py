@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextvars import ContextVar
 from functools import cache
 from importlib.resources import files
@@ -13,12 +13,12 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from moot.errors import CrewError, Fault, Location, unknown
-from moot.messages import well_formed
-from moot.plugins import existing_file
-from moot.settings import LOADING, MAX_FAULTS, details_of, fault_of, folder, refuse
-from moot.spec.protocol import Protocol
-from moot.spec.reading import Document, read_yaml
+from moot.core.errors import CrewError, Fault, Location, suggestion_in, unknown
+from moot.core.messages import well_formed
+from moot.core.plugins import existing_file
+from moot.core.settings import LOADING, MAX_FAULTS, details_of, fault_of, folder, refuse
+from moot.engine.protocol import Protocol
+from moot.spec.yaml_reader import Document, read_yaml
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -46,6 +46,7 @@ def shipped(kind: str) -> dict[str, Path]:
 
 @cache
 def shipped_scenarios() -> dict[str, Path]:
+    """The scenarios that come with Moot."""
     found = (Path(str(each)) / SCENARIO_FILE for each in files("moot.scenarios").iterdir())
     return {file.parent.name: file for file in sorted(found) if file.is_file()}
 
@@ -91,8 +92,20 @@ def load_nested(model: type[M], kind: str, name: str | Path) -> M:
 
 
 def load_file(model: type[M], path: Path, context: Mapping[str, Any] | None = None) -> tuple[M, Document]:
+    """Read a YAML file as this model. Raises CrewError with all of its faults."""
     document = read_yaml(path)
     return load_document(model, document, path, context), document
+
+
+def remember_file(loaded: BaseModel, document: Document) -> None:
+    """Let `located` find the lines of faults that show only later, such as a missing input."""
+    loaded.__dict__["_document"] = document
+
+
+def located(loaded: BaseModel, faults: Iterable[Fault]) -> list[Fault]:
+    """Faults with their file and line, if what they are in was loaded from a file."""
+    document = loaded.__dict__.get("_document")
+    return [document.locate(fault) if document and fault.location else fault for fault in faults]
 
 
 def load_document(model: type[M], document: Document, path: Path, context: Mapping[str, Any] | None = None) -> M:
@@ -145,8 +158,8 @@ def _is_echo(detail: Any, removed: set[Location]) -> bool:
         return True
     if detail["type"] != "meaning":
         return False
-    mentioned = re.findall(r"['`]([^'`]+)['`]", fault.message.partition("did you mean")[0])
-    return any(at[-1] in mentioned or (len(at) == 1 and at[0] in NAMED_SECTIONS) for at in removed)
+    quoted = set(re.findall(r"['`]([^'`]+)['`]", fault.message)) - {suggestion_in(fault)}
+    return any(at[-1] in quoted or (len(at) == 1 and at[0] in NAMED_SECTIONS) for at in removed)
 
 
 def _set_aside(document: Document, detail: Any, removed: set[Location]) -> bool:

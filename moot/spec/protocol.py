@@ -1,22 +1,17 @@
-"""The base class of protocols, ours and users' alike."""
+"""A protocol as a crew file names it, and the agents and crews that its fields name."""
 
 from __future__ import annotations
 
-from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
-from typing import Annotated, Any, cast
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any
 
-from pydantic import AfterValidator, ConfigDict, PlainSerializer, PlainValidator, WithJsonSchema
+from pydantic import AfterValidator, PlainSerializer, PlainValidator, WithJsonSchema
 
-from moot.errors import Fault, Location
-from moot.outline import Outline, Turn
-from moot.plugins import NOT_IMPORTABLE, installed, plugin, reference_to
-from moot.references import resolve_code
-from moot.run import Run, Stage
-from moot.settings import Settings, refuse
-from moot.shapes import Schema
-from moot.templates import Names
+from moot.core.errors import Fault, Location
+from moot.core.plugins import NOT_IMPORTABLE, installed, plugin, reference_to
+from moot.core.references import resolve_code
+from moot.core.settings import refuse
+from moot.engine.protocol import Protocol as Protocol
 
 ANY_PROTOCOL = {"$comment": "protocol"}
 
@@ -26,47 +21,7 @@ class _AgentName(str):
 
 
 AgentName = Annotated[str, AfterValidator(_AgentName)]
-
-
-class Protocol(Settings):
-    """How a crew's agents take turns. A subclass's fields are its keys in the crew file."""
-
-    model_config = ConfigDict(validate_default=True)
-
-    @abstractmethod
-    async def play(self, run: Run, task: str) -> Any:
-        """Return the crew's output. It is played again on resume, so all outside work must go through `run`."""
-
-    def outline(self) -> Iterable[Turn] | None:
-        """Who hears whom, and how often. Without one, everyone is taken to hear everyone, any number of times."""
-        return None
-
-    def faults(self, names: Names) -> Iterator[Fault]:
-        """What else is wrong with these fields, found when the crew is loaded. Templates may use `names`."""
-        return iter(())
-
-    def needs_task(self) -> bool:
-        """Whether to refuse a run that is given no task."""
-        return False
-
-    def output_fields(self) -> Schema | None:
-        """The schema of the output, if known, so that templates which use it are checked."""
-        return None
-
-    def _stage(self, outer: Stage, name: str, inputs: Mapping[str, Any]) -> Stage:
-        return replace(outer, name=name_of(self), play=self.play, outline=outline_of(self))
-
-
-def outline_of(protocol: Protocol) -> Outline | None:
-    owner, outline = protocol.__dict__.get("_outline", (None, None))
-    if owner is not protocol:  # a copy of a protocol carries the original's
-        outline = None if (turns := protocol.outline()) is None else Outline(turns)
-        protocol.__dict__["_outline"] = protocol, outline
-    return cast("Outline | None", outline)
-
-
-def name_of(protocol: Protocol) -> str:
-    return type(protocol).__name__.lower()
+"""The type of a protocol's field that names an agent. The crew checks the name when it is loaded."""
 
 
 def _parse(data: Any) -> Protocol:
@@ -98,6 +53,12 @@ def _dump(protocol: Protocol | None, info: Any) -> Any:
 
 
 AnyProtocol = Annotated[Protocol, PlainValidator(_parse), PlainSerializer(_dump), WithJsonSchema(ANY_PROTOCOL)]
+"""The type of a field that holds a nested protocol, written as a crew's own `protocol` is."""
+
+
+def is_crew(value: Any) -> bool:
+    """Whether it is a `Definition`, which holds protocols and tools and so cannot be named by them."""
+    return hasattr(value, "crews_within")
 
 
 def find(value: Any, kind: type, at: Location) -> Iterator[tuple[Location, Any]]:
@@ -111,11 +72,12 @@ def find(value: Any, kind: type, at: Location) -> Iterator[tuple[Location, Any]]
     elif isinstance(value, list | tuple | set | frozenset):
         for index, part in enumerate(value):
             yield from find(part, kind, (*at, index))
-    elif hasattr(type(value), "model_fields") and (isinstance(value, Protocol) or not hasattr(value, "_stage")):
+    elif hasattr(type(value), "model_fields") and not is_crew(value):
         for name, field in type(value).model_fields.items():
             if (part := getattr(value, name)) and type(part) not in (str, int):
                 yield from find(part, kind, (*at, field.alias or name))
 
 
 def agent_names(protocol: Protocol) -> Iterator[tuple[Location, str]]:
+    """Each field of the type `AgentName`, with its location."""
     return find(protocol, _AgentName, ("protocol",))

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator
 
-from moot.settings import Settings, Text
-from moot.shapes import Schema
-from moot.spec.loading import load_nested
+from moot.core.settings import Settings, Text
+from moot.core.shapes import Schema
+from moot.spec.loading import load_file, load_nested, shipped
 
 
 class Role(Settings):
@@ -22,6 +23,16 @@ class Role(Settings):
     goal: Text | None = None
     backstory: Text | None = None
     instructions: Text | None = None
+
+
+def is_shipped(role: Role) -> bool:
+    """Whether it is one of our own cards, unedited."""
+    return role.name in shipped("role") and role.model_dump() == _shipped_card(role.name)
+
+
+@cache
+def _shipped_card(name: str) -> dict[str, Any]:
+    return load_file(Role, shipped("role")[name])[0].model_dump()
 
 
 def _card(value: Any) -> Any:

@@ -8,9 +8,9 @@ from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 from pydantic_core import core_schema
 
 from moot.agents.strategies import ANY_STRATEGY, STRATEGIES
+from moot.core.plugins import installed, plugin
+from moot.core.shapes import Schema
 from moot.memory.settings import SWITCH
-from moot.plugins import installed, plugin
-from moot.shapes import Schema
 from moot.spec.definition import Definition
 from moot.spec.protocol import ANY_PROTOCOL
 from moot.spec.tools import ANY_TOOLKIT, OneTool
@@ -62,13 +62,14 @@ class _AsWritten(GenerateJsonSchema):
 
 
 def crew_schema() -> Schema:
+    """The JSON Schema of crew files, with every installed protocol and toolkit."""
     tools = {name: plugin("tool", name) for name in sorted(installed("tool"))}
     families = {
         "AnyProtocol": {name: plugin("protocol", name) for name in sorted(installed("protocol"))},
         "AnyStrategy": STRATEGIES,
         "AnyToolkit": {name: kit if isinstance(kit, type) else OneTool for name, kit in tools.items()},
     }
-    models = {Definition: None, OneTool: None} | {
+    models: dict[Any, None] = {Definition: None, OneTool: None} | {
         model: None for family in families.values() for model in family.values()
     }
     references, schema = models_json_schema([(model, "validation") for model in models], schema_generator=_AsWritten)
@@ -96,7 +97,9 @@ def crew_schema() -> Schema:
 
 def _any_of(kinds: dict[str, Schema], key: str, *, own_code: bool) -> Schema:
     """One key picks the others that apply. Those of a class in a user's own file are unknown here."""
-    kind = {"anyOf": [{"enum": list(kinds)}, *[{"type": "string", "pattern": ":"}] * own_code]}
+    kind: Schema = {"anyOf": [{"enum": list(kinds)}]}
+    if own_code:
+        kind["anyOf"].append({"type": "string", "pattern": ":"})
     picks: Schema = {name: {"properties": {key: {"const": name}}, "required": [key]} for name in kinds}
     alone = {name: {"required": [name]} for name in ("mcp", "crew") if key == "use"}  # these need no `use`
     picks |= alone

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache, cached_property
@@ -10,19 +11,19 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, PlainSerializer, PlainValidator, WithJsonSchema
 
-from moot.errors import CrewError, Fault, describe, unknown
-from moot.guard.adapting import as_tool
+from moot.core.errors import CrewError, Fault, describe, unknown
+from moot.core.messages import READ_MORE
+from moot.core.plugins import installed, plugin, reference_to
+from moot.core.references import resolve_code
+from moot.core.settings import folder, refuse
+from moot.core.templates import Names
+from moot.guard.adapters import as_tool
 from moot.guard.grants import Grant
 from moot.guard.scope import Scope
-from moot.guard.tool import PORTABLE_NAME, Tool
+from moot.guard.tool import PORTABLE_NAME, BadTool, Tool
 from moot.guard.toolkit import Toolkit
-from moot.messages import READ_MORE
-from moot.plugins import installed, plugin, reference_to
-from moot.references import resolve_code
-from moot.settings import folder, refuse
-from moot.spec.consulting import CrewTool
 from moot.spec.fields import template_faults
-from moot.templates import Names
+from moot.spec.protocol import is_crew
 
 ANY_TOOLKIT = {"$comment": "toolkit"}
 
@@ -36,6 +37,7 @@ class Code:
 
     @classmethod
     def of(cls, given: Any) -> Code:
+        """From a reference, or from the object itself."""
         if not isinstance(given, str):
             return given if isinstance(given, Code) else cls(reference_to(given), given)
         source, _, name = given.rpartition(":")
@@ -44,11 +46,20 @@ class Code:
 
     @cached_property
     def kit(self) -> Toolkit:
-        return CrewTool(crew=self.value) if _is_crew(self.value) else OneTool.model_construct(use=self)
+        """The toolkit that gives it to an agent."""
+        if is_crew(self.value):
+            kit: Toolkit = plugin("tool", "crew")(crew=self.value)
+            return kit
+        return OneTool.model_construct(use=self)
 
 
-def _is_crew(value: Any) -> bool:
-    return hasattr(value, "crews_within")
+class NestingToolkit(Toolkit):
+    """One whose tool plays a whole crew inside the run, so that the crew's agents count as the outer one's do."""
+
+    @property
+    @abstractmethod
+    def nested(self) -> Any:
+        """That crew."""
 
 
 class OneTool(Toolkit):
@@ -63,7 +74,7 @@ class OneTool(Toolkit):
 def _parse(data: Any) -> Toolkit:
     if isinstance(data, Toolkit):
         return data
-    fields = dict(data) if isinstance(data, dict) else {"crew" if _is_crew(data) else "use": data}
+    fields = dict(data) if isinstance(data, dict) else {"crew" if is_crew(data) else "use": data}
     use = fields.pop("use", None) or next((key for key in ("mcp", "crew") if key in fields), None)
     if use is None:
         raise ValueError(
@@ -80,8 +91,10 @@ def _parse(data: Any) -> Toolkit:
         kit = OneTool.model_validate(fields | {"use": code or kind})
     try:
         kit.offer("tool", kit.declared)
+    except BadTool as error:  # its name is not known yet, and the fault's place says which it is
+        raise ValueError(error.problem if error.name == "tool" else str(error)) from None
     except CrewError as error:
-        raise ValueError(str(error).removeprefix("tool tool: ").removeprefix("tool: ")) from None
+        raise ValueError(str(error)) from None
     return kit
 
 
@@ -114,7 +127,7 @@ Granted = Annotated[dict[ToolName, Scope], BeforeValidator(_scoped, json_schema_
 
 
 def grant_of(name: str | Code, scope: Scope, configured: Mapping[str, Toolkit]) -> Grant:
-    """Raises CrewError."""
+    """The grant for an entry of an agent's `tools`. Raises CrewError."""
     if isinstance(name, Code):
         return Grant(name.kit.declared[""].name, name.kit, scope)
     if name not in configured and name not in installed("tool"):
@@ -126,7 +139,7 @@ def grant_of(name: str | Code, scope: Scope, configured: Mapping[str, Toolkit]) 
         }
         if name not in entries:
             known = {**configured, **entries, **installed("tool")}
-            raise CrewError(f"{unknown('tool', name, known)} (a function of yours is named as ./file.py:name)")
+            raise CrewError(unknown("tool", name, known) + " (a function of yours is named as ./file.py:name)")
         return Grant(name, configured[entries[name]], scope, entries[name])
     return Grant(name, configured.get(name) or _as_it_comes(name), scope)
 
@@ -156,6 +169,7 @@ def _ability(name: str) -> Toolkit:
 def grant_faults(
     granted: tuple[Granted, ...], configured: Mapping[str, Toolkit], names: Names, own: Collection[str]
 ) -> Iterator[Fault]:
+    """What is wrong with an agent's `tools`. `own` names those that come with its settings."""
     taken = {READ_MORE, *own}
     for index, entry in enumerate(granted):
         for name, scope in entry.items():
@@ -164,7 +178,7 @@ def grant_faults(
                 grant = grant_of(name, scope, configured)
                 tools = grant.tools if PORTABLE_NAME.fullmatch(grant.name) else {}
             except CrewError as error:
-                yield Fault(at, str(error))
+                yield from (Fault(at, each.message) for each in error.faults)
                 continue
             if twice := taken & tools.keys():
                 yield Fault(at, f"the agent already has a tool called '{min(twice)}'; rename or remove one")

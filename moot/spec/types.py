@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from dataclasses import dataclass, field
+from datetime import date
 from typing import Annotated, Any, Literal, Self, get_origin
 
 from pydantic import (
@@ -20,14 +21,16 @@ from pydantic import (
     model_validator,
 )
 
-from moot.errors import Fault, Location, unknown
-from moot.plugins import existing_file, reference_to
-from moot.references import resolve_code
-from moot.settings import Settings, folder, refuse
-from moot.shapes import Schema, inline_refs, shape_of
+from moot.core.cited import Cited
+from moot.core.errors import Fault, Location, unknown
+from moot.core.plugins import existing_file, reference_to
+from moot.core.references import resolve_code
+from moot.core.settings import Settings, folder, refuse
+from moot.core.shapes import Schema, inline_refs, shape_of
 
 SCALARS = {"str": str, "int": int, "float": float, "bool": bool, "list": list[str], "dict": dict[str, Any]}
 SYNONYMS = {"string": "str", "text": "str", "integer": "int", "number": "float", "boolean": "bool"}
+CITABLE = {"str": str, "int": int, "float": float, "date": date}
 DETAILS = ("type", "min", "max", "items", "description")
 LENGTH, WHOLE, DECIMAL = r"\d{1,9}", r"-?\d{1,18}", r"-?(\d{1,18}|\d{0,18}\.\d+)(e[-+]?\d\d?)?"
 REPLY_CONFIG = ConfigDict(
@@ -40,7 +43,7 @@ def build_type(spec: Any, *, detailed: bool = False) -> Any:
     faults: list[Fault] = []
     if not isinstance(spec, dict):
         built = _type(spec, (), faults)
-    elif detailed or (_is_detailed(spec) and spec.keys() & {"min", "max", *(["items"] * (spec["type"] == "list"))}):
+    elif detailed or (_is_detailed(spec) and _has_limits_or_items(spec)):
         built = _detailed(spec, (), faults)
     else:
         built = _fields(spec, (), faults)
@@ -69,6 +72,10 @@ def _named(name: str, at: Location, faults: list[Fault]) -> Any:
         return _named(name[:-1], at, faults) | None
     elif inner := re.fullmatch(r"list\[(.+)\]", name):
         return list[_named(inner[1].strip(), at, faults)]  # type: ignore[misc]
+    elif inner := re.fullmatch(r"cited\[\s*(.+?)\s*\]", name):
+        if kind := CITABLE.get(SYNONYMS.get(inner[1], inner[1])):
+            return Cited[kind]  # type: ignore[valid-type]
+        faults.append(Fault(at, "`cited` takes str, int, float or date, as in cited[str]? or list[cited[str]]"))
     elif SYNONYMS.get(name, name) in SCALARS:
         return SCALARS[SYNONYMS.get(name, name)]
     else:
@@ -77,13 +84,19 @@ def _named(name: str, at: Location, faults: list[Fault]) -> Any:
 
 
 def _is_type_name(value: Any) -> bool:
-    return isinstance(value, str) and re.split(r"[\[?]", value)[0] in (*SCALARS, *SYNONYMS)
+    if not isinstance(value, str):
+        return False
+    return value.startswith("cited[") or re.split(r"[\[?]", value)[0] in (*SCALARS, *SYNONYMS)
 
 
 def _is_detailed(spec: dict[str, Any]) -> bool:
     """`{type: float, min: 0}` describes one value, while `{type: str, name: str}` lists two fields."""
     others = [value for key, value in spec.items() if key not in ("type", "items")]
     return "type" in spec and not any(_is_type_name(value) or isinstance(value, list | dict) for value in others)
+
+
+def _has_limits_or_items(spec: dict[str, Any]) -> bool:
+    return "min" in spec or "max" in spec or ("items" in spec and spec["type"] == "list")
 
 
 def _detailed(spec: dict[str, Any], at: Location, faults: list[Fault]) -> Any:
@@ -133,6 +146,7 @@ def _fields(spec: dict[str, Any], at: Location, faults: list[Fault]) -> Any:
 
 
 def from_json_schema(schema: Schema) -> Any:
+    """A type whose values are checked against a JSON Schema."""
     from jsonschema import SchemaError, validators
 
     try:
@@ -168,6 +182,7 @@ class Declared:
     type: Any = field(compare=False)
 
     def dump(self) -> Any:
+        """As it was written."""
         return reference_to(self.source) if isinstance(self.source, type) else self.source
 
 
@@ -223,4 +238,5 @@ class Typed(Settings):
 
     @property
     def reply_schema(self) -> Schema:
+        """The JSON Schema of `reply`."""
         return shape_of(self.reply or str).value_schema

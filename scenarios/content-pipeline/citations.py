@@ -15,10 +15,12 @@ def verified(research: dict[str, Any]) -> list[dict[str, str]]:
 
 
 def no_article() -> dict[str, str]:
+    """What is published when no finding was verified."""
     return {"title": "No article", "answer": "I cannot answer this: nothing on it was found in the sources."}
 
 
 def cites_real_sources(reply: Any) -> str | None:
+    """Why a draft's citations will not do, or None if they will."""
     cited = set(CITATION.findall(reply.answer))
     if not cited:
         return "Cite each claim by its source's file name, in square brackets."

@@ -9,6 +9,7 @@ MANY_STRIKES = 2
 
 
 def decide_early(screen: Reply) -> Reply:
+    """The decision when the screening alone settles it."""
     decision = "REMOVE" if screen["finding"] == "VIOLATION" else "APPROVE"
     ruling = {key: screen[key] for key in ("reason", "policy", "confidence")}
     return ruling | {"decision": decision, "trace": [_line("screen", screen), "early exit"]}
@@ -17,9 +18,11 @@ def decide_early(screen: Reply) -> Reply:
 def decide(
     screen: Reply, image: Reply | None, facts: Reply | None, ruling: Reply, has_image: bool, strikes: int
 ) -> Reply:
+    """The ruling, unless a rule sends the case to a person."""
     checks = {name: reply for name, reply in {"screen": screen, "image": image, "facts": facts}.items() if reply}
     signals = [name for name, reply in checks.items() if reply["finding"] != "CLEAN"]
-    signals += ["strikes"] if strikes >= MANY_STRIKES else []
+    if strikes >= MANY_STRIKES:
+        signals.append("strikes")
     violation = any(reply["finding"] == "VIOLATION" for reply in checks.values())
     rules = {
         f"combined signals ({', '.join(signals)})": len(signals) >= 2 and not violation,

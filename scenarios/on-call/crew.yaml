@@ -46,7 +46,7 @@ protocol:
       agent: operator
       when: diagnosis.restart
       hide: [task]
-      task: Restart {diagnosis.service}.
+      task: Restart the service that the diagnosis names.
 
     - name: report
       agent: scribe

@@ -22,4 +22,5 @@ def refer_to_legal(claim: str, findings: str, draft: str, context: Context) -> s
 
 
 def with_referral(assessment: dict[str, Any], referral: str | None) -> dict[str, Any]:
+    """The assessment, with what came of referring it, if it was referred."""
     return assessment | {"referral": referral}

@@ -2,16 +2,19 @@ import asyncio
 import json
 import signal
 import ssl
+import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 
+import psycopg
 import pytest
 from certificates import self_signed
 from fake_server import Fault
 from postgres import PASSWORD, free_port
 from rig import clerk
 from serving import Serving, eventually
-from support import moot, run_example, write
+from support import MOOT, moot, run_example, write
 
 from moot import Context, Crew, CrewError, Runtime, tool
 from moot.cluster import Temporal, Worker
@@ -87,6 +90,67 @@ def test_a_worker_keeps_to_its_concurrency_and_a_batch_feeds_it(cluster, server)
     done = moot("run", "desk.yaml", "--batch", write("tasks.txt", "Go\n" * 12))
     assert [json.loads(line)["status"] for line in done.stdout.splitlines()] == ["done"] * 12
     assert (server.most_at_once, len(cluster.effects())) == (3, 12)
+
+
+def test_ctrl_c_stops_a_batch_on_workers_and_the_same_command_goes_on(cluster, server):
+    server.script = lambda request: Fault.STALL
+    cluster.start_workers(1, "--concurrency", 2)
+    command = ["run", "desk.yaml", "--batch", write("tasks.txt", "Go\n" * 6)]
+    with subprocess.Popen([*MOOT, *command], stderr=subprocess.PIPE, text=True) as batch:
+        eventually(lambda: len(server.requests) == 2 and len(run("runs")["runs"]) == 6)
+        batch.send_signal(signal.SIGINT)
+        assert "The same command goes on" in batch.stderr.read() and batch.wait() == 130
+    assert [each["status"] for each in run("runs")["runs"]] == ["interrupted"] * 6 and not cluster.effects()
+    server.script = clerk
+    assert [json.loads(line)["status"] for line in moot(*command).stdout.splitlines()] == ["done"] * 6
+    assert set(cluster.times_called().values()) == {1}
+
+
+def test_a_caller_is_told_when_the_last_worker_dies_and_goes_on_with_the_next(cluster, server):
+    server.script = lambda request: Fault.STALL
+    (worker,) = cluster.start_workers(1)
+    with (
+        write("caller.log", "").open("w") as log,
+        subprocess.Popen([*MOOT, "run", "desk.yaml", "Go"], stderr=log) as caller,
+    ):
+        try:
+            eventually(lambda: server.requests)
+            worker.kill()
+            eventually(lambda: "start one with: moot worker" in Path("caller.log").read_text())
+            server.script = clerk
+            cluster.start_workers(1)
+            assert caller.wait(60) == 0
+        finally:
+            caller.kill()
+
+
+@pytest.mark.parametrize("damage", ["messages SET data = '{' WHERE seq = 1", "crews SET definition = '{'"])
+async def test_a_worker_fails_a_damaged_run_and_goes_on_to_the_next(cluster, damage):
+    cluster.start_workers(1)
+    async with Runtime() as runtime:
+        await Crew.load("desk.yaml").arun("Go", runtime=runtime)
+        cluster.stop_workers()
+        await Crew.load("desk.yaml").start("Go", runtime=runtime, run_id="bad")
+        with psycopg.connect(cluster.store) as db:
+            db.execute(f"UPDATE moot.{damage}")
+        cluster.write_crew(".", description="Mended.")
+        cluster.start_workers(1)
+        assert (await Crew.load("desk.yaml").arun("Go", runtime=runtime)).status == "done"
+        await asyncio.to_thread(eventually, lambda: run("runs", "--status", "failed")["runs"])
+
+
+def test_a_runtime_reaches_the_workers_from_a_fork(cluster):
+    cluster.start_workers(1)
+    script = """
+        import os, moot
+        crew, runtime = moot.Crew.load("desk.yaml"), moot.Runtime()
+        crew.run("Go", runtime=runtime)
+        if os.fork() == 0:
+            os._exit(crew.run("Go", runtime=runtime).status != "done")
+        assert os.wait()[1] == 0 and crew.run("Go", runtime=runtime).status == "done"
+        runtime.close()
+    """
+    subprocess.run([sys.executable, write("app.py", script)], check=True, timeout=60)
 
 
 async def test_a_drain_lets_runs_finish_and_hands_over_those_that_cannot(cluster, server):

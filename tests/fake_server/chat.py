@@ -3,12 +3,13 @@
 import json
 
 from .rules import check_openai_format, check_tool, openai_error
-from .script import need, only, pieces
+from .script import need, only
 
 PATH = "/chat/completions"
 PARAMETERS = (
     "model messages max_tokens max_completion_tokens temperature top_p stop seed tools tool_choice "
-    "parallel_tool_calls response_format reasoning_effort prompt_cache_key stream stream_options"
+    "parallel_tool_calls response_format reasoning_effort prompt_cache_key stream stream_options "
+    "service_tier"
 )
 TOO_LONG = (
     "This model's maximum context length is {limit} tokens. However, your messages resulted in {tokens} tokens. "
@@ -35,24 +36,31 @@ def check(body, signed):
         check_tool(tool["function"]["name"], tool["function"]["parameters"])
     if schema(body):
         check_openai_format(body["response_format"]["json_schema"])
-    unanswered = set()
+    unanswered, used = set(), set()
     for message in body["messages"]:
         if message["role"] == "tool":
             only(message, "role name content tool_call_id")
             need(message["tool_call_id"] in unanswered, "A 'tool' message must answer a preceding 'tool_calls'.")
+            parts = message["content"] if isinstance(message["content"], list) else ()
+            need(all(part["type"] == "text" for part in parts), "A 'tool' message can hold only text.")
             unanswered.remove(message["tool_call_id"])
             continue
-        only(message, "role name content tool_calls reasoning_content")
+        only(message, "role name content tool_calls reasoning reasoning_content reasoning_details")
         need(not unanswered, "'tool_calls' must be followed by a tool message for each 'tool_call_id'.")
         need(message.get("content") or message.get("tool_calls"), "A message must have content or tool calls.")
         for part in message["content"] if isinstance(message.get("content"), list) else ():
-            need(part.get("text") or part["image_url"]["url"].startswith("data:image/"), "Invalid content part.")
-        thinking = message.get("reasoning_content")
+            need(
+                part.get("text") or part.get("thinking") or part["image_url"]["url"].startswith("data:image/"),
+                "Invalid content part.",
+            )
+        thinking = message.get("reasoning_content") or message.get("reasoning")
         need(not thinking or (body["model"], thinking) in signed.values(), "Unknown 'reasoning_content'.")
         for call in message.get("tool_calls", ()):
             json.loads(call["function"]["arguments"])
             if call["id"] in signed and signed[call["id"]][0] == body["model"]:
                 need(thinking == signed[call["id"]][1], "Missing 'reasoning_content' beside the tool calls.")
+            need(call["id"] and call["id"] not in used, "Each 'tool_call_id' must be unique.")
+            used.add(call["id"])
             unanswered.add(call["id"])
     need(not unanswered, "'tool_calls' must be followed by a tool message for each 'tool_call_id'.")
     # Some servers insist on this. AutoGen, which names its speakers, counts on one that does not.
@@ -85,14 +93,14 @@ def write(reply, body, signed):
     return response
 
 
-def events(response, body):
+def events(response, body, pieces):
     def chunk(delta, finish=None):
         return {"object": "chat.completion.chunk", "choices": [{"index": 0, "delta": delta, "finish_reason": finish}]}
 
     for choice in response["choices"]:
         message = choice["message"]
         yield chunk({"role": "assistant", "content": None})
-        for key in ("reasoning_content", "content", "refusal"):
+        for key in ("reasoning", "reasoning_content", "content", "refusal"):
             yield from (chunk({key: piece}) for piece in pieces(message.get(key)))
         for index, call in enumerate(message.get("tool_calls", ())):
             yield chunk({"tool_calls": [call | {"index": index, "function": call["function"] | {"arguments": ""}}]})

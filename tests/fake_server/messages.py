@@ -6,13 +6,15 @@ import secrets
 from itertools import groupby
 
 from .rules import check_anthropic_schema, check_tool
-from .script import need, only, pieces
+from .script import need, only
 
 PATH = "/v1/messages"
 PARAMETERS = (
-    "model messages system max_tokens temperature cache_control output_config thinking tools tool_choice stream"
+    "model messages system max_tokens temperature cache_control output_config thinking tools tool_choice stream "
+    "top_p stop_sequences service_tier"
 )
 TOO_LONG = "prompt is too long: {tokens} tokens > {limit} maximum"
+STALE = "Invalid `signature` in `thinking` block. The block is bound to a different conversation."
 FORMAT_KEY = "output_config"
 NO_CHOICES = {"type": "message", "content": None, "stop_reason": None}
 ERROR_EVENT = {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}
@@ -38,7 +40,12 @@ def schema(body):
 
 def check(body, signed):
     need(body["max_tokens"] > 0, "max_tokens: must be greater than 0")
-    need("temperature" not in body or not re.match(r"claude-\w+-5", body["model"]), "`temperature` is deprecated.")
+    for key in ("temperature", "top_p"):
+        need(key not in body or not re.match(r"claude-\w+-5", body["model"]), f"`{key}` is deprecated.")
+    budget = body.get("thinking", {}).get("budget_tokens")
+    need(
+        not budget or 1024 <= budget < body["max_tokens"], "`max_tokens` must be greater than `thinking.budget_tokens`."
+    )
     system = body.get("system", [])
     for block in [{"type": "text", "text": system}] if isinstance(system, str) else system:
         _check_block(block)
@@ -60,8 +67,10 @@ def check(body, signed):
             need(block["type"] != "thinking" or key in signed, "Invalid `signature` in `thinking` block")
             if key in signed and (block["type"] == "thinking" or signed[key][0] == body["model"]):
                 model, history, thinking = signed[key]
-                need((model, thinking) == (body["model"], blocks[0]), "`thinking` blocks cannot be modified.")
-                need(history == _history(body, turns[:n]), "The history before a `thinking` block was modified.")
+                is_bound_here = history == _history(body, turns[:n])
+                if block["type"] == "thinking" or is_bound_here:  # a stale block may be left out, and no other
+                    need((model, thinking) == (body["model"], blocks[0]), "`thinking` blocks cannot be modified.")
+                    need(is_bound_here, STALE)
         results = [block["tool_use_id"] for block in blocks if block["type"] == "tool_result"]
         leading = [block.get("tool_use_id", "") for block in blocks[: len(asked)]]
         need(sorted(asked) == sorted(results) == sorted(leading), "Each `tool_use` needs its `tool_result` next.")
@@ -77,6 +86,9 @@ def _check_block(block):
             need(block["text"].strip(), "messages: text content blocks must contain non-whitespace text")
         case "image":
             need(block["source"]["media_type"].startswith("image/") and block["source"]["data"], "Invalid image")
+        case "tool_result" if isinstance(block["content"], list):
+            for part in block["content"]:
+                _check_block(part)
         case "tool_use":
             need(re.fullmatch(r"[a-zA-Z0-9_-]+", block["id"]), "tool_use.id: String should match pattern")
             need(isinstance(block["input"], dict), "tool_use.input: Input should be a valid dictionary")
@@ -109,6 +121,8 @@ def write(reply, body, signed):
     content += [{"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments} for call in reply.calls]
     stop = "tool_use" if reply.calls and reply.stop == "end" else STOPS.get(reply.stop, reply.stop)
     response = {"id": "msg_1", "type": "message", "role": "assistant", "content": content, "stop_reason": stop}
+    if reply.stop_details:
+        response["stop_details"] = reply.stop_details
     if reply.usage:
         response["usage"] = {
             "input_tokens": reply.usage[0] - reply.cache_read - reply.cache_write,
@@ -119,7 +133,7 @@ def write(reply, body, signed):
     return response
 
 
-def events(response, body):
+def events(response, body, pieces):
     usage = response.get("usage")
     start = {"type": "message", "content": [], "usage": usage and usage | {"output_tokens": 1}}
     yield {"type": "message_start", "message": start}
@@ -138,5 +152,6 @@ def events(response, body):
         yield from ({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)
         yield {"type": "content_block_stop", "index": index}
     total = usage and {"input_tokens": None, "output_tokens": usage["output_tokens"]}
-    yield {"type": "message_delta", "delta": {"stop_reason": response["stop_reason"]}, "usage": total}
+    ending = {"stop_reason": response["stop_reason"], "stop_details": response.get("stop_details")}
+    yield {"type": "message_delta", "delta": ending, "usage": total}
     yield {"type": "message_stop"}

@@ -4,12 +4,12 @@ import json
 import secrets
 
 from .rules import check_openai_format, check_tool, openai_error
-from .script import need, only, pieces
+from .script import need, only
 
 PATH = "/responses"
 PARAMETERS = (
     "model input instructions max_output_tokens temperature top_p tools tool_choice parallel_tool_calls text "
-    "reasoning include prompt_cache_key store stream"
+    "reasoning include prompt_cache_key store stream service_tier"
 )
 TOO_LONG = "Your input exceeds the context window of this model. Please adjust your input and try again."
 FORMAT_KEY = "text.format"
@@ -30,7 +30,7 @@ def check(body, signed):
         check_tool(tool["name"], tool["parameters"])
     if schema(body):
         check_openai_format(body["text"]["format"])
-    items, unanswered = body["input"], set()
+    items, unanswered, used = body["input"], set(), set()
     for n, item in enumerate(items):
         if item.get("id") in signed:
             model, output = signed[item["id"]]
@@ -39,11 +39,13 @@ def check(body, signed):
             need(items[first : first + len(output)] == output, "An item was provided without its required reasoning.")
         match item.get("type", "message"):
             case "reasoning":
-                need(item["id"] in signed, f"Item with id '{item['id']}' not found.")
+                need(item["id"] in signed and item.get("encrypted_content"), f"Item with id '{item['id']}' not found.")
             case "function_call":
                 only(item, "type id status call_id name arguments")
                 if "id" not in item:
                     json.loads(item["arguments"])
+                need(item["call_id"] and item["call_id"] not in used, "Duplicate 'call_id'.")
+                used.add(item["call_id"])
                 unanswered.add(item["call_id"])
             case "function_call_output":
                 only(item, "type call_id output")
@@ -92,7 +94,7 @@ def write(reply, body, signed):
     return response
 
 
-def events(response, body):
+def events(response, body, pieces):
     yield {"type": "response.created", "response": {"status": "in_progress", "output": []}}
     for item in response["output"] or ():
         yield {"type": "response.output_item.added", "item": {"type": item["type"], "id": item["id"]}}

@@ -16,6 +16,7 @@ def check_name(name):
 def check_tool(name, parameters):
     check_name(name)
     need(parameters.get("type") == "object", f"Invalid schema for function '{name}': its type must be 'object'.")
+    need(not parameters.keys() & {"anyOf", "oneOf", "allOf"}, "No oneOf, allOf, or anyOf at the top level.")
 
 
 def check_openai_format(format):

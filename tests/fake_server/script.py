@@ -26,6 +26,7 @@ class Reply:
     calls: tuple[Call, ...] = ()
     thinking: str | None = None
     stop: str = "end"  # or "length", "refusal", or a format's own word
+    stop_details: dict | None = None  # on Messages
     usage: tuple[int, int] | None = (20, 5)  # tokens in, cached ones included, and out
     cache_read: int = 0
     cache_write: int = 0
@@ -39,6 +40,7 @@ class Status:
     message: str = "something went wrong"
     headers: dict[str, str] = field(default_factory=dict)
     error_code: str | None = None
+    body: Any = None  # in place of the format's usual one
 
 
 class Fault(Enum):
@@ -78,6 +80,6 @@ def only(node, keys):
         need(key in keys.split(), f"Unknown parameter: '{key}'.")
 
 
-def pieces(text):
+def pieces(text, size):
     """Text as a stream carries it."""
-    return [text[start : start + 7] for start in range(0, len(text or ""), 7)]
+    return [text[start : start + size] for start in range(0, len(text or ""), size)]

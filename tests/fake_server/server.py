@@ -2,14 +2,16 @@
 
 import asyncio
 import json
+import re
 import threading
 import time
+from functools import partial
 
 from aiohttp import web
 from support import example
 
-from . import chat, embeddings, messages, responses
-from .script import Call, Fault, Invalid, Received, Reply, Status, need, only
+from . import chat, dialects, embeddings, messages, responses
+from .script import Call, Fault, Invalid, Received, Reply, Status, need, only, pieces
 
 FORMATS = {"chat": chat, "responses": responses, "messages": messages}
 APIS = tuple(FORMATS)
@@ -24,11 +26,15 @@ class FakeServer:
     (the whole response body) or None (any valid reply).
     """
 
-    def __init__(self, script=(), *, delay=0, context_window=None, schemas="enforced"):
+    def __init__(self, script=(), *, delay=0, context_window=None, schemas="enforced", tls=None):
         self.script = script if callable(script) else list(script)
         self.delay = delay  # seconds before each reply
         self.context_window = context_window  # in tokens of four characters
         self.schemas = schemas  # or "ignored": the default reply sets its JSON in prose; or "refused": 400
+        self.dialects = set()  # see `dialects`; on Responses, "azure" and "no_encrypted_thinking"
+        self.piece = 7  # characters of text in each event of a stream
+        self.pages = {}  # JSON to answer with, by path
+        self.tls = tls  # a context, to serve HTTPS
         self.requests = []
         self.embedding = embeddings.Embeddings()
         self.most_at_once = 0
@@ -58,16 +64,30 @@ class FakeServer:
         app = web.Application(client_max_size=100_000_000)
         app.router.add_post("/v1/embeddings", self.embedding.handle)
         app.router.add_post("/{path:.*}", self._handle)
+        app.router.add_get("/{path:.*}", self._page)
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.05)
         await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0).start()
-        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+        await web.TCPSite(self._runner, "127.0.0.1", 0, ssl_context=self.tls).start()
+        self.url = f"{'https' if self.tls else 'http'}://127.0.0.1:{self._runner.addresses[0][1]}"
+
+    async def _page(self, http):
+        if http.path not in self.pages:
+            raise web.HTTPNotFound
+        return web.json_response(self.pages[http.path])
 
     async def _handle(self, http):
-        api = next((api for api, wire in FORMATS.items() if http.path.endswith(wire.PATH)), None)
-        if not api:
+        if http.path in self.pages:
+            return await self._page(http)
+        body, path = await http.json(), http.path
+        if vertex := re.search(r"/publishers/anthropic/models/(.+):(rawPredict|streamRawPredict)$", path):
+            is_whole = body.pop("anthropic_version", None) and "model" not in body
+            if not is_whole or body.get("stream", False) != (vertex[2] == "streamRawPredict"):
+                raise web.HTTPBadRequest
+            body["model"], path = vertex[1], messages.PATH
+        api = next((api for api, wire in FORMATS.items() if path.endswith(wire.PATH)), None)
+        if not api or f"no_{api}" in self.dialects:
             raise web.HTTPNotFound
-        wire, body = FORMATS[api], await http.json()
+        wire = FORMATS[api]
         headers = {name.lower(): value for name, value in http.headers.items()}
         request = Received(api, http.path_qs, headers, body, time.monotonic(), _words(body), wire.schema(body))
         self.requests.append(request)
@@ -82,16 +102,20 @@ class FakeServer:
         finally:
             self._at_once -= 1
         if isinstance(item, Status):
-            return web.json_response(wire.error(item), status=item.code, headers=item.headers)
+            return web.json_response(item.body or wire.error(item), status=item.code, headers=item.headers)
         return await self._send(http, self._content(wire, request, item), body.get("stream"), item)
 
     def _refusal(self, wire, request):
         body = request.body
         try:
-            only(body, wire.PARAMETERS)
+            only(body, " ".join([wire.PARAMETERS, *(dialects.PARAMETERS.get(each, "") for each in self.dialects)]))
             need(body.get("tools") or not body.keys() & {"tools", "tool_choice"}, "'tools' must not be empty.")
             need(not request.schema or self.schemas != "refused", f"'{wire.FORMAT_KEY}' is not supported.")
-            wire.check(body, self._signed)
+            for dialect in self.dialects & dialects.CHECKS.keys():
+                dialects.CHECKS[dialect](body)
+            refuses_include = "no_encrypted_thinking" in self.dialects and "include" in body
+            need(not refuses_include, "Encrypted content is not supported with this model.")
+            wire.check(body, {} if "no_thinking_back" in self.dialects else self._signed)
         except Invalid as problem:
             return Status(400, str(problem))
         except (LookupError, TypeError, ValueError) as problem:
@@ -110,13 +134,17 @@ class FakeServer:
         response = wire.NO_CHOICES
         if item is not Fault.NO_CHOICES:
             response = wire.write(self._reply(request, item), body, self._signed)
+            if wire is chat:
+                response = dialects.rewrite(response, self.dialects)
+            if "azure" in self.dialects and "reasoning.encrypted_content" not in body.get("include", ()):
+                response["output"] = [each | {"encrypted_content": None} for each in response["output"]]
         halved = item in (Fault.BROKEN, Fault.UNFINISHED, Fault.ERROR_EVENT)
         if not stream:
             if item is Fault.ERROR_EVENT:
                 return json.dumps(wire.error(Status(500, "Overloaded"))).encode()
             content = json.dumps(response).encode()
             return content[: len(content) // 2] if halved else content
-        events = list(wire.events(response, body))
+        events = list(wire.events(response, body, partial(pieces, size=self.piece)))
         if halved:
             events[len(events) // 2 :] = [wire.ERROR_EVENT] if item is Fault.ERROR_EVENT else []
         return "".join(map(_event, events)).encode()

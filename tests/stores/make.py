@@ -1,4 +1,4 @@
-"""Writes the fixtures of a new store format: PYTHONPATH=tests python tests/stores/make.py. Old ones never change."""
+"""Writes the fixtures of a new store format: PYTHONPATH=tests:tests/store python tests/stores/make.py"""
 
 import asyncio
 import json
@@ -16,8 +16,8 @@ from test_stored_formats import PROTOCOLS, crew_of, script, snapshot
 
 from moot import Runtime
 from moot.evals import Scenario
-from moot.journal import schema
-from moot.journal.postgres import schema as postgres_schema
+from moot.store.postgres import schema as postgres_schema
+from moot.store.sqlite import schema
 
 HERE = Path(__file__).parent.absolute()
 
@@ -28,6 +28,7 @@ async def fill(store, server):
         for name in PROTOCOLS:
             await crew_of(name).arun("Should ferries be electric?", run_id=f"done-{name}", runtime=runtime)
             await crew_of(name).arun("Should they?", run_id=f"stopped-{name}", budget={"calls": 2}, runtime=runtime)
+        await crew_of("long").arun("Talk it over.", run_id="long", runtime=runtime)
         desk = crew_of("desk")
         await desk.arun("The harbour closes at six.", run_id="remembered", scope="ann", thread="t", runtime=runtime)
         await Scenario(name="quiz", crew=crew_of("vote"), cases=[{"task": "Go"}]).aevaluate(runtime=runtime)

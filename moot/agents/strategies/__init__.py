@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
 
-from moot.agents.strategies.base import Strategy
+from moot.agents.agent import Strategy
 from moot.agents.strategies.plan import Plan
 from moot.agents.strategies.react import React
 from moot.agents.strategies.rewoo import Rewoo
 from moot.agents.strategies.thoughts import ChainOfThought, TreeOfThoughts
-from moot.errors import unknown
+from moot.core.errors import unknown
 
-__all__ = ["ANY_STRATEGY", "STRATEGIES", "AnyStrategy", "Strategy"]
+__all__ = ["ANY_STRATEGY", "STRATEGIES", "AnyStrategy", "Strategy", "StrategyName"]
 
 ANY_STRATEGY = {"$comment": "strategy"}
+StrategyName = Literal["native", "react", "chain_of_thought", "tree_of_thoughts", "rewoo", "plan"]
 STRATEGIES: dict[str, type[Strategy]] = {
     "native": Strategy,
     "react": React,

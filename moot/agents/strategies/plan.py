@@ -7,13 +7,14 @@ from typing import Any, Literal
 
 from pydantic import Field, create_model
 
-from moot.agents.loop import Loop
-from moot.agents.strategies.base import Strategy
-from moot.agents.toolwork import ToolWork
-from moot.errors import StepError
-from moot.guard.approvals import consult
-from moot.messages import Pending, TaskList
-from moot.shapes import Shape
+from moot.agents.agent import Assignment, Loop, Strategy
+from moot.core.errors import StepError
+from moot.core.messages import Pending, TaskList
+from moot.core.origins import Origin
+from moot.core.paths import StepPath
+from moot.core.shapes import Shape
+from moot.journal.intents import PlanIntent
+from moot.journal.journal import Outcome
 
 PLAN = "Do not start yet. First plan the work, in as few steps as it needs. Say what each does, and with which tool."
 REPLAN = "A person did not approve that plan. They said: {reason}\nMake a new one."
@@ -24,14 +25,16 @@ USUAL_STEPS = 3
 
 
 class Plan(Strategy):
+    """The agent writes a plan of at most `max_steps`, and works through it. A person may have to approve it first."""
+
     approval: Literal["always", "never"] = "never"
     max_steps: int = Field(default=8, ge=1, le=100)
 
-    async def solve(self, work: ToolWork) -> Any:
+    async def solve(self, work: Assignment) -> Any:
         loop = Loop(work)
         steps = await self._agree(loop)
         for number, step in enumerate(steps, 1):
-            loop.talk.plan = "\n".join(f"{n}. {each}{' (done)' * (n < number)}" for n, each in enumerate(steps, 1))
+            loop.conversation.plan = _checklist(steps, done=number - 1)
             await loop.reply(DO.format(number=number, step=step), tools=True)
             await _show(loop, TaskList(steps=steps, done=number))
         return await loop.answer(CONCLUDE, tools=False)
@@ -46,7 +49,7 @@ class Plan(Strategy):
             if self.approval == "never":
                 return steps
             pending = Pending(kind="plan", agent=job.agent, arguments={"steps": steps}, reason=plan.reason)
-            decision = await consult(job.stretch.bus, loop.last.step, pending, job.labels, loop.last.id)
+            decision = await job.journal.consult(StepPath(loop.last.step), pending, job.labels, loop.last.id)
             if decision.approve:
                 return steps
             if not decision.reason:
@@ -55,17 +58,21 @@ class Plan(Strategy):
         raise StepError(f"a person did not approve the plan of {job.agent}")
 
     def usual_calls(self, *, tools: bool) -> int:
-        return 2 + min(USUAL_STEPS, self.max_steps) + tools
+        return 1 + min(USUAL_STEPS, self.max_steps) + super().usual_calls(tools=tools)
 
     def most_replies(self) -> int:
         return (MOST_PLANS if self.approval == "always" else 1) + self.max_steps + 1
 
 
 async def _show(loop: Loop, tasks: TaskList) -> None:
-    job, bus = loop.job, loop.job.stretch.bus
-    if not bus.find("plan", loop.last.step):
-        bus.post("plan", loop.last.step, tasks, sender=job.agent, labels=job.labels, caused_by=loop.last.id)
-        await bus.commit()
+    job, reply = loop.job, loop.last
+    shown = Outcome(tasks, Origin.derived(job.agent, job.labels))
+    job.journal.record(StepPath(reply.step), PlanIntent(reply.id, None), lambda: shown)
+    await job.journal.commit()
+
+
+def _checklist(steps: list[str], done: int) -> str:
+    return "\n".join(f"{n}. {step} (done)" if n <= done else f"{n}. {step}" for n, step in enumerate(steps, 1))
 
 
 @lru_cache

@@ -6,12 +6,11 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from moot.agents.loop import Loop, Unusable
-from moot.agents.strategies.base import Strategy
-from moot.agents.toolwork import ToolWork
-from moot.messages import Message, ModelReply, Quote, ToolCall, ToolResult, as_text
+from moot.agents.agent import Assignment, Loop, Strategy
+from moot.agents.replies import Unusable
+from moot.core.messages import Message, ModelReply, Quote, ToolCall, ToolResult, as_text
+from moot.core.shapes import Shape, json_objects
 from moot.models.provider import ToolSchema
-from moot.shapes import Shape, json_objects
 
 TOOL_LIST = "Your tools:"
 FORMAT = """To use a tool, write these three lines and stop:
@@ -30,20 +29,27 @@ HEADING = re.compile(
 
 
 def list_tools(tools: Iterable[ToolSchema]) -> str:
+    """Tools as a part of a system prompt."""
     lines = (f"- {tool.name}: {tool.description} Arguments: {as_text(tool.parameters)}" for tool in tools)
     return "\n".join([TOOL_LIST, *lines])
 
 
 class React(Strategy):
-    async def solve(self, work: ToolWork) -> Any:
-        if not work.open:
+    """The agent calls tools by writing them as text."""
+
+    async def solve(self, work: Assignment) -> Any:
+        if not work.may_use_tools:
             return await super().solve(work)
         return await TextLoop(work, offer_tools=False, preface=f"{list_tools(work.schemas)}\n\n{FORMAT}").answer()
 
 
 class TextLoop(Loop):
+    """The loop, with tool calls read from a reply's text."""
+
     async def next(self, shape: Shape | None, tools: bool) -> Message[ModelReply]:
-        return await self.talk.next(None if tools else shape, may_call_tools=False)  # a schema would forbid an Action
+        return await self.conversation.next(
+            None if tools else shape, may_call_tools=False
+        )  # a schema would forbid an Action
 
     def calls(self, reply: ModelReply) -> tuple[Sequence[ToolCall], str] | None:
         parts = sections(reply.text)
@@ -54,17 +60,22 @@ class TextLoop(Loop):
         return [ToolCall(id="", name=name, arguments=self._arguments(name, given))], parts.get("thought", "")
 
     def report(self, reply: Message[ModelReply], results: Sequence[Message[ToolResult]]) -> None:
-        self.talk.add("assistant", reply.body.text[: _end_of_action(reply.body.text)].strip())
-        self.talk.add("user", *(Quote(id=result.id, heading="Observation") for result in results))
+        self.conversation.add("assistant", reply.body.text[: _end_of_action(reply.body.text)].strip())
+        self.conversation.add("user", *(Quote(id=result.id, heading="Observation") for result in results))
 
     def final_text(self, reply: ModelReply) -> str:
         headings = list(HEADING.finditer(reply.text))
         if final := next((match for match in headings if match[1].lower() == "final answer"), None):
             return reply.text[final.end() :].strip()
         if headings and not reply.text[: headings[0].start()].strip() and reply.stop == "end":
-            how = "an Action with its Action Input, or a Final Answer" if self.work.open else "a Final Answer"
+            how = "an Action with its Action Input, or a Final Answer" if self.work.may_use_tools else "a Final Answer"
             raise Unusable("it had no Final Answer", f"Go on: write {how}.", needs_tools=True)
         return reply.text.strip()
+
+    def answer_so_far(self, text: str) -> str:
+        text = text[: _end_of_action(text)]
+        final = next((match for match in HEADING.finditer(text) if match[1].lower() == "final answer"), None)
+        return text[final.end() :].lstrip("*").strip() if final else ""
 
     def _arguments(self, name: str, given: str) -> dict[str, Any] | str:
         if objects := json_objects(given):

@@ -12,14 +12,12 @@ from typing import Any, Literal
 from pydantic import Field, create_model, field_validator
 from pydantic_core import from_json
 
-from moot.agents.loop import Loop
-from moot.agents.strategies.base import Strategy
+from moot.agents.agent import Assignment, Loop, Strategy
 from moot.agents.strategies.react import list_tools
-from moot.agents.toolwork import ToolWork
-from moot.concurrency import gather
-from moot.messages import READ_MORE, Message, Quote, Record, ToolCall, ToolResult, as_text
-from moot.shapes import Shape
-from moot.templates import dig
+from moot.core.concurrency import gather
+from moot.core.messages import READ_MORE, Message, Quote, Record, ToolCall, ToolResult, as_text
+from moot.core.shapes import Shape
+from moot.core.templates import dig
 
 PLAN = (
     "Do not answer yet. Plan all the tool calls that you need. You will see no result until all have run. In an "
@@ -29,6 +27,7 @@ SOLVE = "Those are the results of your plan, and no more tools can be called. An
 REFERENCE = re.compile(r"#E(\d{1,4})((?:\.\w+)*)")
 
 
+# The plan. A docstring here would be sent to the model.
 class Calls(Record):
     calls: list[Any]
 
@@ -42,8 +41,10 @@ class Calls(Record):
 
 
 class Rewoo(Strategy):
-    async def solve(self, work: ToolWork) -> Any:
-        if not work.open:
+    """The agent plans all of its tool calls at once, and answers when they have run."""
+
+    async def solve(self, work: Assignment) -> Any:
+        if not work.may_use_tools:
             return await super().solve(work)
         tools = {tool.name: tool for tool in work.schemas if tool.name != READ_MORE}
         loop = Loop(work, offer_tools=False, preface=list_tools(tools.values()))
@@ -58,7 +59,7 @@ class Rewoo(Strategy):
             arguments = {name: _fill(value, results, schemas.get(name)) for name, value in call.arguments.items()}
             labels = {label for result in results.values() for label in result.labels}
             made = ToolCall(id=f"E{number}", name=call.tool, arguments=arguments)
-            return await work.use(loop.last, number, made, call.reason, labels)
+            return await work.tools.use(loop.last, number, made, call.reason, labels)
 
         running = {n: asyncio.ensure_future(run(n, call)) for n, call in enumerate(plan.calls, 1)}
         evidence = (

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from moot.errors import CrewError
+from moot.core.errors import CrewError
 from moot.interop.importing import autogen_teams, crewai_projects
 from moot.interop.importing.crewai_crews import Translation
 from moot.interop.importing.draft import Draft

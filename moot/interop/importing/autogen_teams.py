@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
-from moot.errors import CrewError, Location
+from moot.core.errors import CrewError, Location
 from moot.interop.importing.autogen_tools import tools_of
 from moot.interop.importing.components import Component
 from moot.interop.importing.draft import Draft, literal, name_for, ordered, share_model, tidy
 from moot.interop.importing.files import Tree, by_name, read_json
 from moot.interop.importing.models import model_of
-from moot.spec.reading import read_bytes, shown_path
+from moot.spec.yaml_reader import read_bytes, shown_path
 
 NEXT = {"RoundRobinGroupChat": "round_robin", "SelectorGroupChat": "selector", "Swarm": "handoff"}
 CLIENTS = ("azure", "anthropic", "ollama", "openai")
@@ -23,7 +23,7 @@ STAND_INS = {
     "FileSurfer": (["list_files", "read_file"], "it reads what is under those tools' `root`"),
     "CodeExecutorAgent": (["python"], "a model runs the code in a sandbox; it needs pip install 'moot[sandbox]'"),
 }
-IDLE = (
+NO_EFFECT = (
     "model_client_stream",
     "model_client_streaming",
     "emit_team_events",
@@ -46,22 +46,25 @@ USUAL_TURNS, MOST_TURNS = 20, 1000
 
 
 def find(tree: Tree) -> dict[str, Component]:
+    """The teams in a project's JSON, by name."""
     teams = []
     files = [tree.named] if tree.named else tree.files
     for file in (file for file in files if file.suffix in (".json", ".jsonc")):
-        if not tree.named:
-            mentions = False
-            with suppress(CrewError):  # one over the limit is some other data
-                mentions = b"autogen" in read_bytes(file).replace(b"\0", b"")
-            if not mentions:
-                continue
+        if not tree.named and not _mentions_autogen(file):
+            continue
         for team in _teams_in(read_json(file)):
             component = Component.of(team, shown_path(file))
             names = (team.get("label"), component.config.get("name"), file.stem)
-            teams.append(
-                (str(next((name for name in names if name and name != component.kind), component.kind)), component)
-            )
+            name = next((name for name in names if name and name != component.kind), component.kind)
+            teams.append((str(name), component))
     return by_name(teams)
+
+
+def _mentions_autogen(file: Path) -> bool:
+    try:
+        return b"autogen" in read_bytes(file).replace(b"\0", b"")
+    except CrewError:  # one over the limit is some other data
+        return False
 
 
 def _teams_in(data: Any) -> Iterator[dict[str, Any]]:
@@ -75,12 +78,15 @@ def _teams_in(data: Any) -> Iterator[dict[str, Any]]:
 
 
 def draft(name: str, team: Component, draft: Draft) -> Draft:
+    """Fill a draft from one team."""
     draft.origin, draft.crew = "AutoGen", {"name": name_for(name)}
     _Team(team, draft, draft.crew, ()).translate()
     return draft
 
 
 class _Team:
+    """Translates one team into `crew`, which is at `at` in the draft, since teams can nest."""
+
     def __init__(self, team: Component, draft: Draft, crew: dict[str, Any], at: Location) -> None:
         self._team, self._draft, self._crew, self._at = team, draft, crew, at
         self._agents: dict[str, dict[str, Any]] = {}
@@ -130,7 +136,7 @@ class _Team:
             inner = member if "participants" in member.config else next(iter(member.parts("team")), member)
             agent["crew"] = _Team(inner, self._draft, {}, (*at, "crew")).translate()
             summed_up = [member.config.pop(key, None) for key in ("model_client", "instruction", "response_prompt")]
-            no_summary = " No model sums it up; add a last member to it that does." * any(summed_up)
+            no_summary = " No model sums it up; add a last member to it that does." if any(summed_up) else ""
             self._draft.note(at, f"This inner team speaks once a turn, with the last thing said in it.{no_summary}")
         elif member.kind == "UserProxyAgent":
             agent["human"] = True
@@ -237,7 +243,7 @@ class _Team:
     def _leave_out(self, component: Component, at: Location) -> None:
         contexts = component.parts("model_context")
         limited = {"model_context": any(each.kind != "UnboundedChatCompletionContext" for each in contexts)}
-        self._draft.leave_out(at, component.config | limited, REMEDIES, IDLE)
+        self._draft.leave_out(at, component.config | limited, REMEDIES, NO_EFFECT)
 
     def _note(self, text: str, key: str | None = None) -> None:
         self._draft.note((*self._at, "protocol", *filter(None, [key])), text)

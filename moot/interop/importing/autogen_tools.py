@@ -7,13 +7,13 @@ import textwrap
 from itertools import pairwise
 from typing import Any
 
-from moot.errors import Location
-from moot.export.text import clean
+from moot.core.errors import Location
+from moot.core.secrets import SECRET_NAME, without_keys
 from moot.interop.importing.components import Component
 from moot.interop.importing.draft import REMOVED, Draft, name_for
 from moot.interop.importing.files import unique
 from moot.interop.importing.models import keyless_url, variable_for
-from moot.keys import SECRET_NAME, without_keys
+from moot.views.text import clean
 
 # A name that is given a piece of text: by assignment, as a key, or as the default of a variable.
 GIVEN_TEXT = re.compile(r"""\b([\w-]{1,80})(["']?\]?(?:: ?\w+)? ?[=:] ?|["'], ?)(["'])([^"'\n{]{8,500})\3""")
@@ -21,8 +21,13 @@ GIVEN_TEXT = re.compile(r"""\b([\w-]{1,80})(["']?\]?(?:: ?\w+)? ?[=:] ?|["'], ?)
 # A long run of letters and digits as a whole piece of text, or as a value in a URL.
 KEY_LIKE = re.compile(r"""(?<=["'=])(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{20,200}(?=["'&])""")
 
+# The settings of an MCP server that change nothing here.
+NO_EFFECT = {"read_timeout_seconds", "timeout", "sse_read_timeout", "terminate_on_close"}
+NO_EFFECT |= {"encoding", "encoding_error_handler"}
+
 
 def tools_of(agent: Component, draft: Draft, crew: dict[str, Any], at: Location) -> list[str]:
+    """The names of our tools that stand for an agent's. MCP servers are declared in `crew`."""
     names: dict[str, None] = {}
     for tool in [*agent.parts("tools"), *agent.parts("workbench")]:
         if tool.kind.startswith("Static"):
@@ -46,7 +51,9 @@ def _function(tool: Component, draft: Draft, at: Location) -> None:
     code = textwrap.dedent(tool.take("source_code", str) or "").strip()
     function = next(iter(re.findall(r"^(?:async )?def (\w+)", code, re.MULTILINE)), "function")
     about = " ".join(clean(tool.take("description", str) or "").split())
-    head = "# Taken from an AutoGen team, and never run. Read it before you enable it." + f"\n# {about}" * bool(about)
+    head = "# Taken from an AutoGen team, and never run. Read it before you enable it."
+    if about:
+        head += f"\n# {about}"
     imports = "\n".join(map(_import_line, tool.take("global_imports", list) or []))
     whole = "\n\n\n".join(filter(None, [head, imports, code])) + "\n"
     text = GIVEN_TEXT.sub(lambda m: m[0].replace(m[4], REMOVED) if _is_secret(m[1], m[4]) else m[0], whole)
@@ -54,7 +61,7 @@ def _function(tool: Component, draft: Draft, at: Location) -> None:
     folder, known = draft.target.with_name(f"{draft.target.stem}_tools"), {v: k for k, v in draft.files.items()}
     file = known.get(text) or folder / f"{unique(name_for(function), [each.stem for each in draft.files])}.py"
     draft.files[file] = text
-    path = draft.beside(file.resolve())
+    path = draft.relative_path(file.resolve())
     draft.note(at, f"Its tool {function} is code, and is off. Read {path}, then add {path}:{function} to its `tools`.")
     if text != whole:
         draft.note(at, f"A key in {path} became {REMOVED}. Read it from the environment there.")
@@ -75,9 +82,10 @@ def _import_line(entry: Any) -> str:
 
 def _mcp(tool: Component, draft: Draft, crew: dict[str, Any], at: Location) -> list[str]:
     given = Component("server", dict(tool.take("server_params", dict) or {}), tool.file)
-    kind, url, command = given.take("type", str), given.take("url", str), given.take("command", str)
-    if kind == "SseServerParams" or tool.kind.startswith("Sse") or not (url or command):
-        draft.note(at, "An MCP server is left out, since it speaks SSE. Add its streamable HTTP address under `tools`.")
+    given.take("type", str)  # which transport a URL speaks is found out when it is called
+    url, command = given.take("url", str), given.take("command", str)
+    if not (url or command):
+        draft.note(at, "An MCP server is left out, since it has no `url` or `command`. Add it under `tools`.")
         return []
 
     def hidden(name: str) -> str:
@@ -88,12 +96,14 @@ def _mcp(tool: Component, draft: Draft, crew: dict[str, Any], at: Location) -> l
         name, equals, value = word.partition("=")
         if equals and value and SECRET_NAME.search(name) and "://" not in name:
             return f"{name}={hidden(name)}"
-        if before.startswith("-") and "=" not in before and SECRET_NAME.search(before) and not word.startswith("-"):
+        is_flag_value = before.startswith("-") and "=" not in before and not word.startswith("-")
+        if is_flag_value and SECRET_NAME.search(before):
             return hidden(before)
         if (header := re.fullmatch(r"([\w-]+): ?.+", word)) and SECRET_NAME.search(header[1]):
             return f"{header[1]}: {hidden(header[1])}"
         return keyless_url(word, draft, at)
 
+    server: dict[str, Any]
     if url:
         server = {
             "url": keyless("", url),
@@ -101,7 +111,7 @@ def _mcp(tool: Component, draft: Draft, crew: dict[str, Any], at: Location) -> l
         }
     else:
         words = ["", str(command), *map(str, given.take("args", list) or [])]
-        server = {"command": [keyless(*pair) for pair in pairwise(words)], "cwd": given.take("cwd", str)}  # type: ignore[dict-item]
+        server = {"command": [keyless(*pair) for pair in pairwise(words)], "cwd": given.take("cwd", str)}
         server["env"] = {name: hidden(name) for name in given.take("env", dict) or ()}
     entry: dict[str, Any] = {"mcp": {key: value for key, value in server.items() if value}}
     if only := (tool.take("tool", dict) or {}).get("name"):
@@ -109,15 +119,7 @@ def _mcp(tool: Component, draft: Draft, crew: dict[str, Any], at: Location) -> l
     tools = crew.setdefault("tools", {})
     name = next((name for name, known in tools.items() if known == entry), None) or unique("server", tools)
     tools[name] = entry
-    idle = (
-        "read_timeout_seconds",
-        "timeout",
-        "sse_read_timeout",
-        "terminate_on_close",
-        "encoding",
-        "encoding_error_handler",
-    )
-    draft.leave_out(at, given.config | tool.config, {}, idle)
+    draft.leave_out(at, given.config | tool.config, {}, NO_EFFECT)
     draft.note(
         at,
         f"A run {'calls' if url else 'starts'} the MCP server `{name}`, and needs pip install 'moot[mcp]'. Calls "

@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from moot.errors import CrewError, Fault
+from moot.core.errors import CrewError, Fault
+from moot.interop.importing.values import as_list
 
 T = TypeVar("T")
 
@@ -22,12 +23,14 @@ class Component:
 
     @classmethod
     def of(cls, data: Any, file: str) -> Component:
+        """The component that some JSON describes. Raises CrewError if it is not one."""
         match data:
             case {"provider": str(provider), "config": dict(config)}:
                 return cls(provider.rpartition(".")[2], dict(config), file)
         raise CrewError([Fault((), "a component lacks its `provider` or `config`; save the team again", file)])
 
     def take(self, key: str, kind: type[T]) -> T | None:
+        """Remove a setting and give its value, which must be of this type if it is set."""
         value = self.config.pop(key, None)
         if value is None or isinstance(value, kind):
             return value
@@ -36,7 +39,8 @@ class Component:
     def parts(self, key: str) -> list[Component]:
         """Those under a key, which may hold none, one or a list."""
         found = self.config.pop(key, None) or []
-        return [Component.of(each, self.file) for each in (found if isinstance(found, list) else [found])]
+        return [Component.of(each, self.file) for each in as_list(found)]
 
     def fault(self, problem: str) -> CrewError:
+        """An error that names this component's file."""
         return CrewError([Fault((), problem, self.file)])

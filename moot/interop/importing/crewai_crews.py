@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from moot.errors import CrewError, Location, unknown
+from moot.core.errors import CrewError, Location, unknown
 from moot.interop.importing.crewai_outputs import output_of
 from moot.interop.importing.crewai_projects import Part, Project
 from moot.interop.importing.crewai_texts import OUR_NAMES, Texts
@@ -17,7 +17,7 @@ from moot.interop.importing.values import Env, Made, is_known
 HUMAN_ROUNDS = 10
 LANGCHAIN = {"openai": "openai", "azure": "azure", "anthropic": "anthropic", "google": "gemini", "ollama": "ollama"}
 LANGCHAIN |= {"groq": "groq", "mistral": "mistral", "bedrock": "bedrock"}
-IDLE = (
+NO_EFFECT = (
     "verbose",
     "cache",
     "name",
@@ -68,6 +68,8 @@ class Unbound(CrewError):
 
 
 class Translation:
+    """Fills a draft from one project. `bindings` names the agent of any task, by the task's name."""
+
     def __init__(self, project: Project, draft: Draft, bindings: Mapping[str, str]) -> None:
         self._project, self._draft, self._bindings = project, draft, bindings
         self._agents: dict[str, dict[str, Any]] = {}
@@ -78,6 +80,7 @@ class Translation:
         self._process = getattr(process, "name", process)
 
     def draft(self) -> Draft:
+        """The draft, filled in. Raises Unbound if a task's agent cannot be told."""
         project, draft = self._project, self._draft
         if not project.tasks or not project.agents:
             raise CrewError(f"{project.name} has no {'agents' if project.tasks else 'tasks'} that can be read")
@@ -89,19 +92,20 @@ class Translation:
         memory = self._switch(self._settings, "memory", ())
         for part in project.agents:
             self._add_agent(part, memory)
-        doers = self._doers()
+        assignees = self._assignees()
         manager = self._manager() if self._process == "hierarchical" else None
-        steps = [self._step(index, task, doers, manager) for index, task in enumerate(project.tasks)]
+        steps = [self._step(index, task, assignees, manager) for index, task in enumerate(project.tasks)]
         self._order(steps)
         draft.crew |= {"name": name_for(project.name), "inputs": self._texts.inputs(), "agents": self._agents}
         draft.crew["protocol"] = {"type": "pipeline", "steps": steps}
-        share_model(draft.crew, models := [agent for agent in self._agents.values() if "human" not in agent])
+        models = [agent for agent in self._agents.values() if "human" not in agent]
+        share_model(draft.crew, models)
         lacking = "model" not in draft.crew and not all("model" in agent for agent in models)
         if lacking and (usual := project.usual_model):
             draft.crew["model"] = model_of(None, usual, draft, ("model",))
         if lacking and not draft.crew.get("model"):
             draft.note(("agents",), f"An agent with no model uses MOOT_MODEL, or the default for your key. {NAME_ONE}")
-        draft.leave_out((), self._settings, REMEDIES, IDLE)
+        draft.leave_out((), self._settings, REMEDIES, NO_EFFECT)
         return draft
 
     def _add_agent(self, part: Part, crew_memory: bool) -> str:
@@ -123,11 +127,11 @@ class Translation:
             self._draft.note(
                 ("agents",), "With `memory`, an agent recalls its own earlier tasks, and starts with none."
             )
-        self._draft.leave_out(at, fields, REMEDIES, IDLE)
+        self._draft.leave_out(at, fields, REMEDIES, NO_EFFECT)
         self._agents[name] = {key: value for key, value in agent.items() if value}
         return name
 
-    def _doers(self) -> dict[Part, str | None]:
+    def _assignees(self) -> dict[Part, str | None]:
         project = self._project
         agents = {alias: name for part, name in self._names.items() for alias in (name, part.name)}
         roles = {str(part.fields.get("role")).strip(): name for part, name in self._names.items()}
@@ -136,19 +140,21 @@ class Translation:
                 raise CrewError(f"--bind: {unknown('task', bound, tasks)}")
             if agent not in agents:
                 raise CrewError(f"--bind {bound}: {unknown('agent', agent, agents)}")
-        doers: dict[Part, str | None] = {}
+        assignees: dict[Part, str | None] = {}
         for index, task in enumerate(project.tasks):
             given = self._bindings.get(task.name) or task.fields.get("agent")
-            doers[task] = (
+            assignees[task] = (
                 self._names.get(given) if isinstance(given, Part) else (roles | agents).get(str(given).strip())
             )
             if not given and len(self._names) == 1:
-                doers[task] = next(iter(self._agents))
+                assignees[task] = next(iter(self._agents))
                 self._draft.note(("protocol", "steps", index), "No agent is named for it, so it goes to the only one.")
         managed = self._process == "hierarchical"
-        if unbound := [t.name for t, doer in doers.items() if not doer and (t.fields.get("agent") or not managed)]:
+        if unbound := [
+            t.name for t, assignee in assignees.items() if not assignee and (t.fields.get("agent") or not managed)
+        ]:
             raise Unbound(unbound, list(self._agents))
-        return doers
+        return assignees
 
     def _manager(self) -> str:
         llm, given = self._settings.pop("manager_llm", None), self._settings.pop("manager_agent", None)
@@ -163,23 +169,27 @@ class Translation:
             )
         return name
 
-    def _step(self, index: int, task: Part, doers: Mapping[Part, str | None], manager: str | None) -> dict[str, Any]:
-        at, fields, doer = ("protocol", "steps", index), dict(task.fields), doers[task]
+    def _step(
+        self, index: int, task: Part, assignees: Mapping[Part, str | None], manager: str | None
+    ) -> dict[str, Any]:
+        at, fields, assignee = ("protocol", "steps", index), dict(task.fields), assignees[task]
         for key in ("agent", "context", "async_execution"):
             fields.pop(key, None)
-        if doer and (tools := self._tools(fields.pop("tools", None), at)):
-            doer = self._with_tools(doer, tools, task, alone=list(doers.values()).count(doer) == 1)
-        step: dict[str, Any] = {"name": task.name, "agent": doer, "needs": None, "after": None}
+        if assignee and (tools := self._tools(fields.pop("tools", None), at)):
+            assignee = self._with_tools(assignee, tools, task, alone=list(assignees.values()).count(assignee) == 1)
+        step: dict[str, Any] = {"name": task.name, "agent": assignee, "needs": None, "after": None}
         if manager:
-            workers = [doer] if doer else [self._names[part] for part in self._project.agents]
+            workers = [assignee] if assignee else [self._names[part] for part in self._project.agents]
             step["protocol"], step["agent"] = {"type": "hierarchy", "manager": manager, "workers": workers}, None
         if not fields.get("description"):
             raise CrewError(f"the task {task.name} has no `description`; give it one")
-        words = [self._texts.text(fields, "description", at), self._texts.text(fields, "expected_output", at)]
-        words[1] = words[1] and f"Expected output: {words[1]}"
-        step["task"] = "\n\n".join(
-            filter(None, [*words, "Write it in Markdown." * self._switch(fields, "markdown", at)])
-        )
+        description = self._texts.text(fields, "description", at)
+        paragraphs = [description] if description else []
+        if expected := self._texts.text(fields, "expected_output", at):
+            paragraphs.append(f"Expected output: {expected}")
+        if self._switch(fields, "markdown", at):
+            paragraphs.append("Write it in Markdown.")
+        step["task"] = "\n\n".join(paragraphs)
         typed = [fields.pop(key) for key in ("output_pydantic", "output_json", "response_model") if fields.get(key)]
         if typed and (output := output_of(typed[0], self._project.source, self._draft, at)):
             step.get("protocol", step)["output"] = output
@@ -188,17 +198,17 @@ class Translation:
             self._agents[person := person or name_for("you", self._agents)] = {"human": True}
             step["review"] = {"by": person, "rounds": HUMAN_ROUNDS}
         step["save_to"] = self._texts.file(fields, at)
-        self._draft.leave_out(at, fields, REMEDIES, IDLE)
+        self._draft.leave_out(at, fields, REMEDIES, NO_EFFECT)
         return step
 
-    def _with_tools(self, doer: str, tools: list[str], task: Part, *, alone: bool) -> str:
-        """A task's tools replace its agent's, so an agent that has other work is given a twin."""
-        if alone or self._agents[doer].get("tools") == tools:
-            self._agents[doer]["tools"] = tools
-            return doer
-        twin = name_for(f"{doer}_for_{task.name}", self._agents)
-        self._agents[twin] = self._agents[doer] | {"tools": tools}
-        return twin
+    def _with_tools(self, assignee: str, tools: list[str], task: Part, *, alone: bool) -> str:
+        """A task's tools replace its agent's, so an agent that has other work is copied."""
+        if alone or self._agents[assignee].get("tools") == tools:
+            self._agents[assignee]["tools"] = tools
+            return assignee
+        copy = name_for(f"{assignee}_for_{task.name}", self._agents)
+        self._agents[copy] = self._agents[assignee] | {"tools": tools}
+        return copy
 
     def _order(self, steps: list[dict[str, Any]]) -> None:
         """Whatever its context, a task waits for the last sync one, and a sync task for the async ones since."""
@@ -207,13 +217,14 @@ class Translation:
         pending: list[str] = []
         for index, (task, step) in enumerate(zip(self._project.tasks, steps, strict=True)):
             at, taken = ("protocol", "steps", index), [*OUR_NAMES, *self._texts.names.values(), *names.values()]
-            name = name_for(task.name + "_task" * (task.name in taken), taken)
+            name = name_for(f"{task.name}_task" if task.name in taken else task.name, taken)
             is_async = self._switch(dict(task.fields), "async_execution", at)
             needs = self._context(task, names, at) if "context" in task.fields else None
             if needs is None and is_async:
                 needs = []
             waits = last if is_async else pending or last
-            step |= {"name": name, "needs": needs, "after": needs is not None and [n for n in waits if n not in needs]}
+            after = [] if needs is None else [each for each in waits if each not in needs]
+            step |= {"name": name, "needs": needs, "after": after}
             for key in [key for key, value in step.items() if not value and (key, value) != ("needs", [])]:
                 del step[key]
             names[task] = name
@@ -227,17 +238,13 @@ class Translation:
             return None
         needs = []
         for each in context:
-            part = each if isinstance(each, Part) else by_name.get(each)
+            part, name = (each, each.name) if isinstance(each, Part) else (by_name.get(each), each)
             if part and part in earlier:
                 needs.append(earlier[part])
             elif part in self._project.tasks:
-                raise CrewError(
-                    f"the context of {task.name} names {getattr(each, 'name', each)}, which is not before it"
-                )
+                raise CrewError(f"the context of {task.name} names {name}, which is not before it")
             else:
-                self._draft.note(
-                    at, f"Its context names {getattr(each, 'name', each)}, which is not one of these tasks."
-                )
+                self._draft.note(at, f"Its context names {name}, which is not one of these tasks.")
         return list(dict.fromkeys(needs))
 
     def _switch(self, fields: dict[str, Any], key: str, at: Location) -> bool:

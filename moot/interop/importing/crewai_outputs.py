@@ -6,7 +6,7 @@ import ast
 from dataclasses import dataclass, field
 from typing import Any
 
-from moot.errors import Location
+from moot.core.errors import Location
 from moot.interop.importing.draft import Draft
 from moot.interop.importing.source import Source
 from moot.interop.importing.values import Defined, Made, Scope, is_known, last_word
@@ -18,12 +18,13 @@ LIMITS = {"ge": "min", "min_length": "min", "min_items": "min", "le": "max", "ma
 
 
 class Untranslatable(Exception):
-    pass
+    """Why `output` cannot describe a model."""
 
 
 def output_of(model: Any, source: Source, draft: Draft, at: Location) -> Any:
+    """The `output` for a pydantic model, or None if it must be text. What is lost is noted."""
     name = getattr(model, "name", model)
-    path = draft.beside(model.scope.file) if isinstance(model, Defined) else "./models.py"
+    path = draft.relative_path(model.scope.file) if isinstance(model, Defined) else "./models.py"
     remedy = f"For the class itself, give `output_schema: {path}:{name}`, which runs that file."
     reader = _Reader(source)
     try:
@@ -38,6 +39,8 @@ def output_of(model: Any, source: Source, draft: Draft, at: Location) -> Any:
 
 @dataclass
 class _Reader:
+    """Reads one model and those within it, and lists in `lost` what `output` cannot say."""
+
     source: Source
     lost: dict[str, None] = field(default_factory=dict)
     within: list[ast.AST] = field(default_factory=list)
@@ -52,7 +55,8 @@ class _Reader:
         self.within.append(node)
         fields: dict[str, Any] = {}
         for base in (self.source.value(base, model.scope) for base in node.bases):
-            fields |= inherited if isinstance(base, Defined) and isinstance(inherited := self.model(base), dict) else {}
+            if isinstance(base, Defined) and isinstance(inherited := self.model(base), dict):
+                fields |= inherited
         for each in node.body:
             if isinstance(each, ast.AnnAssign) and not (name := last_word(each.target)).startswith("_"):
                 fields[name] = self._field(name, each, model.scope)
@@ -72,17 +76,21 @@ class _Reader:
             optional |= any(map(is_known, given.args)) or bool({"default", "default_factory"} & settings.keys())
             details = {LIMITS[key]: settings.pop(key) for key in LIMITS if isinstance(settings.get(key), int | float)}
             if isinstance(about := settings.pop("description", None), str) and about.strip():
-                details["description"] = " ".join(about.split()) + "." * (" " not in about.strip())  # not a type's name
+                stop = "" if " " in about.strip() else "."  # or one word would read as a type's name
+                details["description"] = " ".join(about.split()) + stop
             self.lost |= {f"the `{key}` of {name}": None for key in settings if key != "default" or settings[key]}
         elif node.value:
             optional = True
-            self.lost |= {f"the default of {name}": None} if given is not None else {}
+            if given is not None:
+                self.lost[f"the default of {name}"] = None
         is_list = isinstance(kind, dict) and kind.keys() == {"type", "items"}
         if optional and not (isinstance(kind, str) or is_list):
             self.lost[f"the choice to leave out {name}"] = None
         elif optional:
             kind = {**kind, "type": "list?"} if is_list else f"{kind}?"
-        return (kind if is_list else {"type": kind}) | details if details else kind
+        if not details:
+            return kind
+        return (kind if is_list else {"type": kind}) | details
 
     def _type(self, node: ast.AST, scope: Scope) -> tuple[Any, bool]:
         """A type, and whether it may be null."""

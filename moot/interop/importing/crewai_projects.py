@@ -10,11 +10,11 @@ from io import StringIO
 from pathlib import Path
 from typing import Any
 
-from moot.errors import CrewError, Fault
+from moot.core.errors import CrewError, Fault
 from moot.interop.importing.files import Tree, by_name, read_entries, read_json
 from moot.interop.importing.source import Source
 from moot.interop.importing.values import Defined, Made, Opaque
-from moot.spec.reading import read_bytes, shown_path
+from moot.spec.yaml_reader import read_bytes, shown_path
 
 SECTIONS = {"Agent": "agents", "Task": "tasks", "ConditionalTask": "tasks"}
 USUAL_MODEL = {
@@ -34,6 +34,8 @@ class Part:
 
 @dataclass
 class Project:
+    """One CrewAI crew as it was read, whether from YAML, JSON or Python."""
+
     name: str
     folder: Path
     source: Source
@@ -55,6 +57,7 @@ class Project:
 
 
 def find(tree: Tree) -> dict[str, Callable[[], Project]]:
+    """The crews in a project, by name, each as a function that reads it."""
     named = tree.named
     if named and named.suffix.startswith(".json") and named.stem != "crew":
         return {}
@@ -90,7 +93,7 @@ def _name_of(crew: Made) -> str:
     return name if isinstance(name, str) else crew.label or crew.maker or crew.scope.file.stem
 
 
-def _unread(project: Project) -> Project:
+def _note_unread(project: Project) -> Project:
     for file, why in project.source.unreadable.items():
         project.notes.append(f"{shown_path(file)} is not Python that can be read ({why}). Mend it, and import again.")
     for file, line in project.source.unfollowed:
@@ -99,7 +102,7 @@ def _unread(project: Project) -> Project:
 
 
 def _from_yaml(folder: Path, source: Source) -> Project:
-    project = _unread(Project(_home(folder).name, _home(folder), source))
+    project = _note_unread(Project(_home(folder).name, _home(folder), source))
     project.notes.append(
         "No Python that makes the crew was found, so its tasks run in the file's order. Any tools, context, models and "
         "output types that Python sets are missing: import the whole project, or add them here."
@@ -143,7 +146,7 @@ def _from_json(file: Path, source: Source) -> Project:
     if crew.get("manager_agent"):
         crew["manager_agent"] = agent(crew["manager_agent"])
     project.inputs = expect(crew.pop("inputs", None) or {}, dict, "an object under `inputs`")
-    return _unread(project)
+    return _note_unread(project)
 
 
 def _from_python(crew: Made, tree: Tree, source: Source) -> Project:
@@ -175,7 +178,7 @@ def _from_python(crew: Made, tree: Tree, source: Source) -> Project:
             settings[f"{hook}_callbacks"] = True
     if starts := source.kickoffs.get(crew.node):
         project.inputs = next((inputs for inputs in starts if inputs not in (None, {})), None)
-    return _unread(project)
+    return _note_unread(project)
 
 
 class _Joiner:
@@ -194,10 +197,10 @@ class _Joiner:
         if not isinstance(value, Made) or value.name not in SECTIONS:
             return value
         if value not in self._parts:
-            part = self._parts[value] = Part(value.label * (value.label == value.maker), {})
+            part = self._parts[value] = Part(value.label if value.label == value.maker else "", {})
             self._fill(part, value, SECTIONS[value.name])
             role = part.fields.get("role") if isinstance(part.fields.get("role"), str) else ""
-            telling = value.label * (len(value.label) > 2)  # a variable such as `t1` says nothing
+            telling = value.label if len(value.label) > 2 else ""  # a variable such as `t1` says nothing
             part.name = part.name or telling or value.maker or str(role).lower() or value.label or value.name.lower()
         return self._parts[value]
 

@@ -6,10 +6,10 @@ import os
 import re
 from typing import Any
 
-from moot.errors import Location
+from moot.core.errors import Location
+from moot.core.secrets import SECRET_NAME
 from moot.interop.importing.draft import Draft, literal, tidy
 from moot.interop.importing.values import Interpolated, is_known
-from moot.keys import SECRET_NAME
 
 PLACEHOLDER = re.compile(r"\{([A-Za-z_][A-Za-z0-9_-]*)\}")
 OUR_NAMES = ("task", "scope", "item", "index")
@@ -23,6 +23,7 @@ class Texts:
         self.names: dict[str, str] = {}  # their placeholders, and the input that each became
 
     def inputs(self) -> dict[str, Any]:
+        """The crew's `inputs`: one for each placeholder seen so far, with the project's value as its default."""
         given = self._given if isinstance(self._given, dict) else {}
         inputs: dict[str, Any] = {}
         for theirs, ours in self.names.items():
@@ -35,6 +36,7 @@ class Texts:
         return inputs
 
     def text(self, fields: dict[str, Any], key: str, at: Location) -> str:
+        """Remove a text from `fields`, and give it as a template."""
         value = fields.pop(key, None)
         if isinstance(value, Interpolated):
             self._draft.note(at, f"Python filled in its `{key}`, so those values are inputs here. Check their names.")
@@ -54,9 +56,11 @@ class Texts:
         return "".join(self._input(part) if n % 2 else literal(f".{part}.")[1:-1] for n, part in enumerate(parts))
 
     def _input(self, theirs: str) -> str:
-        return "{" + self.names.setdefault(theirs, theirs + "_input" * (theirs in OUR_NAMES)) + "}"
+        ours = self.names.setdefault(theirs, f"{theirs}_input" if theirs in OUR_NAMES else theirs)
+        return "{" + ours + "}"
 
     def file(self, fields: dict[str, Any], at: Location) -> str:
+        """Remove a task's `output_file` from `fields`, and give it as `save_to`, or "" if it cannot be one."""
         path = os.path.normpath(self.text(fields, "output_file", at).lstrip("/") or ".")
         if re.search(r"^[~$]|(^|/)\.", path) and path != ".":
             self._draft.note(at, f"Its output_file, {path}, is hidden or outside the working directory. Set `save_to`.")

@@ -5,10 +5,10 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from moot.errors import Location
+from moot.core.errors import Location
 from moot.interop.importing.draft import Draft
 from moot.interop.importing.models import keyless_url
-from moot.interop.importing.values import Defined, Instance, Made
+from moot.interop.importing.values import Defined, Instance, Made, as_list
 
 THEIRS = {
     "web_search": "SerperDevTool BraveSearchTool TavilySearchTool EXASearchTool ExaSearchTool SerpApiGoogleSearchTool "
@@ -34,13 +34,15 @@ IN_A_FOLDER = "which reaches only what is under its `root`; narrow that to the f
 
 
 def tools_of(given: Any, folder: Path, draft: Draft, at: Location) -> list[str]:
+    """The names of our tools that stand for an agent's or a task's. Each difference is noted."""
     names: dict[str, None] = {}
-    for tool in given if isinstance(given, list) else [given] if given else []:
+    for tool in as_list(given or []):
         theirs = str(getattr(tool, "name", tool))
         if isinstance(tool, Defined | Instance):
             file = (tool if isinstance(tool, Defined) else tool.kind).scope.file
             within = f"{tool.owner.name}." if isinstance(tool, Defined) and tool.owner else ""
-            remedy = f"install the project and 'moot[crewai]', and add {draft.beside(file)}:{within}{theirs} to `tools`"
+            reference = f"{draft.relative_path(file)}:{within}{theirs}"
+            remedy = f"install the project and 'moot[crewai]', and add {reference} to `tools`"
             draft.note(at, f"The project's tool {theirs} is left out, since that is code. To run it, {remedy}.")
         elif ours := OURS.get(theirs.rpartition(":")[2]):
             names[ours] = None

@@ -14,15 +14,15 @@ from typing import Any
 
 import yaml
 
-from moot.crew import Crew
-from moot.errors import CrewError, Fault, Location
-from moot.export.text import clean, visible
+from moot.core.errors import CrewError, Fault, Location
+from moot.core.messages import well_formed
+from moot.core.secrets import without_keys
+from moot.core.templates import PATH
 from moot.interop.importing.files import unique
-from moot.keys import without_keys
-from moot.messages import well_formed
+from moot.runtime.crew import Crew
 from moot.spec.loading import load_document
-from moot.spec.reading import MAX_BYTES, parse_yaml
-from moot.templates import PATH
+from moot.spec.yaml_reader import MAX_BYTES, parse_yaml
+from moot.views.text import clean, visible
 
 WIDTH = 110
 REMOVED = "KEY_REMOVED"
@@ -32,35 +32,39 @@ DISPENSABLE = ("model", "output", "save_to", "budget")  # a crew still runs with
 
 @dataclass
 class Draft:
+    """The crew that will be written to `target`, with its notes and any files that go with it."""
+
     target: Path
     origin: str = ""
     crew: dict[str, Any] = field(default_factory=dict)
     notes: dict[tuple[Location, str], None] = field(default_factory=dict)
     files: dict[Path, str] = field(default_factory=dict)  # to be written beside it
-    _idle: dict[str, None] = field(default_factory=dict)
+    _no_effect: dict[str, None] = field(default_factory=dict)
 
     def note(self, at: Location, text: str, *, once: bool = False) -> None:
+        """Add a comment for the user at a place in the crew. With `once`, not if another place has it."""
         text = visible(" ".join(clean(without_keys(text, REMOVED)).split()))
         if not once or all(text != earlier for _, earlier in self.notes):
             self.notes[at, text] = None
 
     def leave_out(
-        self, at: Location, settings: Mapping[str, Any], remedies: Mapping[str, str], idle: Collection[str]
+        self, at: Location, settings: Mapping[str, Any], remedies: Mapping[str, str], no_effect: Collection[str]
     ) -> None:
-        """Note each setting that is switched on. `idle` ones change nothing that a crew says or does."""
+        """Note each setting that is switched on. Those in `no_effect` change nothing that a crew says or does."""
         for key in (key for key, value in settings.items() if value not in (None, False, "", [], {})):
-            if key in idle:
-                self._idle[key] = None
+            if key in no_effect:
+                self._no_effect[key] = None
             else:
                 self.note(at, f"`{key}` is left out: {remedies.get(key, 'Moot has no such setting; do without it')}.")
 
-    def beside(self, path: Path) -> str:
+    def relative_path(self, path: Path) -> str:
         """A path as the crew file must write it."""
         relative = Path(os.path.relpath(path, self.target.resolve().parent)).as_posix()
         return relative if relative.partition("/")[0] in (".", "..") else f"./{relative}"
 
     def add_file_tool(self, name: str, root: Path, crew: dict[str, Any]) -> None:
-        crew.setdefault("tools", {})[name] = {"use": name, "root": self.beside(root)}
+        """Declare one of the file tools in `crew`, confined to `root`."""
+        crew.setdefault("tools", {})[name] = {"use": name, "root": self.relative_path(root)}
 
     def loadable(self) -> Draft:
         """Leave out each setting that Moot would refuse, or else refuse the import before anything is written."""
@@ -92,17 +96,15 @@ class Draft:
 
     def render(self) -> tuple[str, list[Fault]]:
         """The file, with each note as a comment above its place, and the notes with their lines."""
-        if self._idle:
-            self.note((), f"Left out, with nothing to do, since Moot has its own way: {', '.join(self._idle)}.")
+        if self._no_effect:
+            self.note((), f"Left out, with nothing to do, since Moot has its own way: {', '.join(self._no_effect)}.")
         data = self._keyless(ordered(self.crew), ())
         body = yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=WIDTH)
         document, above = parse_yaml(body.encode(), str(self.target)), defaultdict(list)
         for at, text in self.notes:
             above[document.locate(Fault(at, text)).line].append(text)
-        lines, placed = (
-            [f"# Imported from {self.origin}. Each NOTE is something that did not carry over as it was."],
-            [],
-        )
+        lines = [f"# Imported from {self.origin}. Each NOTE is something that did not carry over as it was."]
+        placed = []
         for number, line in enumerate(body.split("\n"), 1):
             margin = line[: len(line) - len(line.lstrip())]
             for text in above[number]:
@@ -123,6 +125,7 @@ class Draft:
 
 
 def ordered(crew: Mapping[str, Any]) -> dict[str, Any]:
+    """A crew's keys that have a value, in the order that a person would write them."""
     return {key: crew[key] for key in ORDER if crew.get(key)}
 
 
@@ -152,6 +155,8 @@ def literal(text: object) -> str:
 
 
 class _Dumper(yaml.SafeDumper):
+    """Writes YAML as a person would: long text in blocks, short lists on one line, and no aliases."""
+
     def ignore_aliases(self, data: Any) -> bool:
         return True
 

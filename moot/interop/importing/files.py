@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
 import pyjson5
 
-from moot.errors import CrewError, Fault
-from moot.spec.reading import MAX_DEPTH, read_bytes, read_yaml, shown_path
+from moot.core.errors import CrewError, Fault
+from moot.interop.importing.libraries import libraries_in
+from moot.spec.yaml_reader import MAX_DEPTH, read_bytes, read_yaml, shown_path
 
 T = TypeVar("T")
 
 MAX_FILES = 5000
 SUFFIXES = (".py", ".yaml", ".yml", ".json", ".jsonc")
-PASSED_BY = ("node_modules", "site-packages", "__pycache__", "build", "dist", "tests")
+SKIPPED = ("node_modules", "site-packages", "dist-packages", "__pypackages__", "__pycache__", "build", "dist", "tests")
 
 
 class Tree:
@@ -29,22 +31,24 @@ class Tree:
         self.named = None if path.is_dir() else path
         folder = path.parent if self.named else path
         self.root = folder.parent if folder.name == "config" else folder
-        self._files: list[Path] | None = None
 
-    @property
+    @cached_property
     def files(self) -> list[Path]:
-        if self._files is None:
-            self._files = []
-            for seen, (folder, below, names) in enumerate(os.walk(self.root)):
-                passed = "pyvenv.cfg" in names
-                below[:] = [] if passed else sorted(name for name in below if name[0] != "." and name not in PASSED_BY)
-                found = (Path(folder, name) for name in sorted(names) if name[0] != "." and name.endswith(SUFFIXES))
-                self._files += filter(os.path.isfile, found)
-                if seen + len(self._files) > MAX_FILES:
-                    raise CrewError(f"{self.root} is over the limit of {MAX_FILES:,} files; name the project's folder")
-        return self._files
+        """Its Python, YAML and JSON, apart from what is hidden, built, installed or copied from CrewAI."""
+        files: list[Path] = []
+        for seen, (folder, below, names) in enumerate(os.walk(self.root)):
+            visible = [name for name in below if name[0] != "." and name not in SKIPPED]
+            libraries = libraries_in(Path(folder), visible)
+            below[:] = sorted(set(visible) - libraries)
+            own = sorted(set(names) - libraries)
+            found = (Path(folder, name) for name in own if name[0] != "." and name.endswith(SUFFIXES))
+            files += filter(os.path.isfile, found)
+            if seen + len(files) > MAX_FILES:
+                raise CrewError(f"{self.root} is over the limit of {MAX_FILES:,} files; name the project's folder")
+        return files
 
     def called(self, *names: str) -> list[Path]:
+        """The files that have one of these names."""
         return [file for file in self.files if file.name in names]
 
 
@@ -62,6 +66,7 @@ def read_json(path: Path) -> Any:
 
 
 def read_entries(path: Path) -> dict[str, Any]:
+    """The entries of an agents.yaml or a tasks.yaml, by name."""
     document = read_yaml(path)
     if document.faults:
         raise CrewError(document.faults)
@@ -79,4 +84,5 @@ def by_name(found: Iterable[tuple[str, T]]) -> dict[str, T]:
 
 
 def unique(name: str, taken: Any) -> str:
+    """The name, or else the first of name_2, name_3 and so on that is not taken."""
     return next(each for n in range(1, len(taken) + 2) if (each := f"{name}_{n}" if n > 1 else name) not in taken)

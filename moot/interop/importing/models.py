@@ -4,23 +4,22 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
-from moot.errors import Location
+from moot.core.errors import CrewError, Location
+from moot.core.secrets import SECRET_NAME
 from moot.interop.importing.draft import Draft
 from moot.interop.importing.values import Env
-from moot.keys import SECRET_NAME
+from moot.models.catalog import VENDORS
+from moot.models.model import Model
 
-OURS = {name: name for name in ("openai", "anthropic", "gemini", "ollama", "azure", "bedrock", "openrouter")}
+OURS = {name: name for name in VENDORS} | {"vertex_ai": "vertex"}
 OURS |= {"google": "gemini", "ollama_chat": "ollama", "azure_openai": "azure", "claude": "anthropic", "aws": "bedrock"}
 BY_NAME = {"openai": r"gpt-|chatgpt|o\d", "anthropic": "claude-", "gemini": "gemini-"}
 COMPATIBLE = {
     "cerebras": ("https://api.cerebras.ai/v1", "CEREBRAS_API_KEY"),
-    "deepseek": ("https://api.deepseek.com/v1", "DEEPSEEK_API_KEY"),
-    "groq": ("https://api.groq.com/openai/v1", "GROQ_API_KEY"),
-    "mistral": ("https://api.mistral.ai/v1", "MISTRAL_API_KEY"),
     "together_ai": ("https://api.together.xyz/v1", "TOGETHERAI_API_KEY"),
-    "xai": ("https://api.x.ai/v1", "XAI_API_KEY"),
 }
 HOMES = {
     "api.openai.com": "openai",
@@ -32,7 +31,8 @@ NAMES = ("model", "model_name", "deployment_name")
 ADDRESSES = ("base_url", "api_base", "openai_api_base", "azure_endpoint", "endpoint", "host")
 NUMBERS = {"temperature": "temperature", "max_tokens": "max_tokens", "max_completion_tokens": "max_tokens"}
 NUMBERS |= {"timeout": "timeout", "max_retries": "retries"}
-IDLE = ("verbose", "stream", "streaming", "stream_options", "model_info", "model_capabilities", "api_version")
+SAMPLING = {"top_p": "top_p", "seed": "seed", "stop": "stop", "reasoning_effort": "reasoning"}
+NO_EFFECT = ("verbose", "stream", "streaming", "stream_options", "model_info", "model_capabilities", "api_version")
 NO_KEY = (None, "", "**********")
 NAME_ONE = "Set `model`, or give --model."
 
@@ -69,11 +69,19 @@ def model_of(provider: str | None, given: Mapping[str, Any], draft: Draft, at: L
     for theirs, ours in NUMBERS.items():
         if isinstance(number := settings.get(theirs), int | float) and (number > 0 or theirs == "temperature"):
             model[ours] = settings.pop(theirs)
-    draft.leave_out(at, settings, dict.fromkeys(NUMBERS, "its value could not be read; set it in `model`"), IDLE)
+    for theirs in [key for key in SAMPLING if key in settings]:
+        with suppress(CrewError):
+            Model(name=f"{provider}:{name}", **model, **{SAMPLING[theirs]: settings[theirs]})
+            model[SAMPLING[theirs]] = settings.pop(theirs)
+    reasons = dict.fromkeys(NUMBERS, "its value could not be read; set it in `model`")
+    reasons |= dict.fromkeys(SAMPLING, "its value could not be read, or this model's format has no such setting")
+    draft.leave_out(at, settings, reasons, NO_EFFECT)
     return {"name": f"{provider}:{name}", **model} if model else f"{provider}:{name}"
 
 
 def keyless_url(url: str, draft: Draft, at: Location) -> str:
+    """The URL with each secret in it replaced by a variable, which a note names."""
+
     def hidden(name: str) -> str:
         variable = variable_for(name)
         draft.note(at, f"A secret in this address was not copied. Set {variable}.")
@@ -84,6 +92,7 @@ def keyless_url(url: str, draft: Draft, at: Location) -> str:
 
 
 def variable_for(name: str) -> str:
+    """A name for the environment variable that will hold a setting."""
     return re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_").upper() or "SECRET"
 
 
@@ -101,8 +110,6 @@ def _split(provider: str, name: str) -> tuple[str, str]:
 
 
 def _key(settings: dict[str, Any], provider: str, model: Mapping[str, Any], draft: Draft, at: Location) -> Any:
-    from moot.models.vendors import VENDORS
-
     key = _take(settings, tuple(name for name in settings if SECRET_NAME.search(name)))
     usual = model.get("api_key_env") or VENDORS[provider].key_env
     if isinstance(key, Env):

@@ -5,19 +5,22 @@ from __future__ import annotations
 import ast
 import textwrap
 import warnings
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from moot.errors import CrewError
-from moot.interop.importing.values import Defined, Env, Instance, Interpolated, Made, Opaque, Scope, last_word
-from moot.spec.reading import MAX_BYTES, read_bytes
+from moot.core.errors import CrewError
+from moot.interop.importing.values import Defined, Env, Instance, Interpolated, Made, Opaque, Scope, as_list, last_word
+from moot.spec.yaml_reader import MAX_BYTES, read_bytes
 
 MAX_STEPS = 200_000
 MAX_NUMBER = 10**100  # Python refuses to write out one of some thousands of digits
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
-NO_RETURN = object()
+NO_RETURN, MAY_RETURN = object(), object()
 CHANGES = ("append", "extend", "insert", "remove", "pop", "reverse", "sort", "clear", "update", "setdefault")
+
+Branch = tuple[ast.AST | None, list[ast.stmt]]  # the loop's target or the pattern, if any, and the statements
 
 
 class Source:
@@ -34,6 +37,9 @@ class Source:
         self._modules: dict[Path, Scope] = {}
         self._results: dict[tuple[ast.AST, Instance | None], Any] = {}
         self._calling: list[ast.AST] = []
+        self._defined: list[Defined] = []
+        self._reached: set[ast.AST] = set()  # the definitions that need no exploring of their own
+        self._found_starts: dict[ast.AST, list[ast.Call]] = {}
         self._steps = 0
         self._passed: list[Any] = []  # the arguments of each call
 
@@ -41,16 +47,24 @@ class Source:
         """Find every crew, and every start of one."""
         texts = {file: read_bytes(file) for file in self.files if file.stat().st_size <= MAX_BYTES}
         self.has_flow = any(b"crewai.flow" in text for text in texts.values())
-        scopes = [self.module(file) for file, text in texts.items() if b"crewai" in text or b"kickoff" in text]
-        for each in (each for scope in scopes for each in list(scope.names.values())):
-            if isinstance(each, Defined) and _starts_a_crew(each.node):
-                made = self.call(each)
-                for method in list(made.attributes.values()) if isinstance(made, Instance) else ():
-                    if isinstance(method, Defined) and _starts_a_crew(method.node):
-                        self.call(method)
-        self._weighed(self._passed)  # they may have grown since
+        read = {file: self.module(file) for file, text in texts.items() if b"crewai" in text or b"kickoff" in text}
+        for each in (each for scope in read.values() for each in list(scope.names.values())):
+            self._explore(each)
+        # Then those that have no name in a module, such as a button's callback. This list grows as they are followed.
+        for each in self._defined:
+            if each.node not in self._reached and each.scope.file in read:
+                self._explore(each)
+        self._charged(self._passed)  # they may have grown since
+
+    def _explore(self, value: Any) -> None:
+        if isinstance(value, Defined) and self._starts(value.node):
+            made = self.call(value)
+            for method in list(made.attributes.values()) if isinstance(made, Instance) else ():
+                if isinstance(method, Defined) and self._starts(method.node):
+                    self.call(method)
 
     def module(self, file: Path) -> Scope:
+        """The names that a file defines. One that cannot be parsed has none, and is noted in `unreadable`."""
         if file not in self._modules:
             scope = self._modules[file] = Scope(file)
             try:
@@ -81,9 +95,10 @@ class Source:
         if node in self._calling:
             return Opaque(callee.name)
         self._calling.append(node)
+        self._reached.add(node)
         if isinstance(node, ast.ClassDef):
             result: Any = Instance(callee)
-            self._furnish(result, callee)
+            self._add_attributes(result, callee)
             if isinstance(setup := result.attributes.get("__init__"), Defined):
                 self.call(setup, args, kwargs)
         else:
@@ -92,10 +107,11 @@ class Source:
                 result.maker = callee.name
                 result.label = callee.name if callee.owner and callee.node.decorator_list else result.label
         self._calling.pop()
-        result = Opaque(callee.name) if result is NO_RETURN else self._weighed(result)
+        result = Opaque(callee.name) if result in (NO_RETURN, MAY_RETURN) else self._charged(result)
         return result if args or kwargs else self._results.setdefault(key, result)
 
     def value(self, node: ast.AST | None, scope: Scope) -> Any:
+        """What an expression stands for, which is Opaque if only running would tell."""
         self._spend(1)
         match node:
             case ast.Constant(value=int(number)) if number > MAX_NUMBER:
@@ -109,34 +125,43 @@ class Source:
             case ast.Await(value=inner) | ast.FormattedValue(value=inner):
                 return self.value(inner, scope)
             case ast.List(elts=items) | ast.Tuple(elts=items):
-                return self._items(items, scope)
+                return scope.built(self._items(items, scope))
             case ast.Dict(keys=keys, values=values):
-                return self._pairs(zip([key and self.value(key, scope) for key in keys], values, strict=True), scope)
+                pairs = zip([key and self.value(key, scope) for key in keys], values, strict=True)
+                return scope.built(self._pairs(pairs, scope))
             case ast.Attribute(value=inner, attr=name):
                 return self._attribute(self.value(inner, scope), name)
             case ast.Subscript(value=inner, slice=key):
                 return _lookup(self.value(inner, scope), self.value(key, scope))
             case ast.JoinedStr(values=parts):
-                return self._joined([_worded(part, self.value(part, scope)) for part in parts])
+                return self._joined([_text_part(part, self.value(part, scope)) for part in parts])
             case ast.BinOp(left=left, op=ast.Add(), right=right):
                 one, other = self.value(left, scope), self.value(right, scope)
                 if isinstance(one, list) or isinstance(other, list):
-                    return self._counted([*_listed(one), *_listed(other)])
+                    return self._counted([*as_list(one), *as_list(other)])
                 if any(isinstance(each, str) for each in (one, other)) and not getattr(one, "keys", None):
-                    return self._joined([_worded(left, one), _worded(right, other)])
+                    return self._joined([_text_part(left, one), _text_part(right, other)])
             case ast.BinOp(left=left, op=ast.Mod()) if isinstance(text := self.value(left, scope), str):
                 return Interpolated(text)
             case ast.Call():
                 return self._called(node, scope)
+        if node:
+            self._follow_starts(node, scope)
         return Opaque()
 
     def _block(self, body: Iterable[ast.stmt], scope: Scope, *, certain: bool = True) -> Any:
+        """What some statements return, or NO_RETURN, or MAY_RETURN if that depends on a condition."""
+        outcome = NO_RETURN
         for statement in body:
             match statement:
                 case ast.Return(value=returned):
-                    return self.value(returned, scope)
+                    value = self.value(returned, scope) if returned else None
+                    return value if outcome is NO_RETURN else Opaque()
                 case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
-                    scope.names[statement.name] = Defined(statement, scope)
+                    if isinstance(replaced := scope.names.maps[0].get(statement.name), Defined):
+                        self._reached.add(replaced.node)  # only the later definition counts
+                    scope.names[statement.name] = defined = Defined(statement, scope)
+                    self._defined.append(defined)
                 case ast.ImportFrom(module=module, names=names):
                     for each in names:
                         dotted = ".".join(filter(None, [module, each.name]))
@@ -154,20 +179,73 @@ class Source:
                     self._change(self.value(inner, scope), "pop", [self.value(key, scope)], statement, scope, certain)
                 case ast.Expr(value=expression):
                     self.value(expression, scope)
-                case ast.With() | ast.AsyncWith() | ast.Try() | ast.If() | ast.For() | ast.AsyncFor() | ast.While():
-                    if (result := self._nested(statement, scope, certain)) is not NO_RETURN:
-                        return result
+                case _:
+                    result = self._nested(statement, scope, certain)
+                    if result is MAY_RETURN:  # the rest may still run, and make a crew
+                        outcome = MAY_RETURN
+                    elif result is not NO_RETURN:
+                        return result if outcome is NO_RETURN else Opaque()
+        return outcome
+
+    def _nested(self, statement: ast.stmt, scope: Scope, certain: bool) -> Any:
+        """Follow any other statement. Gives what it returns, or NO_RETURN, or MAY_RETURN."""
+        match statement:
+            case ast.If(test=ast.Compare(left=ast.Name(id="__name__"), ops=[ast.Eq() | ast.In()])):
+                self._follow_unusual(statement.orelse, scope)
+                return self._block(statement.body, scope, certain=certain)
+            case ast.With() | ast.AsyncWith():
+                for item in statement.items:
+                    self._follow_starts(item, scope)
+                return self._block(statement.body, scope, certain=certain)
+            case ast.Try() | ast.TryStar():
+                result = self._block([*statement.body, *statement.orelse], scope, certain=certain)
+                for handler in statement.handlers:
+                    self._follow_unusual(handler.body, scope)
+                last = self._block(statement.finalbody, scope, certain=certain)
+                return result if last is NO_RETURN else last
+            case ast.If() | ast.While():
+                return self._branches(statement.test, [(None, statement.body), (None, statement.orelse)], scope)
+            case ast.For() | ast.AsyncFor():
+                branches: list[Branch] = [(statement.target, statement.body), (None, statement.orelse)]
+                return self._branches(statement.iter, branches, scope)
+            case ast.Match():
+                return self._branches(statement.subject, [(each.pattern, each.body) for each in statement.cases], scope)
+        self._follow_starts(statement, scope)
         return NO_RETURN
 
-    def _nested(self, statement: Any, scope: Scope, certain: bool) -> Any:
-        is_main = isinstance(statement, ast.If) and last_word(getattr(statement.test, "left", statement)) == "__name__"
-        if is_main or isinstance(statement, ast.With | ast.AsyncWith | ast.Try):
-            return self._block(statement.body, scope, certain=certain)
-        results = []
-        for branch in (statement.body, statement.orelse):
-            results.append(self._block(branch, inner := scope.inner(), certain=False))
-            scope.names.update({name: Opaque(name) for name in inner.names.maps[0]})
-        return NO_RETURN if all(result in (NO_RETURN, None) for result in results) else Opaque()
+    def _follow_unusual(self, body: list[ast.stmt], scope: Scope) -> None:
+        """Follow a block such as an `except` only for the crews in it. What it sets is not what the project means."""
+        if any(map(self._starts, body)):
+            self._block(body, scope.inner(), certain=False)
+
+    def _branches(self, head: ast.expr, branches: Iterable[Branch], scope: Scope) -> Any:
+        """Follow blocks that may or may not run. Gives MAY_RETURN if one returns a value, and otherwise NO_RETURN."""
+        self._follow_starts(head, scope)
+        inner_scopes, results = [], []
+        for binder, body in branches:
+            inner_scopes.append(inner := _inner_scope(scope, binder))
+            results.append(self._block(body, inner, certain=False))
+        assigned = [pair for inner in inner_scopes for pair in inner.names.maps[0].items()]
+        times = Counter(name for name, _ in assigned)
+        for name, value in assigned:
+            # A name that is set in one place can have no other value, unless `import *` has given it one.
+            is_only_value = times[name] == 1 and name not in scope.names and "*" not in scope.names
+            scope.names[name] = value if is_only_value else Opaque(name)
+        return NO_RETURN if all(result in (NO_RETURN, None) for result in results) else MAY_RETURN
+
+    def _follow_starts(self, node: ast.AST, scope: Scope) -> None:
+        """Note the crews that are made or started in something that is not followed otherwise."""
+        if starts := self._starts(node):
+            inner = _inner_scope(scope, node)
+            for call in starts:
+                self.value(call, inner)
+
+    def _starts(self, node: ast.AST) -> list[ast.Call]:
+        """The calls within a node that make or start a crew."""
+        if node not in self._found_starts:
+            calls = (each for each in ast.walk(node) if isinstance(each, ast.Call))
+            self._found_starts[node] = [c for c in calls if last_word(c) == "Crew" or "kickoff" in last_word(c)]
+        return self._found_starts[node]
 
     def _assign(self, target: ast.AST, value: Any, scope: Scope, certain: bool) -> None:
         if isinstance(value, Made) and not value.label:
@@ -178,7 +256,7 @@ class Source:
             case ast.Attribute(value=inner, attr=name):
                 if isinstance(owner := self.value(inner, scope), Made | Instance):
                     known = owner.kwargs if isinstance(owner, Made) else owner.attributes
-                    known[name] = value if certain else Opaque(name)
+                    known[name] = value if certain or scope.has_built(owner) else Opaque(name)
             case ast.Subscript(value=inner, slice=key):
                 given = [self.value(key, scope), value]
                 self._change(self.value(inner, scope), "__setitem__", given, target, scope, certain)
@@ -189,31 +267,36 @@ class Source:
 
     def _change(self, held: Any, how: str, args: list[Any], node: Any, scope: Scope, certain: bool) -> None:
         """Change a list or a mapping in place. A list that cannot be followed gains an opaque item."""
-        self._weighed([held, args])
+        self._charged([held, args])
+        certain = certain or scope.has_built(held)
         if held == Opaque("environ") and how in ("__setitem__", "setdefault") and len(args) == 2:
             self.environment[str(args[0])] = args[1] if certain else Opaque()
         elif isinstance(held, dict) and how == "__setitem__" and isinstance(args[0], str):
             held[args[0]] = args[1] if certain else Opaque(args[0])
         elif isinstance(held, list) and (certain or how in ("append", "extend", "insert")):
             try:
-                list.__dict__[how](held, *([_listed(args[0])] if how == "extend" else args))
+                list.__dict__[how](held, *([as_list(args[0])] if how == "extend" else args))
             except (LookupError, TypeError, ValueError):
                 certain = False
-            self._counted(held).extend([Opaque()] * (not certain))
+            self._counted(held)
+            if not certain:
+                held.append(Opaque())
         elif isinstance(held, list):
             held.append(Opaque())
         elif isinstance(held, dict) or (isinstance(held, Opaque) and held.keys):
             self.unfollowed[scope.file, node.lineno] = None
 
-    def _furnish(self, instance: Instance, kind: Defined) -> None:
+    def _add_attributes(self, instance: Instance, kind: Defined) -> None:
         """Give it its class's attributes. One that is defined twice keeps its first place and its last value."""
         assert isinstance(kind.node, ast.ClassDef)
         for base in reversed([self.value(each, kind.scope) for each in kind.node.bases]):
             if isinstance(base, Defined) and isinstance(base.node, ast.ClassDef) and base.node is not kind.node:
-                self._furnish(instance, base)
+                self._add_attributes(instance, base)
         self._block(kind.node.body, body := kind.scope.inner())
         for name, value in body.names.maps[0].items():
             is_method = isinstance(value, Defined) and value.scope is body and isinstance(value.node, FUNCTIONS)
+            if is_method:
+                self._reached.add(value.node)  # it is explored with its object
             instance.attributes[name] = Defined(value.node, kind.scope, instance) if is_method else value
 
     def _parameters(self, callee: Defined, taken: ast.arguments, args: Sequence[Any], kwargs: dict[str, Any]) -> Scope:
@@ -243,7 +326,7 @@ class Source:
 
     def _called(self, node: ast.Call, scope: Scope) -> Any:
         args, kwargs = self._items(node.args, scope), self._pairs(((k.arg, k.value) for k in node.keywords), scope)
-        self._passed.append(self._weighed([args, kwargs]))
+        self._passed.append(self._charged([args, kwargs]))
         receiver = self.value(node.func.value, scope) if isinstance(node.func, ast.Attribute) else None
         name = last_word(node.func)
         callee = self.value(node.func, scope) if receiver is None else self._attribute(receiver, name)
@@ -266,11 +349,11 @@ class Source:
         made = Made(callee.name if isinstance(callee, Opaque) else name, args, kwargs, node, scope)
         if made.name == "Crew":
             self.crews.setdefault(node, made)
-        return made
+        return scope.built(made)
 
     def _items(self, nodes: Iterable[ast.expr], scope: Scope) -> list[Any]:
         spread = (
-            _listed(self.value(n.value, scope)) if isinstance(n, ast.Starred) else [self.value(n, scope)] for n in nodes
+            as_list(self.value(n.value, scope)) if isinstance(n, ast.Starred) else [self.value(n, scope)] for n in nodes
         )
         return self._counted([item for items in spread for item in items])
 
@@ -282,7 +365,7 @@ class Source:
             if key is None:
                 found |= value if isinstance(value, dict) else {"config": value}
             else:
-                found[str(self._weighed(key))] = value
+                found[str(self._charged(key))] = value
         return found
 
     def _joined(self, parts: Sequence[str]) -> str:
@@ -293,7 +376,7 @@ class Source:
         self._spend(len(items))
         return items
 
-    def _weighed(self, value: Any) -> Any:
+    def _charged(self, value: Any) -> Any:
         """Pay for a value as it would be written out. A few lines can make one that is vast, or holds itself."""
         waiting = [value]
         while waiting:
@@ -310,12 +393,17 @@ class Source:
             raise CrewError(f"its Python is over the limit of {MAX_STEPS:,} steps; import a copy of its YAML alone")
 
 
-def _starts_a_crew(node: ast.AST) -> bool:
-    words = (last_word(each) for each in ast.walk(node) if isinstance(each, ast.Call))
-    return any(word == "Crew" or "kickoff" in word for word in words)
+def _inner_scope(scope: Scope, node: ast.AST | None) -> Scope:
+    """One in which the names that a loop's target, a pattern, a comprehension or a lambda binds are opaque."""
+    inner = scope.inner()
+    for each in ast.walk(node) if node else ():
+        match each:
+            case ast.Name(id=name, ctx=ast.Store()) | ast.arg(arg=name) | ast.MatchAs(name=str(name)):
+                inner.names[name] = Opaque(name)
+    return inner
 
 
-def _worded(node: ast.expr, value: Any) -> str:
+def _text_part(node: ast.expr, value: Any) -> str:
     """A part of some text: itself, or a placeholder named after the variable that it is worked out from."""
     if isinstance(value, str | int | float):
         return value if isinstance(value, str) else str(value)
@@ -324,10 +412,6 @@ def _worded(node: ast.expr, value: Any) -> str:
         last_word(each) for each in ast.walk(node) if isinstance(each, ast.Name | ast.Attribute) and each not in called
     )
     return Interpolated(f"{{{next(names, 'value')}}}")
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
 
 
 def _lookup(container: Any, key: Any) -> Any:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from moot.spec.reading import shown_path
+from moot.spec.yaml_reader import shown_path
 
 
 @dataclass(frozen=True)
@@ -36,10 +36,23 @@ class Interpolated(str):
 
 @dataclass(eq=False)
 class Scope:
+    """The names that are visible at some place in a file."""
+
     file: Path
     names: ChainMap[str, Any] = field(default_factory=ChainMap, repr=False)
+    _built: dict[int, Any] = field(default_factory=dict, repr=False)  # by id, since lists cannot be hashed
+
+    def built(self, value: Any) -> Any:
+        """Note that a list, a mapping or an object is made here, and give it back."""
+        self._built[id(value)] = value
+        return value
+
+    def has_built(self, value: Any) -> bool:
+        """If so, a change that is made to it here is certain, even if this is a branch that may not run."""
+        return id(value) in self._built
 
     def inner(self) -> Scope:
+        """A scope within this one, whose new names stay its own."""
         return Scope(self.file, self.names.new_child())
 
 
@@ -53,9 +66,11 @@ class Defined:
 
     @property
     def name(self) -> str:
+        """The function's or class's name."""
         return self.node.name
 
     def is_marked(self, decorator: str) -> bool:
+        """Whether it has a decorator of this name."""
         return any(last_word(each) == decorator for each in self.node.decorator_list)
 
 
@@ -68,9 +83,11 @@ class Instance:
 
     @property
     def name(self) -> str:
+        """Its class's name."""
         return self.kind.name
 
     def marked(self, decorator: str) -> list[Defined]:
+        """Its methods that have a decorator of this name."""
         return [each for each in self.attributes.values() if isinstance(each, Defined) and each.is_marked(decorator)]
 
 
@@ -88,14 +105,17 @@ class Made:
 
     @property
     def where(self) -> str:
+        """The call's file and line, for messages."""
         return f"{shown_path(self.scope.file)}:{getattr(self.node, 'lineno', 1)}"
 
     @property
     def owner(self) -> Instance | None:
+        """The object whose method made the call, if any."""
         return owner if isinstance(owner := self.scope.names.get("self"), Instance) else None
 
 
 def last_word(node: ast.AST) -> str:
+    """The name that an expression ends in: `c` for `a.b.c`, `a.c()` and `c[0]`."""
     if isinstance(node, ast.Call | ast.Subscript):
         return last_word(node.func if isinstance(node, ast.Call) else node.value)
     return str(getattr(node, "attr", None) or getattr(node, "id", ""))
@@ -106,3 +126,8 @@ def is_known(value: Any) -> bool:
     if isinstance(value, list | dict):
         return all(map(is_known, value.values() if isinstance(value, dict) else value))
     return isinstance(value, str | int | float | None) and not isinstance(value, Interpolated)
+
+
+def as_list(value: Any) -> list[Any]:
+    """A list as it is, and anything else as a list of one."""
+    return value if isinstance(value, list) else [value]

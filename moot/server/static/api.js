@@ -55,10 +55,9 @@ async function* events(path, options) {
 export function runApi({ run, scope }) {
   const path = `runs/${encodeURIComponent(run)}`;
   return {
-    result: (signal) => call(path, { query: { scope }, signal }),
     outline: (signal) => call(`viewer/${path}`, { query: { scope }, signal }),
     prompt: (id) => call(`viewer/${path}/prompts/${id}`, { query: { scope } }),
-    messages: (after, signal) => events(`${path}/messages`, { query: { scope, after, deltas: true, brief: true }, signal }),
+    patches: (after, signal) => events(`viewer/${path}/tree`, { query: { scope, after }, signal }),
     post: (action, body = {}) => call(`${path}/${action}`, { query: { scope }, body }),
   };
 }

@@ -1,33 +1,79 @@
 // What runs wait for, and the inbox of all of it.
 
 import { call, every, linkTo, runApi } from "./api.js";
-import { attempting, empty, h, labelled, problemLine, reconcile } from "./dom.js";
+import { attempting, empty, h, labelled, problemLine } from "./dom.js";
 import { exact, fields, when } from "./words.js";
 
+const STILL = 500; // milliseconds for which a card must have stood in its place before it can be decided
+
 export async function inbox(page) {
-  const [list, notice] = [h("div.stack"), h("p.notice", { role: "status" })];
+  const list = new RequestList(page, load);
   const nothing = empty("Nothing is waiting", "Calls that need a person, and agents' questions, appear here.");
+  const left = h("div.stack"); // below the requests, so that it moves none of them
 
   async function load() {
     const runs = await call("approvals", { signal: page.signal });
-    const requests = runs.flatMap((run) => run.pending.map((request) => ({ run, request })));
-    reconcile(list, requests, ({ run, request }) => linkTo(run) + request.id, card);
-    nothing.hidden = requests.length > 0;
-  }
-
-  function card({ run, request }) {
-    const link = h("a", { href: linkTo(run), dir: "auto" }, run.title || run.run);
-    const source = h("p.faint.source", link, ` · ${[run.crew, run.scope, when(run.created)].filter(Boolean).join(" · ")}`);
-    const settled = (result) => ((notice.textContent = result.warnings.join("\n")), load());
-    return requestCard(run, request, page, settled, source);
+    list.show(runs.flatMap((run) => run.pending.map((request) => ({ run, request, source: sourceOf(run) }))));
+    left.replaceChildren(...runs.filter((run) => run.command).map(leftRun));
+    nothing.hidden = runs.length > 0;
   }
 
   await load();
   every(2, page.signal, load);
-  return [h("div.bar", h("h1", "Approvals")), notice, list, nothing];
+  return [h("div.bar", h("h1", "Approvals"), list.clearer), list.node, left, nothing];
 }
 
-export function requestCard(run, request, caller, settled, source) {
+function leftRun(run) {
+  const words = "This run is decided, but this server will not go on with it. To continue it:";
+  return h("section.left", sourceOf(run), h("p", words), exact(run.command));
+}
+
+function sourceOf(run) {
+  const link = h("a", { href: linkTo(run), dir: "auto" }, run.title || run.run);
+  return h("p.faint.source", link, ` · ${[run.crew, run.scope, when(run.created)].filter(Boolean).join(" · ")}`);
+}
+
+// Cards that stay where they were read. One that no longer waits keeps its place until the person clears it, and a new
+// one joins the end, so no request slides under a pointer that was aimed at another.
+export class RequestList {
+  node = h("div.stack");
+  clearer = h("button.quiet", { hidden: true, onclick: () => this.clear() }, "Clear settled");
+  #cards = new Map();
+
+  constructor(page, onDecided) {
+    Object.assign(this, { page, onDecided });
+    const watcher = new ResizeObserver(() => this.#noticeMoves());
+    for (const node of [document.body, this.node]) watcher.observe(node);
+    page.signal.addEventListener("abort", () => watcher.disconnect());
+  }
+
+  show(waiting) {
+    const items = new Map(waiting.map((item) => [linkTo(item.run) + item.request.id, item]));
+    for (const [key, item] of items) {
+      if (this.#cards.has(key)) continue;
+      const card = requestCard(item, this.page, (result) => ((this.clearer.hidden = false), this.onDecided(result)));
+      this.#cards.set(key, card);
+      this.node.append(card.node);
+    }
+    for (const [key, card] of this.#cards) card.setWaiting(items.has(key));
+    this.clearer.hidden = !this.node.querySelector(".settled");
+    this.#noticeMoves();
+  }
+
+  clear() {
+    for (const [key, { node }] of this.#cards) {
+      if (node.matches(".settled")) node.remove(), this.#cards.delete(key);
+    }
+    this.clearer.hidden = true;
+    this.#noticeMoves();
+  }
+
+  #noticeMoves() {
+    for (const card of this.#cards.values()) card.noticeMove();
+  }
+}
+
+function requestCard({ run, request, source }, caller, onDecided) {
   const { kind, agent, tool, reason, rule } = request;
   const title = {
     approval: `${agent} asks to call ${tool ?? "a tool"}`,
@@ -35,17 +81,25 @@ export function requestCard(run, request, caller, settled, source) {
     plan: `${agent} asks to follow a plan`,
     in_doubt: `${agent} called ${tool ?? "a tool"}, which may or may not have taken effect`,
   }[kind];
-  if (!caller.approves) return h("section.card.request", h("h2", title), source, h("p.faint", "This token cannot decide."));
-
   const [problem, words] = [problemLine(), h("textarea", { rows: kind === "question" ? 2 : 1, dir: "auto" })];
+  const outcome = h("p.ending", { role: "status" });
+  let decided = false;
+  let place, timer;
+
   const button = (look, text, decision) => {
-    const settle = async () => {
+    const settle = attempting(problem, async () => {
       const body = decision(words.value.trim() || null);
       if (body.answer === null) throw new Error("Write it in the box first.");
-      await settled(await runApi(run).post(`approvals/${request.id}`, body));
+      const result = await runApi(run).post(`approvals/${request.id}`, body);
+      const done = body.answer ? "Answered." : body.approve ? "Approved." : "Denied.";
+      close([done, ...(source ? result.warnings : [])].join("\n")); // a run's own page shows its warnings
+      decided = true;
       dispatchEvent(new Event("decided"));
-    };
-    return h(look, { onclick: attempting(problem, settle) }, text);
+      await onDecided(result);
+    });
+    // Neither the second click of a double one nor the repeat of a held key is a decision.
+    const onclick = (event) => event.detail < 2 && !event.currentTarget.ariaDisabled && settle(event);
+    return h(look, { onclick, onkeydown: (event) => event.repeat && event.key !== "Tab" && event.preventDefault() }, text);
   };
   const approve = (text) => button("button.primary", text, (why) => ({ approve: true, reason: why }));
   const answer = (look, text) => button(look, text, (given) => ({ answer: given }));
@@ -54,14 +108,41 @@ export function requestCard(run, request, caller, settled, source) {
     in_doubt: ["Its result, if it took effect", approve("Call it again"), answer("button", "Give its result")],
   }[kind] ?? ["If you deny it, tell the agent why", approve("Approve")];
   const values = Object.entries(request.arguments).filter(([, value]) => kind !== "question" || value !== reason);
-
-  return h(
-    "section.card.request",
-    h("h2", title),
-    source,
+  const deny = button("button.danger", kind === "question" ? "Decline to answer" : "Deny", (why) => ({ approve: false, reason: why }));
+  const controls = caller.approves ? h("div.row", labelled(prompt, words), choices, deny) : h("p.faint", "This token cannot decide.");
+  const facts = [
     fields([reason !== rule && [kind === "question" ? "Question" : "Reason", h("div.words", reason)], rule && ["Held because", rule]]),
     values.length > 0 && h("div.arguments", fields(values.map(([name, value]) => [exact(name), exact(value)]))),
-    h("div.row", labelled(prompt, words), choices, button("button.danger", kind === "question" ? "Decline to answer" : "Deny", (why) => ({ approve: false, reason: why }))),
-    problem,
-  );
+  ];
+  const node = h("section.card.request", h("h2", title), source, caller.approves && facts, controls, problem);
+
+  // Words take the room of the controls, so that the card keeps its height.
+  function close(text) {
+    outcome.textContent = text;
+    if (controls.parentNode !== node) return;
+    outcome.style.minHeight = `${controls.getBoundingClientRect().height}px`;
+    controls.replaceWith(outcome);
+    node.classList.replace("request", "settled");
+  }
+
+  // A run that goes on after one decision may come back to wait for its other requests.
+  function setWaiting(waiting) {
+    if (decided) return;
+    if (!waiting) return close("It is not waiting now.");
+    outcome.replaceWith(controls);
+    node.classList.replace("settled", "request");
+  }
+
+  // Buttons that have just appeared or moved are off for a moment, since a press on them was meant for something else.
+  function noticeMove() {
+    const now = controls.isConnected ? controls.offsetTop : null;
+    if (now === place) return;
+    place = now;
+    const disable = (value) => [...choices, deny].forEach((each) => (each.ariaDisabled = value));
+    disable("true");
+    clearTimeout(timer);
+    timer = setTimeout(() => disable(null), STILL);
+  }
+
+  return { node, setWaiting, noticeMove };
 }

@@ -1,7 +1,6 @@
 // A pipeline's steps, in columns by what they wait for, lit as they run.
 
 import { h } from "./dom.js";
-import { stateOf } from "./journal.js";
 
 const [WIDTH, HEIGHT, GAP_X, GAP_Y] = [170, 54, 44, 14];
 const URGENT = ["running", "waiting", "unfinished", "failed", "done"];
@@ -40,7 +39,7 @@ export function graph(steps, turns, view) {
   function update() {
     const states = new Map();
     steps.forEach((step, place) => {
-      const own = turns.get(step.name).map((turn) => stateOf(turn, view.status));
+      const own = turns.get(step.name).map((turn) => turn.state);
       const state = URGENT.find((each) => own.includes(each)) ?? (view.status === "done" ? "skipped" : "ahead");
       const doer = step.agent ?? (step.call ? "function" : (step.protocol?.type ?? step.crew?.name));
       states.set(step.name, (boxes[place].dataset.state = state));

@@ -12,9 +12,10 @@ export function inspector(view) {
 
   function open(message) {
     const { kind, seq, sender, to, step, labels } = message;
-    const { byId, answers } = view.journal;
+    const [cause, call] = [view.tree.byId.get(message.caused_by), view.tree.calls.get(message.id)];
+    const turn = kind === "reply" ? view.tree.turns.get(step) : null;
     const link = (other) => other && h("button.link", { onclick: () => open(other) }, `${nameOf(other)} from ${other.sender}`);
-    const [cause, outcome] = [byId.get(message.caused_by), answers.get(message.id)];
+    const outcome = call?.start === message && call.end;
     const title = h("h2", { id: "inspected", tabindex: -1 }, nameOf(message));
     const facts = fields([
       ["From", to ? `${sender}, to ${to}` : sender],
@@ -23,9 +24,10 @@ export function inspector(view) {
       cause && ["Caused by", link(cause)],
       outcome && ["Led to", link(outcome)],
       ["Time", `${new Date(1000 * message.at).toLocaleString()}`],
-      message.body?.usage && ["Used", `${spending({ ...message.body.usage, calls: 1 })} · ${duration(message.body.seconds)}`],
+      call?.usage && ["Used", `${spending(call.usage)} · ${duration(call.end.body.seconds)}`],
+      turn?.usage.calls && ["Used", spending(turn.usage)],
     ]);
-    const asked = kind === "reply" ? lastCall(view.journal.turns.get(step)) : kind === "model_reply" ? cause : message;
+    const asked = turn ? turn.prompt : call?.start;
     const sections = [
       kind !== "model_call" && [h("h3", kind === "tool_call" ? "Arguments" : "Body"), bodyOf(message)],
       view.mayFork && !NO_FORK.includes(kind) && h("details.fork", h("summary", "Fork from here"), forkForm(message, view)),
@@ -50,16 +52,20 @@ function withoutReferences(message) {
 
 const nameOf = ({ kind, seq }) => `${kind.replace("_", " ")} ${seq}`;
 
-// The call that gave a turn its answer, and not one that summed up or reflected afterwards.
-const lastCall = (turn) => turn?.work.findLast(({ kind, step }) => kind === "model_call" && !/#(.*summary|reflect)-[^#/]*$/.test(step));
-
 function bodyOf({ kind, body }) {
   if (kind === "tool_call") return exact(body.arguments);
-  if (kind === "attachment" && body.image) return h("img", { src: `data:${body.media_type};base64,${body.image}`, alt: body.name });
+  if (kind === "attachment" && body.image) return picture({ ...body, base64: body.image }, body.name);
+  if (kind === "history" && !body.text) return exact(body);
   if (![...TEXTUAL, "attachment", "recall", "history"].includes(kind)) return exact(body);
   const inputs = Object.keys(body.inputs ?? {}).length && body.inputs;
-  return [body.error, body.text, inputs, ...(body.tool_calls ?? [])].filter(Boolean).map(exact);
+  return [
+    ...[body.error, body.text, body.traceback, inputs, ...(body.tool_calls ?? [])].filter(Boolean).map(exact),
+    ...(body.scans ?? []).flatMap((scan) => [h("h3", `Page ${scan.page}`), picture(scan, `The scan of page ${scan.page}`)]),
+    ...(body.images ?? []).map((image, index) => picture(image, `Image ${index + 1} from ${body.name}`)),
+  ];
 }
+
+const picture = ({ media_type, base64 }, alt) => h("img", { src: `data:${media_type};base64,${base64}`, alt });
 
 function prompt({ id }, view) {
   const node = h("div.prompt", h("p.faint", "Loading…"));

@@ -10,7 +10,7 @@ export function layoutFor(protocol, view) {
 
 // The shape of whatever a turn plays, if it is a nested crew or protocol.
 export function shapeWithin(shape, turn) {
-  const step = shape?.protocol?.steps?.find?.(({ name }) => name === turn.key.split("/")[0]);
+  const step = shape?.protocol?.steps?.find?.(({ name }) => name === turn.keys[0]);
   if (step?.protocol) return { ...shape, protocol: step.protocol };
   return step?.crew ? { protocol: step.crew.protocol, crews: {} } : shape?.crews[turn.agent.split("/").at(-1)];
 }
@@ -33,18 +33,18 @@ function debate({ debaters, sides }, view) {
   const judging = h("details.judging", h("summary", "How it was judged"), rulings);
   let status;
 
-  function place({ key, reply }, card) {
-    const [round, name] = key.split("/");
-    if (/^(opening|rebuttal-\d+)$/.test(round)) {
+  function place({ keys, reply }, card) {
+    const [round, name] = keys;
+    if (round !== "verdict" && debaters.includes(name)) {
       if (!rounds.has(round)) {
         rounds.set(round, h("div.columns", debaters.map(() => h("div"))));
         node.append(h("h2.round", round.replace("-", " ")), rounds.get(round));
       }
       rounds.get(round).children[debaters.indexOf(name)].append(card);
-    } else if (key.endsWith("/speakers") && reply) {
-      speakers.set(key, Object.entries(reply.body).map((pair) => pair.join(" is ")).join(", "));
+    } else if (keys.at(-1) === "speakers" && reply) {
+      speakers.set(keys.slice(0, -1).join(), Object.entries(reply.body).map((pair) => pair.join(" is ")).join(", "));
     } else {
-      card.firstChild.after(h("p.brief", speakers.get(`${key}/speakers`)));
+      card.firstChild.after(h("p.brief", speakers.get(keys.join())));
       rulings.append(card);
       if (!judging.parentNode) node.append(judging);
     }
@@ -63,7 +63,7 @@ function pipeline({ steps }, view) {
   const drawing = graph(steps, turns, view);
 
   function place(turn, card) {
-    turns.get(turn.key.split("/")[0])?.push(turn);
+    turns.get(turn.keys[0])?.push(turn);
     cards.append(card);
   }
 
@@ -75,11 +75,11 @@ function hierarchy() {
   let workers = node;
 
   function place(turn, card) {
-    if (turn.key.startsWith("work/")) {
+    if (turn.keys[0] === "work") {
       card.firstChild.after(h("p.brief", { dir: "auto" }, oneLine(turn.task.body.text, 300)));
       workers.append(h("li", card));
     } else node.append(h("li", card, (workers = h("ul.branches"))));
-    if (turn.key.startsWith("plan/")) turn.field = "reasoning"; // its assignments are the branches
+    if (turn.keys[0] === "plan") turn.field = "reasoning"; // its assignments are the branches
   }
 
   return { node, place };

@@ -1,37 +1,31 @@
 // A run as tables: its calls against time, and every message.
 
 import { chips, fill, h, table } from "./dom.js";
-import { gist } from "./journal.js";
-import { cost, duration, number, oneLine } from "./words.js";
+import { cost, count, duration, gist, number, oneLine } from "./words.js";
 
 export function timeline(view) {
-  const { journal } = view;
+  const { tree } = view;
   const [body, open] = [h("tbody"), new Map()];
   const node = table("ledger.calls", ["Call", "Timeline", "Time", "Tokens in", "Out", "Cost"], body);
-  let [read, clock, last] = [0, 0, null];
+  let read = 0;
 
   function update() {
-    for (; read < journal.messages.length; read++) {
-      const message = journal.messages[read];
-      // What comes before a status is a wait, for a person or a place in the queue, or a crash.
-      if (message.kind !== "status") clock += Math.max(0, message.at - (last ?? message.at));
-      last = message.at;
-      if (message.kind === "model_call" || message.kind === "tool_call") {
-        const row = body.appendChild(h(`tr.voice-${journal.voice(message.sender)}`, { "data-kind": message.kind }));
-        open.set(message, { row, start: clock });
-      }
+    for (; read < tree.messages.length; read++) {
+      const { id, kind } = tree.messages[read];
+      if (kind !== "model_call" && kind !== "tool_call") continue;
+      open.set(id, body.appendChild(h(`tr.voice-${tree.calls.get(id).voice}`, { "data-kind": kind })));
     }
-    node.style.setProperty("--whole", clock || 1);
-    for (const [call, { row, start }] of open) {
-      const answer = journal.answers.get(call.id);
-      const [seconds, usage] = [answer?.body.seconds, answer?.body.usage];
-      const span = answer ? seconds : view.status === "running" ? clock - start : 0;
-      const bar = h("i", { style: { "--start": start, "--span": span }, "data-failed": Boolean(answer?.body.error) });
-      const name = h("button.line", { onclick: () => view.open(call) }, h("b", call.sender), ` ${call.body.model ?? call.to}`);
+    node.style.setProperty("--whole", tree.clock || 1);
+    for (const [id, row] of open) {
+      const { start, end, clock, usage } = tree.calls.get(id);
+      const soFar = view.status === "running" ? tree.clock - clock : 0;
+      const bar = h("i", { style: { "--start": clock, "--span": end?.body.seconds ?? soFar }, "data-failed": Boolean(end?.body.error) });
+      const name = h("button.line", { onclick: () => view.open(start) }, h("b", start.sender), ` ${start.body.model ?? start.to}`);
+      const about = h("small", start.step, usage?.calls > 1 && ` · ${count(usage.calls, "call")}`);
       const figures = usage ? [number(usage.input_tokens), number(usage.output_tokens), cost(usage.usd)] : ["", "", ""];
-      const cells = [[name, h("small", call.step)], h("div.track", bar), answer ? duration(seconds) : "…", ...figures];
+      const cells = [[name, about], h("div.track", bar), end ? duration(end.body.seconds) : "…", ...figures];
       fill(row, cells.map((cell) => h("td", cell)));
-      if (answer) open.delete(call);
+      if (end) open.delete(id);
     }
   }
 
@@ -43,8 +37,8 @@ export function messageList(view) {
   let read = 0;
 
   function update() {
-    for (; read < view.journal.messages.length; read++) {
-      const message = view.journal.messages[read];
+    for (; read < view.tree.messages.length; read++) {
+      const message = view.tree.messages[read];
       const kind = h("button.line", { onclick: () => view.open(message) }, message.kind.replace("_", " "));
       const cells = [message.seq, kind, message.sender, oneLine(gist(message) ?? ""), chips(message.labels)];
       body.append(h("tr", cells.map((cell) => h("td", cell))));

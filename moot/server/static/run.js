@@ -1,12 +1,12 @@
 // One run, kept up to date for as long as its page is open.
 
 import { call, linkTo, pause, runApi } from "./api.js";
-import { requestCard } from "./approvals.js";
-import { attempting, fill, h, labelled, pill, problemLine, reconcile } from "./dom.js";
+import { RequestList } from "./approvals.js";
+import { attempting, fill, h, labelled, pill, problemLine } from "./dom.js";
 import { inspector } from "./inspector.js";
-import { Journal } from "./journal.js";
 import { layoutFor, shapeWithin } from "./layouts.js";
 import { messageList, timeline } from "./ledgers.js";
+import { Tree } from "./tree.js";
 import { card } from "./turn.js";
 import { asText, oneLine, shown, spending, when } from "./words.js";
 
@@ -22,22 +22,25 @@ export async function runPage(page) {
 }
 
 class RunView {
-  journal = new Journal();
+  tree = new Tree();
   #cards = new Map();
   #layouts = new Map(); // by the turn that they are nested in
-  #parts = Object.fromEntries(["facts", "whole", "actions", "notes", "requests", "outcome"].map((name) => [name, h(`div.${name}`)]));
+  #parts = Object.fromEntries(["facts", "whole", "actions", "notes", "outcome"].map((name) => [name, h(`div.${name}`)]));
   #problem = problemLine();
+  #requests;
   #title = h("h1.task", { dir: "auto" });
   #wake = () => {};
 
   constructor(run, crews, page) {
     Object.assign(this, { run, crews, page, status: run.status, api: runApi(run), mayFork: page.operator && run.served });
-    const [{ facts, whole, actions, notes, requests, outcome }, details] = [this.#parts, inspector(this)];
+    const [{ facts, whole, actions, notes, outcome }, details] = [this.#parts, inspector(this)];
+    this.#requests = new RequestList(page, (result) => this.#decided(result));
+    const requests = h("div.requests", this.#requests.node, this.#requests.clearer); // above the notes, which come and go
     this.open = details.open;
     this.#title.textContent = oneLine(run.title, TITLE) || run.crew;
     const story = { node: h("div", this.#layout(undefined).node, outcome), update: () => {} };
     const tabs = this.#tabs({ Conversation: story, ...(page.operator && { Timeline: timeline(this) }), Messages: messageList(this) });
-    this.node = [h("div.bar.lead", this.#title, actions), facts, whole, this.#problem, notes, requests, tabs, details.node];
+    this.node = [h("div.bar.lead", this.#title, actions), facts, whole, this.#problem, requests, notes, tabs, details.node];
     this.#draw();
   }
 
@@ -71,35 +74,35 @@ class RunView {
 
   async #readOn(signal) {
     this.acted = false;
-    this.journal.dropDrafts();
-    for await (const messages of this.api.messages(this.journal.seq, signal)) {
-      messages.forEach((message) => this.journal.add(message));
-      // While the past is being read, its statuses are not the run's.
-      if (this.result || LIVE.includes(this.status)) this.status = this.journal.status ?? this.status;
+    let ended = false;
+    for await (const patches of this.api.patches(this.tree.seq, signal)) {
+      for (const patch of patches) {
+        this.tree.apply(patch);
+        this.status = patch.status;
+        if (patch.result) [this.result, this.limit, ended] = [patch.result, patch.limit?.key, true];
+      }
       this.#problem.textContent = "";
       this.frame ??= requestAnimationFrame(() => this.#draw());
     }
-    this.result = (this.page.operator && this.journal.result()) || (await this.api.result(signal));
-    this.status = this.result.status;
-    this.#problem.textContent = "";
+    if (!ended) throw new Error("The stream broke off.");
     this.#draw();
   }
 
   #draw() {
-    const { journal, status } = this;
+    const { tree, status } = this;
     cancelAnimationFrame(this.frame);
     this.frame = null;
     const result = this.result?.status === status ? this.result : null;
-    const moved = this.drawn?.status !== status || this.drawn.result !== result || this.drawn.fork !== journal.fork;
-    this.drawn = { status, result, fork: journal.fork };
-    for (const turn of moved ? journal.turns.values() : journal.changed) {
+    const moved = this.drawn?.status !== status || this.drawn.result !== result || this.drawn.source !== tree.forkedFrom;
+    this.drawn = { status, result, source: tree.forkedFrom };
+    for (const turn of tree.changed) {
       if (!this.#cards.has(turn)) {
         this.#cards.set(turn, card(turn, this));
         this.#layout(turn.parent).place(turn, this.#cards.get(turn).node);
       }
       this.#cards.get(turn).update();
     }
-    journal.changed.clear();
+    tree.changed.clear();
     for (const layout of [...this.#layouts.values(), this.tab]) layout.update?.();
     this.#drawFacts();
     if (moved) this.#drawStanding(result);
@@ -116,12 +119,12 @@ class RunView {
   }
 
   #drawFacts() {
-    const { run, journal } = this;
-    const task = journal.task?.body.text.trim();
+    const { run, tree } = this;
+    const task = tree.task?.body.text.trim();
     if (task && task !== this.#title.textContent && !this.#parts.whole.firstChild) {
       fill(this.#parts.whole, h("details", h("summary", "The whole task"), h("div.card.words", { dir: "auto" }, task)));
     }
-    const usage = this.page.operator ? journal.usage : (this.result ?? run).usage;
+    const usage = (this.page.operator && tree.usage) || (this.result ?? run).usage;
     const facts = [run.crew, spending(usage), when(run.created), run.scope && `scope ${run.scope}`, `run ${run.run}`].filter(Boolean);
     const words = [this.status, ...facts].join();
     if (words !== this.words) fill(this.#parts.facts, pill(this.status), facts.map((fact) => h("span", fact)));
@@ -129,23 +132,28 @@ class RunView {
   }
 
   #drawStanding(result) {
-    const { run, status, journal } = this;
-    const { actions, notes, requests, outcome } = this.#parts;
+    const { run, status, tree } = this;
+    const { actions, notes, outcome } = this.#parts;
     const stoppable = [...LIVE, "waiting"].includes(status);
     const resumable = run.served && status !== "done" && !stoppable;
-    fill(actions, stoppable && h("button.danger", { onclick: this.#posting("cancel") }, "Stop"), resumable && this.#resumer(result));
-    const source = journal.fork && { run: journal.fork.fork_of, scope: run.scope };
+    fill(actions, stoppable && h("button.danger", { onclick: this.#posting("cancel") }, "Stop"), resumable && this.#resumer(result && this.limit));
+    const source = tree.forkedFrom && { run: tree.forkedFrom, scope: run.scope };
     fill(
       notes,
       source && h("p.faint", "Forked from ", h("a", { href: linkTo(source) }, source.run)),
-      Object.entries(journal.task?.body.inputs ?? {}).map(([name, it]) => h("p.faint", h("b", name), ` ${oneLine(asText(it), 200)}`)),
+      Object.entries(tree.task?.body.inputs ?? {}).map(([name, it]) => h("p.faint", h("b", name), ` ${oneLine(asText(it), 200)}`)),
       status !== "waiting" && result?.reason && h("p.notice", { "data-status": status }, result.reason),
       result?.warnings.map((warning) => h("p.notice", warning)),
     );
-    const settled = ({ warnings }) => (this.#goOn(), notes.append(...warnings.slice(result.warnings.length).map((it) => h("p.notice", it))));
-    reconcile(requests, result?.pending ?? [], ({ id }) => id, (request) => requestCard(run, request, this.page, settled));
+    this.#requests.show((result?.pending ?? []).map((request) => ({ run, request })));
+    if (!stoppable) this.#requests.clear();
     const heading = run.shape?.protocol.type === "debate" ? "Verdict" : "Result";
     fill(outcome, result?.status === "done" && h("section.card", h("h2", heading), shown(result.output)));
+  }
+
+  #decided({ warnings }) {
+    this.#goOn();
+    this.#parts.notes.append(...warnings.slice(this.result.warnings.length).map((it) => h("p.notice", it)));
   }
 
   #goOn() {
@@ -157,8 +165,7 @@ class RunView {
     return attempting(this.#problem, async () => (await this.api.post(action, body()), this.#goOn()));
   }
 
-  #resumer(result) {
-    const [, limit] = (this.page.operator && result?.reason?.match(/resume with a higher '(.+)'$/)) || [];
+  #resumer(limit) {
     const input = limit && h("input", { type: "number", min: 0, step: "any", required: true });
     const body = () => (limit ? { budget: { [limit]: Number(input.value) } } : {});
     const onsubmit = this.#posting("resume", body);

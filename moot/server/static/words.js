@@ -52,3 +52,29 @@ export function shown(value, depth = 0) {
   if (Array.isArray(value)) return h("ul.items", value.map((item) => h("li", shown(item, depth + 1))));
   return fields(Object.entries(value).map(([name, part]) => [name.replaceAll("_", " "), shown(part, depth + 1)]));
 }
+
+// A few words on any message.
+export function gist({ kind, body, to }) {
+  const said = {
+    model_call: () => body.model,
+    model_reply: () => body.error || body.text || `calls ${body.tool_calls.map((call) => call.name).join(", ")}`,
+    tool_call: () => `${to} ${JSON.stringify(body.arguments)}`,
+    call: () => body.name,
+    tool_result: () => [body.error, body.text].filter(Boolean).join(": "),
+    approval: () => (body.kind === "question" ? "waits for an answer" : `asks a person about ${body.tool ?? "its plan"}`),
+    decision: () => [body.answer !== null ? "answered" : body.approve ? "approved" : "denied", body.answer ?? body.reason],
+    status: () => [body.status, body.reason],
+    attachment: () => body.name,
+    recall: () => `recalled ${body.ids.length} from ${[...new Set(body.sources)].join(", ") || "memory"}`,
+    plan: () => `plan: ${body.done} of ${body.steps.length} steps done`,
+    check: () => (body.reason ? `${body.check} rejected it: ${body.reason}` : verified(body.findings ?? [])),
+    task: () => body.text,
+    history: () => body.text || (body.since ? "shortened the conversation so far" : body.task && `follows: ${body.task}`) || "the conversation begins",
+  }[kind];
+  return said ? [said()].flat().filter(Boolean).join(": ") : body;
+}
+
+function verified(findings) {
+  const found = findings.filter(({ status }) => status === "verified");
+  return findings.length ? `verified ${found.length} of ${findings.length} against the sources` : "checks passed";
+}

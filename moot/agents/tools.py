@@ -1,0 +1,58 @@
+"""Serves an agent's tool calls over one task, and takes its tools away when it stops making progress."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+from moot.agents.member import Job
+from moot.core.concurrency import gather
+from moot.core.messages import Message, ModelReply, ToolCall, ToolResult
+from moot.core.paths import StepPath
+from moot.guard.guard import ToolGuard, ToolRequest
+
+IDENTICAL_CALLS = 3
+
+
+class AgentTools:
+    """It is `open` until the agent repeats itself, or has had `max_turns` turns or `max_errors` errors."""
+
+    def __init__(self, job: Job, guard: ToolGuard, max_turns: int, max_errors: int) -> None:
+        self._job, self._guard, self._max_turns, self._max_errors = job, guard, max_turns, max_errors
+        self.open = True
+        self._made: Counter[str] = Counter()
+        self._errors = self._rounds = 0
+
+    async def serve(
+        self, reply: Message[ModelReply], calls: Sequence[ToolCall], reason: str
+    ) -> tuple[list[Message[ToolResult]], str]:
+        """The results of a reply's calls, and what to tell the model if those were its last."""
+        self._rounds += 1
+        # The same call within one reply counts once: only a loop repeats it turn after turn.
+        made = {call.name + json.dumps(call.arguments, sort_keys=True) for call in calls}
+        self._made.update(made)
+        if any(self._made[call] >= IDENTICAL_CALLS for call in made):
+            return [], self._close(f"made the same tool call {IDENTICAL_CALLS} times")
+        results = await gather(self.use(reply, n, call, reason) for n, call in enumerate(calls, 1))
+        self._errors += sum(result.body.error is not None for result in results)
+        if self._errors >= self._max_errors:
+            return results, self._close(f"had {self._errors} tool errors")
+        if self._rounds >= self._max_turns - 1:
+            return results, self._close(f"reached the limit of {self._max_turns} turns")
+        return results, ""
+
+    async def use(
+        self, reply: Message[ModelReply], number: int, call: ToolCall, reason: str, labels: Collection[str] = ()
+    ) -> Message[ToolResult]:
+        """One call. `labels` are those of anything put into the arguments since the model wrote them."""
+        self._job.journal.supervisor.refuse_if_closed()
+        path = StepPath(reply.step).tool_call(number)
+        result = await self._guard.use(ToolRequest(path, call, reason.strip(), {*reply.labels, *labels}, reply.id))
+        self._job.labels.update(result.labels)
+        return result
+
+    def _close(self, why: str) -> str:
+        self.open = False
+        self._job.warn(f"{self._job.agent} {why} at '{self._job.path}', and was asked to report")
+        return f"You {why}. Call no more tools. Answer with what you have, and say what is missing."

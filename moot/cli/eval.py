@@ -1,0 +1,157 @@
+"""`moot eval`."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import click
+
+from moot.cli import options, outcome
+from moot.cli.hints import command
+from moot.cli.runner import perform
+from moot.cli.screen import Screen, screen_for
+from moot.core.errors import CrewError
+from moot.core.messages import plain
+from moot.evals import Evaluation, Scenario, summary
+from moot.evals.evaluator import Evaluator
+from moot.evals.scenario import EvalOptions
+from moot.runtime.runtime import Runtime
+from moot.store import locate
+from moot.views.text import Rows, clean, count, one_line, spending
+
+FAILURES_SHOWN = 5
+positive = click.IntRange(1, 10**9)
+output = click.Path(dir_okay=False, writable=True, path_type=Path)
+
+
+@click.command()
+@click.argument("scenario")
+@options.case
+@click.option("-n", "--limit", metavar="N", type=positive, help="Only the first N cases.")
+@click.option("--repeats", metavar="N", type=click.IntRange(1, 1000), help="Runs of each case.")
+@options.model
+@click.option("--judge", metavar="MODEL", help="The model that applies a rubric.")
+@click.option("--baseline", metavar="single,vote", multiple=True, help="Also run one agent, or a vote at equal spend.")
+@click.option("--compare", metavar="CREW|MODEL", multiple=True, help="Also run another crew, or another model.")
+@click.option("--concurrency", metavar="N", type=positive, help="Runs at once (8).")
+@click.option("--budget", metavar="LIMIT=N", multiple=True, help="A total of calls, tokens, usd or seconds.")
+@click.option("--act", is_flag=True, help="Really run tools that act.")
+@click.option("--min-pass", metavar="RATE", type=click.FloatRange(0, 1), help="Exit 1 below this rate, such as 0.9.")
+@click.option("--report", metavar="FILE", type=output, help="Write an HTML page.")
+@click.option("--csv", metavar="FILE", type=output, help="Write a row for each run.")
+@click.option("--rescore", is_flag=True, help="Score the latest eval's runs again, calling no model.")
+@click.option("--id", metavar="ID", help="Name the eval, or the one to go on with.")
+@click.option("--fresh", is_flag=True, help="Start anew, though the same eval is unfinished.")
+@options.store
+@options.temporal
+@options.json
+def eval(
+    scenario: str,
+    model: tuple[str, ...],
+    judge: str | None,
+    baseline: tuple[str, ...],
+    budget: tuple[str, ...],
+    min_pass: float | None,
+    report: Path | None,
+    csv: Path | None,
+    store: str | None,
+    json: bool,
+    **given: Any,
+) -> None:
+    """Score SCENARIO, a YAML file of a crew and its cases or the name of one that ships with Moot.
+
+    If it is stopped or killed, the same command goes on with it.
+    """
+    with options.Flags() as flags, redirect_stdout(sys.stderr):
+        baselines = [name.strip() for each in baseline for name in each.split(",")]
+        wanted: EvalOptions = {"baselines": baselines, "budget": flags.budget(budget), **given}  # type: ignore[typeddict-item]
+        loaded = Scenario.load(scenario, model=flags.models(model), judge=judge)
+    for path in filter(None, (report, csv)):
+        _refuse_unwritable(path, loaded)
+
+    async def work(runtime: Runtime) -> tuple[Evaluation, dict[Path, bytes], bool]:
+        evaluator = Evaluator(loaded, loaded.cases, wanted | EvalOptions(runtime=runtime))
+        try:
+            found = await evaluator.run()
+        except asyncio.CancelledError:
+            if not hasattr(evaluator, "runs"):
+                raise
+            found = await evaluator.report("interrupted")
+        files = {}
+        if csv:
+            from moot.evals.sheet import as_csv
+
+            files[csv] = as_csv(found)
+        if report:
+            from moot.evals.page import as_html
+
+            files[report] = (await as_html(found, evaluator.runs.store)).encode()
+        return found, files, evaluator.out_of_time
+
+    found, files, out_of_time = perform(work, store)
+    err = screen_for(sys.stderr)
+    if json:
+        Screen(sys.stdout).json(plain(found))
+    else:
+        _show(screen_for(sys.stdout), found, store)
+    outcome.warnings(err, [*found.warnings, outcome.TINY] if "local:tiny" in found.models else found.warnings)
+    for path, content in files.items():
+        try:
+            path.write_bytes(content)
+        except OSError as error:
+            raise CrewError(f"cannot write {path}: {error.strerror}; --rescore writes it again at no cost") from None
+        err.line(f"Wrote {path}")
+    if found.status != "done":
+        err.line(f"Unfinished: {found.reason or 'it was interrupted'}.", "warning")
+        if locate(store) != ":memory:":
+            more = ", with a higher --budget," if found.status == "stopped" and not out_of_time else ""
+            err.line(f"The same command{more} goes on from here.")
+        sys.exit(outcome.EXIT_CODES[found.status])
+    if min_pass is not None and not (found.rate or 0) >= min_pass:
+        err.line(f"The pass rate of {found.rate or 0:.1%} is below --min-pass {min_pass:g}.", "failed")
+        sys.exit(1)
+
+
+def _refuse_unwritable(path: Path, scenario: Scenario) -> None:
+    """Before anything is spent."""
+    if not os.access(path.parent, os.W_OK):
+        raise CrewError(f"cannot write {path}: its folder does not exist, or may not be written")
+    if path.resolve() in scenario.source_files:
+        raise CrewError(f"{path} is one of the scenario's own files; write to another")
+
+
+def _show(out: Screen, found: Evaluation, store: str | None) -> None:
+    cases = (
+        count(found.cases, "case") if found.cases == found.planned else f"{found.cases:,} of {found.planned:,} cases"
+    )
+    repeats = f" × {found.repeats}" if found.repeats > 1 else ""
+    out.line(f"Eval {found.eval} of {found.scenario}: {cases}{repeats} · {spending(found.spent)}\n", "heading")
+    header, *rows = summary.rows(found)
+    out.table([[title.upper() for title in header], *rows])
+    debates = [
+        words if each is found else f"{each.name}: {words}"
+        for each in found.scores
+        for words in summary.debate_findings(each)
+    ]
+    if sentences := [*summary.findings(found), *debates]:
+        out.line("\n" + "\n".join(sentences))
+    if failing := [score for score in found.scores if score.failures]:
+        out.line("\nFailures by cause", "heading")
+        causes = (", ".join(f"{cause} {n:,}" for cause, n in each.failures.items()) for each in failing)
+        out.fields(Rows(zip((one_line(clean(summary.title(each))) for each in failing), causes, strict=True)))
+    if failed := [trial for trial in found.results if not trial.passed]:
+        shown = [
+            [one_line(t.case, 24), t.run, f"{t.cause}: {one_line(t.detail, 200)}"] for t in failed[:FAILURES_SHOWN]
+        ]
+        out.line()
+        out.table([["CASE", "RUN", "WHY"], *shown], wrap_last=True)
+        if len(failed) > FAILURES_SHOWN:
+            out.line(f"and {len(failed) - FAILURES_SHOWN:,} more, which --report and --csv list", "faint")
+        if locate(store) != ":memory:":
+            out.line("\nTo read one:")
+            out.line(f"  {command('show', failed[0].run, store=store)}", "command")

@@ -1,0 +1,200 @@
+"""A crew's flow graph: where labels start, and every way that they can travel."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path, PurePath
+from typing import Any
+
+import networkx as nx
+
+from moot.core.labels import UNTRUSTED, is_closed, steerable
+from moot.core.messages import READ_MORE
+from moot.core.shapes import shape_of
+from moot.engine.outline import Outline, Turn, outline_of
+from moot.engine.protocol import Protocol
+from moot.guard.grants import Grant
+from moot.spec.definition import Agent, Definition
+
+Node = Hashable
+
+OUTSIDE = "outside"  # where a task, its attachments and inputs come from when they are not the operator's own
+
+
+@dataclass(frozen=True)
+class Seat:
+    """An agent at one place in a protocol."""
+
+    node: Node
+    name: str
+    agent: Agent
+    grants: list[Grant]
+    steerable: Collection[str]
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What surrounds a protocol: its crew, and the nodes of the task and inputs."""
+
+    crew: Definition
+    prefix: str
+    given: Mapping[str, Node]
+    steerable: Collection[str]
+    entry: Node | None = None  # of a nested one, whose every agent hears it
+
+
+class Flows:
+    """Mirrors how labels travel in a run. A node with a `name` is shown, and the rest are junctions."""
+
+    def __init__(self, crew: Definition) -> None:
+        self.graph: nx.DiGraph[Node] = nx.DiGraph()
+        self.seats: list[Seat] = []
+        self._numbers = count()
+        self._grants: dict[tuple[int, str], list[Grant]] = {}
+        self._namespaces: dict[str, Node] = {}
+        self._places: dict[str, None] = {}
+        labels = crew.input_labels(crew.task_labels or ())
+        given = self._given({"task": crew.task_labels or (), "attachments": crew.task_labels or (), **labels})
+        if crew.task_labels is None:
+            inputs = [name for name, each in crew.input_labels([UNTRUSTED]).items() if UNTRUSTED in each]
+            self.graph.add_edges_from((OUTSIDE, given[name]) for name in ("task", "attachments", *inputs))
+        self._protocol(crew.protocol, Setting(crew, "", given, steerable(labels, nested=False)))
+        for written in self._places:
+            for read in self._places:
+                if PurePath(written).is_relative_to(read) or PurePath(read).is_relative_to(written):
+                    self.graph.add_edge(("written", written), ("read", read))
+
+    def reach(self, label: str, source: str | None = None) -> dict[Node, Node]:
+        """Each node that a label can reach, with the node before it on a shortest way there."""
+        edges = self.graph.succ
+
+        def onward(node: Node) -> Iterator[Node]:
+            return (other for other, edge in edges[node].items() if not (label == UNTRUSTED and edge.get("closed")))
+
+        start = source or label
+        return {b: a for a, b in nx.generic_bfs_edges(self.graph, start, onward)} if start in self.graph else {}
+
+    def path(self, reached: Mapping[Node, Node], node: Node) -> list[str]:
+        """The names on the way by which a label reached a node."""
+        names: list[str] = []
+        while node in reached:
+            if (name := self.graph.nodes[node].get("name")) and name not in names[-1:]:
+                names.append(name)
+            node = reached[node]
+        return names[::-1]
+
+    def _node(self, *sources: Node | None, **attributes: Any) -> Node:
+        node = next(self._numbers)
+        self.graph.add_node(node, **attributes)
+        self.graph.add_edges_from((source, node) for source in sources if source is not None)
+        return node
+
+    def _given(self, labels: Mapping[str, Collection[str]], prefix: str = "") -> dict[str, Node]:
+        return {name: self._node(*each, name=prefix + name, kind="given") for name, each in labels.items()}
+
+    def _protocol(self, protocol: Protocol, setting: Setting) -> Node:
+        """Add a protocol's turns, and return the node of all that was said in it."""
+        given = setting.given
+        everything = self._node(setting.entry, *given.values())
+        outline = outline_of(protocol) or _anyone(setting.crew, protocol)
+        said = {name: self._node() for name in outline.names}
+        self.graph.add_edges_from((node, everything) for node in said.values())
+        junctions: dict[tuple[str, ...], Node] = {}
+        for (name, key), turns in outline.places.items():
+            heard = [self._junction(tuple(turn.hears), said, junctions) for turn in turns]
+            heard += [given[n] for turn in turns for n in (given if turn.reads is None else turn.reads) if n in given]
+            spoken = self._turn(name, key, turns, [setting.entry, *heard], setting, everything)
+            for turn in turns:
+                if turn.saves:
+                    self._places[place := str(Path(turn.saves.partition("{")[0] + "x").parent.resolve())] = None
+                    self.graph.add_edge(self._node(spoken, name=turn.saves, kind="tool"), ("written", place))
+                closed = turn.reply not in (None, str) and is_closed(shape_of(turn.reply).value_schema)
+                for heard_as in turn.heard_as:
+                    known = self.graph.get_edge_data(spoken, said[heard_as], {"closed": True})
+                    self.graph.add_edge(spoken, said[heard_as], closed=closed and known["closed"])
+        return everything
+
+    def _junction(self, hears: tuple[str, ...], said: Mapping[str, Node], known: dict[tuple[str, ...], Node]) -> Node:
+        """Turns that hear the same, or one more, share edges. Else a pipeline would need its length squared."""
+        if (node := known.get(hears)) is None:
+            earlier = known.get(hears[:-1])
+            node = known[hears] = self._node(earlier, *map(said.get, hears if earlier is None else hears[-1:]))
+        return node
+
+    def _turn(
+        self, name: str | None, key: str | None, turns: list[Turn], heard: list[Any], setting: Setting, everything: Node
+    ) -> Node:
+        """Add what happens at one place, and return the node that its reply comes from."""
+        if name is None:
+            return self._node(*heard, name=f"{setting.prefix}{key}()", kind="code")
+        played = [turn.plays for turn in turns if turn.plays]
+        agent = setting.crew.agents.get(name) if len(played) < len(turns) else None
+        if agent:
+            heard += [setting.given.get(each) for each in setting.crew.reads_of(agent)]
+            heard += [everything] if agent.subscribes else []
+            played += [agent.crew] if agent.crew else []
+        if agent and not agent.crew:
+            node = self._node(*heard, name=setting.prefix + name, kind="agent", key=key)
+            self._seat(node, name, agent, setting)
+            for coworker in agent.coworkers:
+                asked = self._node(node, name=setting.prefix + coworker, kind="agent", key=key)
+                self._seat(asked, coworker, setting.crew.as_coworker(coworker), setting)
+                self.graph.add_edge(asked, node)
+        else:
+            node = self._node(*heard)
+        return self._node(node, *(self._nested(each, name, node, setting) for each in played))
+
+    def _nested(self, played: Protocol | Definition, name: str, entry: Node, outer: Setting) -> Node:
+        if isinstance(played, Protocol):
+            inputs = {key: node for key, node in outer.given.items() if key not in ("task", "attachments")}
+            return self._protocol(played, Setting(outer.crew, outer.prefix, inputs, outer.steerable, entry))
+        prefix, labels = f"{outer.prefix}{name}/", played.input_labels(())
+        setting = Setting(played, prefix, self._given(labels, prefix), steerable(labels, nested=True), entry)
+        return self._protocol(played.protocol, setting)
+
+    def _seat(self, node: Node, name: str, agent: Agent, setting: Setting) -> None:
+        if (key := (id(setting.crew), name)) not in self._grants:
+            self._grants[key] = setting.crew.grants_of(agent)
+        self.seats.append(Seat(node, setting.prefix + name, agent, self._grants[key], setting.steerable))
+        if agent.use:
+            self.graph.add_edge(
+                self._node(UNTRUSTED, name=f"{name}'s own tools", kind="tool", yields=[UNTRUSTED]), node
+            )
+        for tool_name, crew, _ in setting.crew.crews_of(agent):
+            self.graph.add_edge(self._nested(crew, tool_name, self._node(node), setting), node)
+        self._memory(node, setting.prefix + name, agent, {grant.name for grant in self._grants[key]})
+        for tool in (tool for grant in self._grants[key] if grant.name != READ_MORE for tool in grant.tools.values()):
+            result = self._node(*tool.yields, name=tool.name, kind="tool", yields=tool.yields, effect=tool.effect)
+            self.graph.add_edge(result, node)
+            if tool.place:
+                self._places[tool.place] = None
+                if tool.effect != "write":
+                    self.graph.add_edge(("read", tool.place), result)
+                if tool.effect != "read":
+                    self.graph.add_edge(self._node(node, name=tool.name, kind="tool"), ("written", tool.place))
+
+    def _memory(self, node: Node, name: str, agent: Agent, tools: Collection[str]) -> None:
+        """What one run remembers, the next recalls, so order does not matter here."""
+        memory = agent.memory
+        for source in memory.knowledge:
+            title = ", ".join(path.name for path in source.path) or getattr(source.use, "__name__", "retriever")
+            passages = self._node(*source.labels, name=title, kind="memory", yields=source.labels)
+            self.graph.add_edge(passages, node)
+            for place in map(str, source.path):  # which a step or a tool may write to
+                self._places[place] = None
+                self.graph.add_edge(("read", place), passages)
+        titles = [f"shared {each}" for each in memory.shared]
+        if memory.episodic or "remember" in tools or "recall" in tools:
+            titles.insert(0, f"{name}'s memory")
+        for title in titles:
+            if title not in self._namespaces:
+                self._namespaces[title] = self._node(name=title, kind="memory")
+            self.graph.add_edges_from([(node, self._namespaces[title]), (self._namespaces[title], node)])
+
+
+def _anyone(crew: Definition, protocol: Protocol) -> Outline:
+    """With no outline, everyone is taken to hear everyone."""
+    nested = [Turn(name, name="all", hears=["all"], plays=each) for name, each in crew.crews_in_protocol(protocol)]
+    return Outline([*(Turn(name, name="all", hears=["all"]) for name in crew.agents), *nested])

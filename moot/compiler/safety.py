@@ -1,0 +1,116 @@
+"""Which flows are unsafe, and which calls will wait for a person."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+
+from moot.agents.strategies.plan import Plan
+from moot.compiler.flows import OUTSIDE, Flows, Seat
+from moot.core.labels import PRIVATE, UNTRUSTED
+from moot.core.messages import Record
+from moot.guard.scope import Scope, When
+from moot.guard.tool import UNNAMED, Tool
+
+NO_GUARANTEE = "its tools and its spending are outside Moot's guarantees; each of its turns counts as one call here"
+
+
+class Unsafe(Record):
+    """`path` leads from where untrusted text starts to the tool. For a leak, `private_path` does so for the data."""
+
+    agent: str
+    tool: str
+    path: list[str]
+    private_path: list[str] | None = None
+    reason: str
+    remedies: list[str]
+
+    def __str__(self) -> str:
+        private = f" (private data: {' → '.join(self.private_path)})" if self.private_path else ""
+        remedies = "".join(f"\n  - {remedy}" for remedy in self.remedies)
+        return f"unsafe flow: {' → '.join(self.path)}{private}: {self.reason}. Do one of these:{remedies}"
+
+
+class Noted(Record):
+    """A call that will wait, or whose risk was accepted. A plan or a whole member has no `tool`."""
+
+    agent: str
+    tool: str | None
+    reason: str
+
+
+class Safety:
+    """Sorts a crew's tool calls into those that are unsafe, wait for a person, or have their risk accepted."""
+
+    def __init__(self, flows: Flows) -> None:
+        self._flows = flows
+        self._reached = {label: flows.reach(label) for label in (UNTRUSTED, PRIVATE)}
+        self._from_outside = flows.reach(UNTRUSTED, OUTSIDE)
+        found: dict[tuple[type | str, str, str | None], Unsafe | Noted] = {}
+        for seat in sorted(flows.seats, key=lambda seat: -len(self._labels(seat))):  # an agent's worst place counts
+            for kind, finding in self._findings(seat):
+                found.setdefault((kind, finding.agent, finding.tool), finding)
+        self.unsafe = [each for each in found.values() if isinstance(each, Unsafe)]
+        self.waits, self.accepted, self.outside = (
+            [each for key, each in found.items() if isinstance(each, Noted) and key[0] == kind]
+            for kind in ("waits", "accepted", "outside")
+        )
+
+    def _labels(self, seat: Seat) -> set[str]:
+        return {label for label, reached in self._reached.items() if seat.node in reached}
+
+    def _findings(self, seat: Seat) -> Iterator[tuple[str, Unsafe | Noted]]:
+        labels = self._labels(seat)
+        if seat.agent.human:
+            yield "waits", Noted(agent=seat.name, tool=None, reason="this member is a person")
+        if seat.agent.use:
+            yield "outside", Noted(agent=seat.name, tool=None, reason=NO_GUARANTEE)
+        if isinstance(seat.agent.strategy, Plan) and seat.agent.strategy.approval == "always":
+            yield "waits", Noted(agent=seat.name, tool=None, reason="its plan needs approval")
+        for grant in seat.grants:
+            for tool in grant.tools.values():
+                scope = grant.scope.on(tool)
+                if scope.skips_approval and (danger := scope.danger(tool, labels, seat.steerable)):
+                    yield "unsafe", self._unsafe(seat, tool, scope, danger)
+                elif why := self._why_it_waits(seat, tool, scope, labels):
+                    yield "waits", Noted(agent=seat.name, tool=tool.name, reason=why)
+                if scope.accept_risk:
+                    yield "accepted", Noted(agent=seat.name, tool=tool.name, reason=scope.accept_risk)
+
+    def _why_it_waits(self, seat: Seat, tool: Tool, scope: Scope, labels: Collection[str]) -> str | None:
+        if why := scope.waits(tool, labels, seat.steerable):
+            return why
+        cases = [f"when {scope.approval.when}"] if isinstance(scope.approval, When) else []
+        if seat.node in self._from_outside and scope.waits(tool, {*labels, UNTRUSTED}, seat.steerable):
+            cases.append("when the run has an attachment or an untrusted task")
+        return "it asks a person" if tool.asks else ", and ".join(cases) or None
+
+    def _unsafe(self, seat: Seat, tool: Tool, scope: Scope, danger: str) -> Unsafe:
+        paths = {label: [*self._flows.path(found, seat.node), tool.name] for label, found in self._reached.items()}
+        free = [name for name in scope.uncovered(tool, seat.steerable) or () if name != UNNAMED]
+        if free:
+            named = ", ".join(f"`{name}`" for name in free)
+            allowlist = f"limit {named} with `allow` or `bind`, such as allow: {{{free[0]}: [...]}}"
+        elif tool.open_ended:
+            allowlist = "declare the tool's `destination` arguments, and limit them with `allow` or `bind`"
+        else:
+            allowlist = "limit its arguments with `allow` or `bind`"
+        briefing = (
+            f"keep untrusted text from {seat.name}: let a reader with no powers brief it through an `output` of only "
+            "booleans, enums and bounded numbers"
+        )
+        remedies = [
+            f"have a person approve each call: in the tools of {seat.name}, {tool.name}: {{approval: always}}",
+            allowlist,
+            *([f"keep private data from {seat.name}"] if tool.effect == "send" else []),
+            *([briefing] if UNTRUSTED not in tool.yields else []),
+            *([] if tool.effect else ["declare the tool's `effect`, if it is read or write"]),
+            'accept it in the scope: accept_risk: "why"',
+        ]
+        return Unsafe(
+            agent=seat.name,
+            tool=tool.name,
+            path=paths[UNTRUSTED],
+            private_path=paths[PRIVATE] if tool.effect == "send" else None,
+            reason=f"{danger}, with neither approval nor an allowlist",
+            remedies=remedies,
+        )

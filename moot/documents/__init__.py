@@ -1,0 +1,1 @@
+"""Users' files, read as text or as rows."""

@@ -1,0 +1,1 @@
+"""What a protocol holds: `Protocol`, `Run`, and the outline that labels follow."""

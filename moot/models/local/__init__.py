@@ -1,0 +1,1 @@
+"""`local:` models, which run on this machine."""

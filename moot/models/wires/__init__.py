@@ -1,0 +1,1 @@
+"""The request and reply formats that providers speak."""

@@ -1,0 +1,5 @@
+"""Starts, continues and watches runs."""
+
+from moot.runtime.runtime import Runtime
+
+__all__ = ["Runtime"]
