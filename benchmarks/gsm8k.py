@@ -42,11 +42,7 @@ def crews(name: str) -> dict[str, Crew]:
         "agent": (greedy, {"a": told}, {"type": "pipeline", "steps": [{"name": "answer", "agent": "a"}]}),
         "ballot": (greedy, {"a": {}}, {"type": "vote", "voters": ["a"]}),
         "vote": (sampled, {"a": {}}, {"type": "vote", "voters": ["a"] * 5}),
-        "debate": (
-            sampled,
-            {"a": {}, "b": {}, "judge": {"role": "judge", "model": greedy}},
-            {"type": "debate", "debaters": ["a", "b"], "judge": "judge"},
-        ),
+        "debate": (sampled, {"a": {}, "b": {}}, {"type": "debate", "debaters": ["a", "b"]}),
     }
     return {
         way: Crew(name=way, model=model, agents=agents, protocol=protocol)

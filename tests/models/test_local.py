@@ -411,3 +411,20 @@ def test_small_is_shown_quoted_messages_without_their_tags(runtime, weights, mon
     )
 
     assert bodies(small, "model_reply")[0].usage.input_tokens < bodies(other, "model_reply")[0].usage.input_tokens
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_small_writes_a_ballots_working_as_free_text_within_one_calls_limits(streamed, runtime, weights, monkeypatch):
+    monkeypatch.setattr("moot.models.local.provider.find_weights", lambda name: weights)
+    model, pieces = {"name": "local:small", "max_tokens": 130, "temperature": 0}, []
+    crew = Crew(model=model, agents={"a": {}}, protocol={"type": "vote", "voters": ["a"]})
+    task = "Tom has 3 boxes of 12 pencils. How many pencils has he?"
+    result = crew.run(task, runtime=runtime, on_delta=(lambda delta: pieces.append(delta.body)) if streamed else None)
+
+    (reply,) = bodies(result.raise_for_status(), "model_reply")
+    (working,) = json.loads(reply.text)["steps"]
+    assert "\n" in working
+    assert bodies(result, "reply")[0].reasoning == working
+    assert (result.usage.calls, "".join(pieces)) == (1, reply.text * streamed)
+    assert reply.usage.output_tokens <= 130
+    assert reply.usage.tokens <= bodies(result, "model_call")[0].reserved.tokens

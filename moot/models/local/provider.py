@@ -16,7 +16,7 @@ from moot.core.plugins import require
 from moot.core.settings import expand
 from moot.models.endpoint import Endpoint
 from moot.models.failures import PromptTooLong
-from moot.models.local import small, text_tools, tiny
+from moot.models.local import prose_first, small, text_tools, tiny
 from moot.models.local.context import Call, Context
 from moot.models.local.grammars import json_grammar
 from moot.models.local.llama import SLOTS, LoadError
@@ -92,6 +92,11 @@ class Local(Chat):
     async def complete(self, request: Request, on_text: OnText | None) -> ModelReply:
         if any(isinstance(part, Image) for turn in request.turns if isinstance(turn, UserTurn) for part in turn.parts):
             raise ModelError("a local model cannot read images; give this agent another model")
+        if self.model.id == SMALL and prose_first.applies_to(request):
+            return await prose_first.in_two_parts(request, on_text, self._with_room)
+        return await self._with_room(request, on_text)
+
+    async def _with_room(self, request: Request, on_text: OnText | None) -> ModelReply:
         alone = request.text in self._outgrown
         self._outgrown.discard(request.text)
         try:
