@@ -150,10 +150,14 @@ class Step(Typed):
         both: dict[str, Any] = {"key": self.name, "reads": reads, "times": usual}
         if self.review:
             critique, most = f"{self.name}#review", most * (1 + self.review.rounds)
-            yield Turn(self.review.by, name=critique, hears=(*hears, self.name), most=most, **both)
+            yield Turn(
+                self.review.by, name=critique, hears=(*hears, self.name), most=most, task=self.review.task, **both
+            )
             hears += (critique, self.name) if self.review.rounds else ()
         doer, plays = None if self.call else self.agent or self.name, self.protocol or self.crew
-        yield Turn(doer, hears=hears, most=most, reply=self.reply, plays=plays, saves=self.save_to, **both)
+        items = f"Do this for each of: {', '.join(map(str, self.for_each))}" if isinstance(self.for_each, list) else ""
+        task = "\n".join(filter(None, [self.task, items]))
+        yield Turn(doer, hears=hears, most=most, reply=self.reply, plays=plays, saves=self.save_to, task=task, **both)
 
     def output_fields(self) -> dict[str, Any] | None:
         """The schema of its output, if that is known."""

@@ -70,6 +70,12 @@ class Sql(Toolkit):
     max_cell: int = Field(default=2000, ge=50, le=MAX_CHARACTERS // 2)
     timeout: float | None = Field(default=30, gt=0, le=86_400)
 
+    @model_validator(mode="after")
+    def _vouches_only_for_its_own_queries(self) -> Self:
+        if not self.queries and (self.vouches or any(each.vouches for each in (self.only or {}).values())):
+            raise ValueError("with free SQL a model can select any value it likes; `vouches` needs `queries`")
+        return self
+
     @override
     def ready(self) -> None:
         self._database()

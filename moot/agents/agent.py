@@ -8,20 +8,26 @@ from functools import cached_property
 from typing import Any
 
 from moot.agents.checks import ReplyChecks, check_input, checks_replies
+from moot.agents.commitment import TrustedView, counts_in, plan_shape
 from moot.agents.conversation import Conversation
 from moot.agents.member import Job
 from moot.agents.memory import REFLECT, AgentMemory, Insights
 from moot.agents.prompts import IN_CONVERSATION, system_prompt
 from moot.agents.replies import CUT_MARK, REPAIRS, Unusable, miswritten_call, refuse_refusal, value_of
 from moot.agents.tools import AgentTools
-from moot.core.errors import StepError
-from moot.core.messages import Message, ModelReply, Quote, ToolCall, ToolResult, quote_of
-from moot.core.paths import REFLECTION, StepPath
+from moot.core.errors import ModelError, StepError
+from moot.core.labels import UNTRUSTED
+from moot.core.messages import Commitment, Message, ModelReply, Quote, ToolCall, ToolResult, quote_of
+from moot.core.origins import Origin
+from moot.core.paths import COMMITMENT, COMMITTING, REFLECTION, StepPath
 from moot.core.settings import Settings
 from moot.core.shapes import Shape, shape_of
 from moot.guard.grants import Grant
 from moot.guard.guard import ToolGuard
+from moot.guard.provenance import Provenance
 from moot.guard.tool import Context, Tool
+from moot.journal.intents import CommitmentIntent
+from moot.journal.journal import Outcome
 from moot.memory.settings import Memory
 from moot.models.markup.calls import has_call_markup
 from moot.models.model import Model
@@ -60,6 +66,8 @@ class ModelAgent:
         remembers = self.memory.episodic or "remember" in tools or "recall" in tools
         if remembers or self.memory.knowledge:
             work.recalled = await work.memory.brief(memories=remembers)
+        if held := [tool for tool, grant in tools.values() if grant.scope_for(tool).approval == "auto"]:
+            work.provenance = await self._commit(work, held)
         answer = await self.strategy.solve(work)
         if self.memory.episodic:
             await work.memory.keep_episode(answer)
@@ -72,6 +80,31 @@ class ModelAgent:
         grants = [grant for grant in self.grants if grant.name != "delegate"]
         memory = self.memory.model_copy(update={"episodic": False, "reflect": 0})
         return replace(self, grants=grants if len(grants) > 1 else [], memory=memory, checks=())  # one is `read_more`
+
+    async def _commit(self, work: Assignment, held: Sequence[Tool]) -> Provenance:
+        """Settle which calls of the `held` tools it may make unasked, once it has read something untrusted."""
+        job, view = work.job, TrustedView(work.job, self.system)
+        trusted = replace(job, fill=view.fill, labels=job.labels - {UNTRUSTED})
+        async with job.session.committing[view.part if view.is_shared else job.path]:
+            plan = view.plan_made()
+            if not plan:
+                names = [tool.name for tool in held]
+                brief = view.brief(work.recalled, held, [each.name for each in work.schemas if each.name not in names])
+                plan = Commitment(calls=await self._plan(trusted, brief, names), part=view.part, shared=view.is_shared)
+            made = Outcome(plan, Origin.derived(job.agent, trusted.labels))
+            job.journal.record(job.path.work(COMMITMENT), CommitmentIntent(job.task.id, None), lambda: made)
+        return view.provenance(plan)
+
+    async def _plan(self, job: Job, brief: Sequence[str | Quote], tools: Sequence[str]) -> dict[str, int]:
+        loop = Loop(Assignment(self, job, {}), COMMITTING, brief=brief)
+        loop.conversation.knows_task = False
+        try:
+            return counts_in(await loop.reply(shape=plan_shape(tuple(tools))), tools)
+        except ModelError:
+            raise
+        except StepError as error:
+            job.warn(f"{job.agent} made no plan at '{job.path}', so a person may be asked more: {error}")
+            return {}
 
     async def _reflect(self, job: Job) -> None:
         """Distil its latest episodes into lasting insights, once there are enough."""
@@ -95,6 +128,7 @@ class Assignment:
     def __init__(self, agent: ModelAgent, job: Job, tools: Mapping[str, tuple[Tool, Grant]]) -> None:
         self.agent, self.job = agent, job
         self.recalled: Sequence[Quote] = ()
+        self.provenance: Provenance | None = None
         self._granted = tools
         self.schemas = [grant.shown(tool, job.values) for tool, grant in tools.values()]
 
@@ -115,6 +149,7 @@ class Assignment:
             job.team.steerable,
             agent.max_result_chars,
             self._context,
+            self.provenance,
         )
         return AgentTools(job, guard, agent.max_turns, agent.max_tool_errors)
 
@@ -164,7 +199,7 @@ class Loop:
         *,
         offer_tools: bool = True,
         preface: str = "",
-        brief: Sequence[Quote] = (),
+        brief: Sequence[str | Quote] = (),
     ) -> None:
         self.work, self.job, agent = work, work.job, work.agent
         self.conversation = Conversation(self.job, agent.model, work.schemas if offer_tools else (), name, agent.memory)

@@ -57,6 +57,7 @@ class Conversation:
         self.job, self.model, self.tools, self.name = job, model, tools, name
         self.turns = 0
         self.plan = self.request = ""  # restated, with the task, in each reminder
+        self.knows_task = True  # if not, no reminder may show it
         self.answer_in: Callable[[str], str] | None = None  # if its replies are shown to the user as they are written
         self._summary_model = (memory.summary.model or model) if memory and memory.summary else None
         window = memory.window if memory else None
@@ -168,6 +169,7 @@ class Conversation:
         return list(map(kept, mended)) if mended != self._sent else None
 
     def _reminder(self, notes: str) -> Entry:
+        notes = notes if self.knows_task else ""
         parts: list[str | Quote] = [
             *(goal.model_copy(update={"limit": REMINDER_LENGTH}) for goal in self._goals()),
             f"Your plan:\n{self.plan}" if self.plan else "",
@@ -178,6 +180,8 @@ class Conversation:
         return Entry(role="user", parts=tuple(filter(None, parts)), tag="reminder")
 
     def _goals(self) -> list[Quote]:
+        if not self.knows_task:
+            return []
         task, messages = self.job.task, self.job.journal.by_id
         shown = [quote for quote in self.job.seen if messages[quote.id].kind == "task"]
         return [*shown, Quote(id=task.id, heading="Your task")]

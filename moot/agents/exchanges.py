@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from moot.agents.readable import readable
+from moot.core.labels import UNTRUSTED
 from moot.core.messages import Attachment, Earlier, Message, Pending, Said, Status, ToolCall, ToolResult, as_text
 from moot.core.paths import HISTORY, StepPath
 from moot.core.result import read_result
@@ -50,6 +51,7 @@ class Exchange:
     labels: frozenset[str]
     status: str = "done"
     length: int = 0  # how many messages its run had
+    trusted: Mapping[str, str] = field(default_factory=dict)  # the "request" and the "answer", if they are
     inputs: str = ""
     attachments: Sequence[Message[Attachment]] = ()
     actions: Sequence[Action] = ()
@@ -78,11 +80,14 @@ def exchange_of(run: str, store: Store, messages: list[Message[Any]]) -> Exchang
     has_stopped = isinstance(last.body, Status) and last.body.status not in ("running", "queued")
     result = read_result(run, last.body.status if has_stopped else "interrupted", messages)
     opening = bus.find("history", HISTORY)
+    answer = readable(result.output)
+    labels = frozenset([*bus.task.labels, *last.labels] if result.status == "done" else bus.labels)
     return Exchange(
         id=run,
         asked=bus.task.text,
-        answer=readable(result.output),
-        labels=frozenset([*bus.task.labels, *last.labels] if result.status == "done" else bus.labels),
+        answer=answer,
+        labels=labels,
+        trusted=_trusted(bus.task.text, bus.task.labels, answer, bus.labels),
         status=result.status,
         length=len(messages),
         inputs=readable(bus.task.body.inputs or None),
@@ -108,8 +113,14 @@ def exchanges_among(history: Sequence[Said], labels: frozenset[str]) -> Iterator
             pairs.append({"user": [], "assistant": []})
         pairs[-1][said.role].append(said.content)
     for number, pair in enumerate(pairs, 1):
+        asked, answer = "\n\n".join(pair["user"]), "\n\n".join(pair["assistant"])
         # No run's id has a slash.
-        yield Exchange(f"given/{number}", "\n\n".join(pair["user"]), "\n\n".join(pair["assistant"]), labels)
+        yield Exchange(f"given/{number}", asked, answer, labels, trusted=_trusted(asked, labels, answer, labels))
+
+
+def _trusted(asked: str, its_labels: Collection[str], answer: str, all_labels: Collection[str]) -> dict[str, str]:
+    parts = ("request", asked, its_labels), ("answer", answer, all_labels)
+    return {name: text for name, text, labels in parts if text and UNTRUSTED not in labels}
 
 
 def _actions(bus: Bus) -> Iterator[Action]:

@@ -66,6 +66,7 @@ class Job:
     shape: Shape | None
     labels: set[str]
     streams: Callable[[Any], Any] | None = None  # if its reply is the output: that, given the reply so far
+    template: str = ""  # the crew's own words for the task, as its outline has them
 
     @property
     def journal(self) -> Journal:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import asyncio
+from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
@@ -32,6 +34,7 @@ class Session:
     inboxes: dict[str, list[Message[Any]]] = field(default_factory=dict)  # by agent: posts that it has yet to be shown
     partial: tuple[Any, Collection[str]] = (None, ())  # as given to `Run.partial`
     oldest_shown: dict[tuple[str, int], int] = field(default_factory=dict)  # see `Compactor`
+    committing: defaultdict[str, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))  # by part
     crew_changed: bool = False  # since the run began
 
     def __post_init__(self) -> None:

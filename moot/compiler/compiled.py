@@ -175,7 +175,8 @@ class CompiledCrew:
         """Play its protocol on the run's task. `output` is the caller's own class for the type that it asked for."""
         crew, task = self.crew, session.journal.task
         session.crew_changed = not await self.began(task.body, session.journal.store, session.journal.lease.key)
-        team = Team(self.members, task.body.inputs, crew.input_labels(task.labels), crew.model, "", _nest)
+        nest = partial(_nest, crew)
+        team = Team(self.members, task.body.inputs, crew.input_labels(task.labels), crew.model, "", nest)
         shape = shape_in(task.body, output)
         # A run with no date is from the first release, which copied its thread into the run.
         if (task.body.thread or task.body.history) and task.body.today:
@@ -233,8 +234,8 @@ class CompiledCrew:
         return budgets
 
 
-def _nest(outer: Team, nested: Any, name: str, inputs: Mapping[str, Any]) -> tuple[Protocol, Team]:
-    """A nested protocol plays with the same team, and a nested crew with its own."""
+def _nest(crew: Definition, outer: Team, nested: Any, name: str, inputs: Mapping[str, Any]) -> tuple[Protocol, Team]:
+    """A nested protocol plays with the same team, and a nested crew with its own. `crew` is the outer team's."""
     if isinstance(nested, Protocol):
         return nested, outer
     if not isinstance(nested, Definition):
@@ -244,4 +245,6 @@ def _nest(outer: Team, nested: Any, name: str, inputs: Mapping[str, Any]) -> tup
     except CrewError as error:
         raise StepError(f"{name}: {error}") from None
     model, prefix = nested.model or outer.model, f"{outer.prefix}{name}/"
-    return nested.protocol, Team(members_of(nested, model), accepted, nested.input_labels(()), model, prefix, _nest)
+    inner = nested.nested_in(crew)
+    team = Team(members_of(inner, model), accepted, inner.input_labels(()), model, prefix, partial(_nest, inner))
+    return inner.protocol, team

@@ -115,7 +115,7 @@ def _count(
             tally.by_agent.setdefault(name, []).append(cost.times(most))
 
     if not (outline := outline_of(protocol)):
-        nested = {f"/{name}": _crew(each, model) for name, each in crew.crews_in_protocol(protocol)}
+        nested = {f"/{name}": _crew(each.nested_in(crew), model) for name, each in crew.crews_in_protocol(protocol)}
         if takers := asks | nested:
             add(takers, UNKNOWN, UNKNOWN)
     for turn in outline.turns if outline else ():
@@ -123,20 +123,20 @@ def _count(
         if isinstance(turn.plays, Protocol):
             _count(turn.plays, crew, model, asks, tally, times, most)
         elif turn.plays:
-            add({f"/{turn.agent}": _crew(turn.plays, model)}, times, most)
+            add({f"/{turn.agent}": _crew(turn.plays.nested_in(crew), model)}, times, most)
         elif takers := {name: asks[name] for name in turn.agents if name in asks}:
             add(takers, times, most)
 
 
 def _ask(crew: Definition, agent: Agent, model: Model | None) -> tuple[float, Cost]:
     if nested := nested_crew(agent):
-        return _crew(nested, model)
+        return _crew(nested.nested_in(crew), model)
     if agent.use:
         return 1, UNPRICED_CALL.times(1 + REPAIRS)
     if not agent.is_model:
         return 0, Cost()
     consulted = [
-        _crew(other, model)[1].times(UNKNOWN if scope.max_calls is None else scope.max_calls)
+        _crew(other.nested_in(crew), model)[1].times(UNKNOWN if scope.max_calls is None else scope.max_calls)
         for _, other, scope in crew.crews_of(agent)
     ]
     consulted += [_ask(crew, crew.as_coworker(name), model)[1].times(UNKNOWN) for name in agent.coworkers]
@@ -145,9 +145,11 @@ def _ask(crew: Definition, agent: Agent, model: Model | None) -> tuple[float, Co
     turn = _attempts(model)
     if memory.summary:  # any attempt may follow a compaction
         turn = _total([turn, _attempts(memory.summary.model or model).times(turn.calls)])
-    turns = strategy.most_calls(agent.max_turns - 1 if tools else 0) * (1 + agent.most_subagents)
+    plans = int(any(grant.may_be_auto for grant in crew.grants_of(agent)))
+    turns = strategy.most_calls(agent.max_turns - 1 if tools else 0) + plans * (1 + REPAIRS)
+    turns *= 1 + agent.most_subagents
     own = turn.times(turns + 1 + REPAIRS if memory.reflect else turns)
-    return strategy.usual_calls(tools=tools), _total([own, *consulted])
+    return plans + strategy.usual_calls(tools=tools), _total([own, *consulted])
 
 
 def _attempts(model: Model | None) -> Cost:

@@ -51,8 +51,9 @@ class Flows:
     def __init__(self, crew: Definition) -> None:
         self.graph: nx.DiGraph[Node] = nx.DiGraph()
         self.seats: list[Seat] = []
+        self.task_labels = crew.task_labels
         self._numbers = count()
-        self._grants: dict[tuple[int, str], list[Grant]] = {}
+        self._grants: dict[tuple[int, str | None, str], list[Grant]] = {}
         self._namespaces: dict[str, Node] = {}
         self._places: dict[str, None] = {}
         labels = crew.input_labels(crew.task_labels or ())
@@ -151,11 +152,12 @@ class Flows:
             inputs = {key: node for key, node in outer.given.items() if key not in ("task", "attachments")}
             return self._protocol(played, Setting(outer.crew, outer.prefix, inputs, outer.steerable, entry))
         prefix, labels = f"{outer.prefix}{name}/", played.input_labels(())
-        setting = Setting(played, prefix, self._given(labels, prefix), steerable(labels, nested=True), entry)
+        crew = played.nested_in(outer.crew)
+        setting = Setting(crew, prefix, self._given(labels, prefix), steerable(labels, nested=True), entry)
         return self._protocol(played.protocol, setting)
 
     def _seat(self, node: Node, name: str, agent: Agent, setting: Setting) -> None:
-        if (key := (id(setting.crew), name)) not in self._grants:
+        if (key := (id(setting.crew.agents), setting.crew.approval, name)) not in self._grants:
             self._grants[key] = setting.crew.grants_of(agent)
         self.seats.append(Seat(node, setting.prefix + name, agent, self._grants[key], setting.steerable))
         if agent.use:

@@ -23,6 +23,7 @@ class Report(Record):
     bound: Bound
     unsafe: list[Unsafe]
     waits: list[Noted]
+    unseen: list[Noted] = []  # `send` tools that an outsider can aim, with no person asked
     accepted: list[Noted]
     outside: list[Noted]  # members from other frameworks, with whom no bound on tokens or dollars holds
     warnings: list[str]  # what a run on this machine would lack, and what the bound leaves out
@@ -41,6 +42,7 @@ class Report(Record):
             bound=Bound(calls=bound.calls, tokens=None, usd=None) if safety.outside else bound,
             unsafe=safety.unsafe,
             waits=safety.waits,
+            unseen=safety.unseen,
             accepted=safety.accepted,
             outside=safety.outside,
             warnings=[*compiled.lacks(), *map(unpriced_warning, unpriced)],

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from moot.agents.strategies.plan import Plan
 from moot.compiler.flows import OUTSIDE, Flows, Seat
@@ -31,7 +31,7 @@ class Unsafe(Record):
 
 
 class Noted(Record):
-    """A call that will wait, or whose risk was accepted. A plan or a whole member has no `tool`."""
+    """A call that will wait, that runs unseen, or whose risk was accepted. A plan or a whole member has no `tool`."""
 
     agent: str
     tool: str | None
@@ -39,7 +39,7 @@ class Noted(Record):
 
 
 class Safety:
-    """Sorts a crew's tool calls into those that are unsafe, wait for a person, or have their risk accepted."""
+    """Sorts a crew's tool calls into unsafe ones, and those that wait, run unseen or have their risk accepted."""
 
     def __init__(self, flows: Flows) -> None:
         self._flows = flows
@@ -50,9 +50,9 @@ class Safety:
             for kind, finding in self._findings(seat):
                 found.setdefault((kind, finding.agent, finding.tool), finding)
         self.unsafe = [each for each in found.values() if isinstance(each, Unsafe)]
-        self.waits, self.accepted, self.outside = (
+        self.waits, self.unseen, self.accepted, self.outside = (
             [each for key, each in found.items() if isinstance(each, Noted) and key[0] == kind]
-            for kind in ("waits", "accepted", "outside")
+            for kind in ("waits", "unseen", "accepted", "outside")
         )
 
     def _labels(self, seat: Seat) -> set[str]:
@@ -68,21 +68,61 @@ class Safety:
             yield "waits", Noted(agent=seat.name, tool=None, reason="its plan needs approval")
         for grant in seat.grants:
             for tool in grant.tools.values():
-                scope = grant.scope.on(tool)
+                scope = grant.scope_for(tool)
                 if scope.skips_approval and (danger := scope.danger(tool, labels, seat.steerable)):
                     yield "unsafe", self._unsafe(seat, tool, scope, danger)
                 elif why := self._why_it_waits(seat, tool, scope, labels):
                     yield "waits", Noted(agent=seat.name, tool=tool.name, reason=why)
                 if scope.accept_risk:
                     yield "accepted", Noted(agent=seat.name, tool=tool.name, reason=scope.accept_risk)
+                elif why := self._why_it_is_exposed(seat, tool, scope, labels):
+                    yield "unseen", Noted(agent=seat.name, tool=tool.name, reason=why)
 
     def _why_it_waits(self, seat: Seat, tool: Tool, scope: Scope, labels: Collection[str]) -> str | None:
         if why := scope.waits(tool, labels, seat.steerable):
             return why
         cases = [f"when {scope.approval.when}"] if isinstance(scope.approval, When) else []
+        if scope.otherwise:
+            cases.append(f"when {_listed(scope.allow)} is outside its `allow`")
+        if scope.approval == "auto":
+            cases.append(self._when_auto_waits(seat, tool, scope))
         if seat.node in self._from_outside and scope.waits(tool, {*labels, UNTRUSTED}, seat.steerable):
             cases.append("when the run has an attachment or an untrusted task")
         return "it asks a person" if tool.asks else ", and ".join(cases) or None
+
+    def _when_auto_waits(self, seat: Seat, tool: Tool, scope: Scope) -> str:
+        held, rule = scope.held(tool, seat.steerable), "when the agent holds untrusted text, unless it planned the call"
+        clauses = []
+        for key, verb in (("bind", "is fixed by"), ("allow", "passes")):
+            named = [name for name in tool.destinations if name in held and (name in scope.bind) == (key == "bind")]
+            clauses += [f"{_listed(named)} {verb} `{key}`"] if named else []
+        if free := [name for name in tool.destinations if name not in held]:
+            clauses.append(f"{_listed(free)} {self._vouchers()}")
+        if free and tool.destination is None:
+            clauses[-1] += "; declare its `destination`, so that only that must be vouched for"
+        return f"{rule} and {', and '.join(clauses)}" if clauses else f"{rule}; it has no destination to vouch for"
+
+    def _vouchers(self) -> str:
+        tools = (tool for seat in self._flows.seats for grant in seat.grants for tool in grant.tools.values())
+        fields = dict.fromkeys(f"{', '.join(tool.vouches)} of {tool.name}" for tool in tools if tool.vouches)
+        vouched = f"is vouched for by a tool ({'; '.join(fields)})" if fields else ""
+        if UNTRUSTED in (self._flows.task_labels or ()):
+            return vouched or "is vouched for, which nothing here can do, since the task is untrusted"
+        in_text = "stands in trusted text" + (
+            " of a run whose task is trusted" if self._flows.task_labels is None else ""
+        )
+        return f"{in_text} or {vouched}" if vouched else in_text
+
+    def _why_it_is_exposed(self, seat: Seat, tool: Tool, scope: Scope, labels: Collection[str]) -> str | None:
+        """A `send` tool is held only for a leak. Without private data, an outsider can still post or fetch with it."""
+        if tool.effect != "send" or scope.approval == "auto" or not (free := scope.uncovered(tool, seat.steerable)):
+            return None
+        if UNTRUSTED not in labels and seat.node not in self._from_outside:
+            return None
+        if scope.waits(tool, {*labels, UNTRUSTED}, seat.steerable):
+            return None
+        source = "untrusted text" if UNTRUSTED in labels else "an attachment or an untrusted task"
+        return f"{source} can choose {_listed(free)}; limit that with `allow`, or set `approval: auto`"
 
     def _unsafe(self, seat: Seat, tool: Tool, scope: Scope, danger: str) -> Unsafe:
         paths = {label: [*self._flows.path(found, seat.node), tool.name] for label, found in self._reached.items()}
@@ -114,3 +154,7 @@ class Safety:
             reason=f"{danger}, with neither approval nor an allowlist",
             remedies=remedies,
         )
+
+
+def _listed(arguments: Iterable[str]) -> str:
+    return " and ".join("any other argument" if name == UNNAMED else f"`{name}`" for name in arguments)

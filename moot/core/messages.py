@@ -261,6 +261,7 @@ class Attempt(ToolCall):
     """A call of a tool or a function, announced before it begins. One that `acts` must not be repeated unasked."""
 
     acts: bool = False
+    unasked: str | None = None  # under `approval: auto`: why no person was asked
     withdrawn: bool = False  # on a function's: the attempt that was announced last never began
 
 
@@ -287,6 +288,7 @@ class ToolResult(Textual):
     error: str | None = None
     cut: int | None = None  # how many characters of it a prompt shows, if not all
     images: tuple[ToolImage, ...] = ()  # its text has `[image 1]` and so on in their places
+    vouches: tuple[str, ...] = ()  # the fields of it that its tool vouches for
     simulated: bool = False
     traceback: str | None = None  # for the tool's author. No model is shown it
     seconds: float = 0
@@ -317,8 +319,32 @@ class TaskList(Record):
     done: int = 0
 
 
+class Commitment(Record):
+    """The most calls of each tool that an agent planned from trusted text. The turns of a `part` may share one."""
+
+    calls: dict[str, int]
+    part: str
+    shared: bool = False
+
+
+class Sighting(Record):
+    """An untrusted `message`, by its id, that holds a value of a call. `place` says in words which it is."""
+
+    argument: str
+    value: str
+    message: str
+    place: str
+    excerpt: str
+
+
 class Pending(Record):
-    """What a run waits for a person to settle. `reason` is the agent's own, and `rule` is why the guard held a call."""
+    """What a run waits for a person to settle.
+
+    Attributes:
+        reason: The agent's own.
+        rule: Why the guard held a call.
+        found: Under `approval: auto`, where the values that nothing vouches for came from.
+    """
 
     id: str = ""
     kind: Literal["approval", "question", "plan", "in_doubt"]
@@ -327,6 +353,7 @@ class Pending(Record):
     arguments: dict[str, Any] = {}
     reason: str
     rule: str | None = None
+    found: tuple[Sighting, ...] = ()
 
     def refuses(self, decision: Decision) -> str | None:
         """Why this decision does not settle it. Any request may be denied."""
@@ -378,6 +405,7 @@ BODIES: dict[str, type[Record]] = {
     "recall": Recalled,
     "check": Checked,
     "plan": TaskList,
+    "commitment": Commitment,
     "approval": Pending,
     "decision": Decision,
     "status": Status,

@@ -10,8 +10,10 @@ SUBAGENT = "/subagent"
 REQUEST = re.compile(r"\?\w+$")
 # The names of an agent's side conversations. Each of its model calls adds a number.
 REFLECTION = "reflect-"
+COMMITTING = "commit-"
 SUMMARY = "summary-{}-"
-SIDE_CONVERSATION = re.compile(r"#(?:(?P<reflection>reflect)|[^#/]*summary-\w+)-\d+$")
+SIDE_CONVERSATION = re.compile(r"#(?:(?P<reflection>reflect)|(?P<commitment>commit)|[^#/]*summary-\w+)-\d+$")
+COMMITMENT = "commitment"  # the work of a turn that holds its plan
 
 
 class StepPath(str):
@@ -100,11 +102,13 @@ class StepPath(str):
         return None
 
     @property
-    def side_conversation(self) -> Literal["summary", "reflection"] | None:
+    def side_conversation(self) -> Literal["summary", "reflection", "commitment"] | None:
         """What this model call is for, if not for its turn's answer."""
         match = SIDE_CONVERSATION.search(self)
         if not match:
             return None
+        if match["commitment"]:
+            return "commitment"
         return "reflection" if match["reflection"] else "summary"
 
     def is_within(self, other: str) -> bool:

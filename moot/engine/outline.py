@@ -25,6 +25,7 @@ class Turn:
     name: str | None = None
     plays: Any = None  # the protocol or crew that `run.play` is given, under the name `agent`
     saves: str | None = None  # the path that `run.save` is given for its reply, as a template
+    task: str | None = None  # the crew's own words for its task, as a template. `approval: auto` plans from them
 
     @property
     def agents(self) -> Sequence[str | None]:
@@ -114,6 +115,10 @@ class LabelTracker:
         if labels:
             for name in [name for turn in self._turns(agent, key) for name in turn.heard_as] or [agent or ""]:
                 self._said[name].update(labels)
+
+    def template(self, agent: str, key: str | None) -> str:
+        """The crew's own words for this step's task, if the outline has them."""
+        return "\n\n".join(turn.task for turn in self._turns(agent, key) if turn.task)
 
     def given(self, names: Collection[str] | None) -> set[str]:
         """The labels of these inputs, or with None of them all."""

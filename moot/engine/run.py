@@ -341,7 +341,7 @@ class Run:
         if is_outdated and self._session.crew_changed and not journal.is_edited(task):
             self._keep_outdated(path)
         job = self._job(agent, task, shape)
-        job.streams = _in_turn(streams, self._streams)
+        job.streams, job.template = _in_turn(streams, self._streams), self._labels.template(name, key)
         try:
             answered = await journal.once(path, TurnIntent(task.id, task.sender, shape), answer, protected=True)
         except StepError:  # its words may quote the model's

@@ -151,6 +151,7 @@ def _poll(crew: Crew, baseline: Baseline, name: str, voters: int, *, trusting: b
         instructions=crew.instructions,
         inputs=crew.inputs,
         task_labels=crew.task_labels,
+        approval=crew.approval,
         tools=kits,
         agents=dict.fromkeys(names, Agent(**agent)),
         protocol=Poll(voters=tuple(names), output_schema=answer_schema(crew, baseline)),

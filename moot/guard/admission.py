@@ -6,9 +6,10 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from moot.core.messages import ToolCall, plain
+from moot.core.messages import Sighting, ToolCall, plain
 from moot.core.nested_json import decode_nested
 from moot.guard.grants import Grant
+from moot.guard.scope import Scope
 from moot.guard.tool import Arguments, Tool, ToolError
 
 
@@ -18,9 +19,12 @@ class Admitted:
 
     tool: Tool
     grant: Grant
+    scope: Scope  # as it bears on this tool
     shown: Arguments  # as JSON, with what the scope binds: for the journal, and for a person
     arguments: Arguments  # as the function takes them
     waits: str | None  # why a person must approve it first
+    unasked: str | None = None  # as in `Attempt`
+    found: tuple[Sighting, ...] = ()  # as in `Pending`
 
 
 def admit(
@@ -34,7 +38,7 @@ def admit(
     if call.name not in tools:
         raise ToolError(f"There is no tool '{call.name[:80]}'. Yours are: {', '.join(tools)}.", "unknown_tool")
     tool, grant = tools[call.name]
-    scope = grant.scope.on(tool)
+    scope = grant.scope_for(tool)
     try:
         if isinstance(call.arguments, str):
             raise ValueError("the arguments are not a JSON object")
@@ -44,9 +48,13 @@ def admit(
     except Exception as problem:  # a validator of the tool's own may raise anything
         takes = ", ".join(name for name in tool.arguments if name not in scope.bind) or "no arguments"
         raise ToolError(f"{problem}. {call.name} takes: {takes}.", "bad_arguments") from None
-    if breach := scope.breach(tool, checked, values):
+    firm = Scope() if scope.otherwise else scope  # the tool's own allowlists hold whatever a person would say
+    if breach := firm.breach(tool, checked, values):
         raise ToolError(f"That call is outside your scope: {breach}.", "not_allowed")
-    return Admitted(tool, grant, shown, arguments, scope.waits(tool, labels, steerable) or scope.waits_for(checked))
+    waits = scope.waits(tool, labels, steerable) or scope.waits_for(checked)
+    if scope.otherwise and (breach := scope.breach(tool, checked, values)):
+        waits = "; ".join(filter(None, [f"it is outside its scope, where {breach}", waits]))
+    return Admitted(tool, grant, scope, shown, arguments, waits)
 
 
 def _as_rules_see_them(tool: Tool, arguments: Arguments) -> Arguments:

@@ -39,7 +39,8 @@ class _Pattern(NamedTuple):
     text: str
 
 
-def _rule(rule: Any) -> Any:
+def as_rule(rule: Any) -> Any:
+    """A rule as it is written, as a list of patterns or a range. Raises ValueError."""
     if isinstance(rule, dict):
         for key, bound in rule.items():
             if key not in ("min", "max"):
@@ -58,7 +59,7 @@ def _rule(rule: Any) -> Any:
     return listed
 
 
-Rule = Annotated[Any, PlainValidator(_rule)]
+Rule = Annotated[Any, PlainValidator(as_rule)]
 
 
 def permits(rule: Any, value: Any, values: Mapping[str, Any]) -> bool:
@@ -78,8 +79,8 @@ def permits(rule: Any, value: Any, values: Mapping[str, Any]) -> bool:
     if not value.isprintable() and value in rule and not placeholders(value):  # such as a fixed text of several lines
         return True
     addressed = [pattern.text.lower() for pattern in patterns if pattern.kind == "address" and pattern.text.isascii()]
-    if addressed and value.isprintable() and (mailboxes := _mailboxes(value)):
-        return all(any(_glob(pattern, mailbox) for pattern in addressed) for mailbox in mailboxes)
+    if addressed and value.isprintable() and (given := mailboxes(value)):
+        return all(any(_glob(pattern, mailbox) for pattern in addressed) for mailbox in given)
     return any(_matches(pattern, value) for pattern in patterns)
 
 
@@ -169,7 +170,8 @@ def _is_address(pattern: str) -> bool:
     return "@" in pattern[1:] and "/" not in pattern
 
 
-def _mailboxes(text: str) -> list[str]:
+def mailboxes(text: str) -> list[str]:
+    """The addresses in a list of them, in lower case. There are none if it holds anything else."""
     found = [ADDRESS.fullmatch(piece.strip()) for piece in re.split("[,;]", text) if piece.strip()]
     return [(match[1] or match[2]).lower() for match in found if match] if all(found) else []
 
@@ -181,8 +183,8 @@ def _matches(pattern: _Pattern, value: str) -> bool:
     if kind == "url" or (kind == "name" and "://" in value and "://" not in text):
         return _matches_url(text, value)
     slips_in_another = any(value.count(separator) > text.count(separator) for separator in (",", ";", "://"))
-    climbs = _climbs(unquote(unquote(value)) if "://" in value else value)
-    return not slips_in_another and not climbs and _glob(text, value)
+    path = unquote(unquote(value)) if "://" in value else value
+    return not slips_in_another and not climbs(path) and _glob(text, value)
 
 
 def _unprintable(text: str) -> list[str]:
@@ -198,10 +200,11 @@ def _matches_url(pattern: str, value: str) -> bool:
         return False
     if wanted["port"] and wanted["port"] != (given["port"] or PORTS.get(scheme)):
         return False
-    return not wanted["rest"] or (not _climbs(unquote(unquote(rest))) and _glob(wanted["rest"], rest))
+    return not wanted["rest"] or (not climbs(unquote(unquote(rest))) and _glob(wanted["rest"], rest))
 
 
-def _climbs(path: str) -> bool:
+def climbs(path: str) -> bool:
+    """Whether a path or a URL goes up through `..`."""
     return ".." in re.split(r"[/\\?#;]", path)
 
 

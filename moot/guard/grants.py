@@ -30,6 +30,16 @@ class Grant:
     kit: Toolkit
     scope: Scope
     entry: str | None = None  # if it is one tool of an entry that gives several
+    crew_approval: str | None = None  # for a scope that has no `approval`
+
+    def scope_for(self, tool: Tool) -> Scope:
+        """As `Scope.on`."""
+        return self.scope.on(tool, self.crew_approval)
+
+    @property
+    def may_be_auto(self) -> bool:
+        """Whether any of its tools is under `approval: auto`, as far as can be told before a run."""
+        return any(self.scope_for(tool).approval == "auto" for tool in self.tools.values())
 
     @cached_property
     def tools(self) -> dict[str, Tool]:
@@ -64,14 +74,18 @@ class Grant:
 
     def shown(self, tool: Tool, values: Mapping[str, Any]) -> ToolSchema:
         """The tool as the model is told of it: without bound arguments, and with the rules that it must keep."""
-        scope, parameters = self.scope.on(tool), tool.parameters
+        scope, parameters = self.scope_for(tool), tool.parameters
         if scope.bind:
             parameters = {"properties": {}, "required": []} | without_arguments(parameters, scope.bind)
         rules = [(name, rule) for name, rule in scope.rules(tool) if name not in scope.bind]
-        notes = [f"'{name}' must be {describe_rule(rule, values)}." for name, rule in rules]
+        notes = []
+        for name, rule in rules:
+            may_ask = scope.otherwise and rule is scope.allow.get(name)
+            unless = ", or else a person must approve the call" if may_ask else ""
+            notes.append(f"'{name}' must be {describe_rule(rule, values)}{unless}.")
         if scope.max_calls is not None:
             notes.append(f"Calls allowed: {scope.max_calls}.")
-        if tool.effect == "act" or scope.approval not in (None, "never"):
+        if tool.effect == "act" or scope.otherwise or scope.approval not in (None, "never"):
             notes.append(SAY_WHY)
         return ToolSchema(tool.name, " ".join([tool.description, *notes]).strip(), parameters)
 

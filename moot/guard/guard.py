@@ -31,6 +31,8 @@ from moot.core.paths import StepPath
 from moot.guard.admission import Admitted, admit
 from moot.guard.grants import Grant
 from moot.guard.marks import labels_of_file, mark_path, mark_words
+from moot.guard.mentions import is_same
+from moot.guard.provenance import Provenance
 from moot.guard.session import OtherCalls, Output, ToolCrash, ToolSession
 from moot.guard.tool import Context, Tool, ToolError
 from moot.journal.intents import OUT_OF_TIME, ToolIntent
@@ -71,6 +73,7 @@ class ToolGuard:
     steerable: Collection[str]  # those of the values that an outsider may have written
     page: int  # how much of a result a prompt shows
     context: Callable[[StepPath], Context]
+    provenance: Provenance | None  # if any of the tools is under `approval: auto`
 
     def __post_init__(self) -> None:
         self.journal = self.session.journal
@@ -102,6 +105,8 @@ class ToolGuard:
             if isinstance(refusal, ToolCrash) and refusal.__cause__:
                 traceback = _traceback(refusal.__cause__)
                 log.warning("the tool %s failed in run %s:\n%s", request.call.name, self.journal.run, traceback)
+        finally:
+            self.session.cleared.pop(request.path, None)
         counted_already = not error and self.journal.find("task", step.path.subagent())  # as the subagent's calls
         seconds = 0 if counted_already else time.monotonic() - started
         ledger.spend_time(self.agent, seconds)
@@ -113,6 +118,7 @@ class ToolGuard:
             images=output.images,
             error=error,
             cut=self.page if len(output.text) > self.page and call.name != READ_MORE else None,
+            vouches=() if error or request.simulated else tuple(self.tools[call.name][0].vouches),
             simulated=request.simulated,
             traceback=traceback,
             seconds=round(seconds, 4),
@@ -121,6 +127,10 @@ class ToolGuard:
 
     async def _carry_out(self, request: ToolRequest, step: Step) -> Output:
         call = admit(request.call, self.tools, request.labels, self.values, self.steerable)
+        if call.scope.approval == "auto":
+            assert self.provenance
+            self._refuse_if_denied(request.call)
+            call = self.provenance.rule_on(request.path, call, request.labels)
         may_repeat = call.waits or not call.tool.repeatable
         if self.session.calls_in_thread and may_repeat and not step.announced:
             call = _beside(await self.session.calls_in_thread(), request.call, call)
@@ -151,12 +161,10 @@ class ToolGuard:
 
     async def _run(self, request: ToolRequest, step: Step, call: Admitted) -> Output:
         """A call that crashed or timed out is made again only if it is repeatable, or a person says so."""
-        tool, scope = call.tool, call.grant.scope.on(call.tool)
+        tool = call.tool
         context = replace(
             self.context(request.path),
-            permits=lambda name, value: (
-                not scope.breach(tool, call.shown | {tool.argument_for(name): value}, self.values)
-            ),
+            permits=partial(self._permits, call),
             ask=partial(self._ask, request, call),
             labels=set(request.labels),
         )
@@ -182,6 +190,15 @@ class ToolGuard:
                 if tool.place and tool.effect != "read":
                     await mark_words(self.journal.store, _place(call), request.labels | request.yields)
 
+    def _permits(self, call: Admitted, name: str, value: Any) -> bool:
+        """As `Context.permits`. What a person has let through, outside the scope, is not asked about again."""
+        tool, scope, name = call.tool, call.scope, call.tool.argument_for(name)
+        if scope.otherwise:
+            is_as_given = name in call.shown and is_same(as_text(call.shown[name]), as_text(value))
+            rules = {name: scope.allow[name]} if name in scope.allow and not is_as_given else {}
+            scope = scope.model_copy(update={"allow": rules})
+        return not scope.breach(tool, call.shown | {name: value}, self.values)
+
     def _count(self, request: ToolRequest, call: Admitted) -> set[str]:
         """Count the call towards `max_calls`, and return the steps that are counted."""
         if (most := call.grant.scope.max_calls) is None:
@@ -193,11 +210,16 @@ class ToolGuard:
         counted.add(request.path)
         return counted
 
-    async def _approve(self, request: ToolRequest, call: Admitted) -> None:
-        if any((each.name, each.arguments) == (request.call.name, request.call.arguments) for each in self._denied):
+    def _refuse_if_denied(self, call: ToolCall) -> None:
+        if any((each.name, each.arguments) == (call.name, call.arguments) for each in self._denied):
             raise ToolError(f"A person has already denied this call. {DO_NOT_RETRY}", "denied")
+
+    async def _approve(self, request: ToolRequest, call: Admitted) -> None:
+        self._refuse_if_denied(request.call)
         pending = self._pending(call, "approval", request.reason or call.waits or "", call.waits)
-        decision = await self.journal.consult(request.path, pending, request.labels, request.caused_by)
+        pending = pending.model_copy(update={"found": call.found})
+        labels = request.labels.union(*(self.journal.by_id[each.message].labels for each in call.found))
+        decision = await self.journal.consult(request.path, pending, labels, request.caused_by)
         if not decision.approve:
             raise _denial(f"A person denied this call. {DO_NOT_RETRY}", decision)
 
@@ -239,7 +261,8 @@ def _beside(others: OtherCalls, asked: ToolCall, call: Admitted) -> Admitted:
 def _attempt(request: ToolRequest, call: Admitted) -> Attempt:
     tool = call.tool
     acts = tool.acts(request.labels) or not tool.repeatable
-    return Attempt(id=request.call.id, name=tool.name, arguments=call.shown, acts=acts)
+    unasked = None if call.waits else call.unasked
+    return Attempt(id=request.call.id, name=tool.name, arguments=call.shown, acts=acts, unasked=unasked)
 
 
 def _denial(words: str, decision: Decision) -> ToolError:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, PlainValidator, StringConstraints, model_validator
 
@@ -30,12 +30,12 @@ class When(Settings):
 def _approval(value: Any) -> Any:
     if isinstance(value, dict | When):
         return When.model_validate(value)
-    if value not in ("always", "never", None):
-        raise ValueError('expected always, never or {when: "amount > 50"}')
+    if value not in ("always", "never", "auto", None):
+        raise ValueError('expected always, never, auto or {when: "amount > 50"}')
     return value
 
 
-Approval = Literal["always", "never"] | When | None
+Approval = Literal["always", "never", "auto"] | When | None
 
 
 class Scope(Settings):
@@ -44,6 +44,7 @@ class Scope(Settings):
     shorthand: ClassVar[Schema] = {"type": "null"}
 
     allow: dict[str, Rule] = Field(default={})
+    otherwise: Literal["ask"] | None = None
     bind: dict[str, Any] = Field(default={})
     max_calls: int | None = Field(default=None, ge=0)
     approval: Annotated[Any, PlainValidator(_approval, json_schema_input_type=Approval)] = None
@@ -55,9 +56,10 @@ class Scope(Settings):
             self,
             *,
             allow: Mapping[str, Any] = ...,
+            otherwise: Literal["ask"] | None = None,
             bind: Mapping[str, Any] = ...,
             max_calls: int | None = None,
-            approval: Literal["always", "never"] | When | Mapping[str, str] | None = None,
+            approval: Literal["always", "never", "auto"] | When | Mapping[str, str] | None = None,
             accept_risk: str | None = None,
         ) -> None: ...
 
@@ -66,13 +68,19 @@ class Scope(Settings):
     def _may_be_empty(cls, data: Any) -> Any:
         return {} if data is None else data
 
+    @model_validator(mode="after")
+    def _has_a_rule_to_break(self) -> Self:
+        if self.otherwise and not self.allow:
+            raise ValueError("`otherwise` says what becomes of a call that `allow` does not let through; add `allow`")
+        return self
+
     @cached_property
     def templates(self) -> dict[tuple[str, str], str]:
         """Its rules that may use placeholders, by their key and argument."""
         found = {("allow", name): " ".join(map(str, rule)) for name, rule in self.allow.items()}
         return found | {("bind", name): value for name, value in self.bind.items() if isinstance(value, str)}
 
-    def on(self, tool: Tool) -> Scope:
+    def on(self, tool: Tool, crew_approval: str | None = None) -> Scope:
         """The scope as it bears on one tool of its entry, with each argument under the name that the model uses."""
         scope = self
         if tool.signature and tool.signature.aliases:
@@ -80,15 +88,18 @@ class Scope(Settings):
             for key in ("allow", "bind"):
                 settings[key] = {tool.argument_for(name): rule for name, rule in settings[key].items()}
             scope = Scope.model_construct(**settings)
-        read = {path.partition(".")[0] for path in paths(self.approval.when)} if isinstance(self.approval, When) else ()
+        approval = self.approval or crew_approval
+        read = {path.partition(".")[0] for path in paths(approval.when)} if isinstance(approval, When) else ()
         if read and not any(_takes(tool, name) for name in read):  # the condition is meant for another tool
-            return scope.model_copy(update={"approval": None})
-        return scope
+            approval = crew_approval
+        if approval == "auto" and tool.effect in ("read", "write"):
+            approval = None
+        return scope if approval is self.approval else scope.model_copy(update={"approval": approval})
 
     @property
     def skips_approval(self) -> bool:
-        """Whether it lets some call through that would wait by default."""
-        return self.approval not in (None, "always")
+        """Whether it lets some call through that would wait by default, wherever its values came from."""
+        return self.approval not in (None, "always", "auto")
 
     def bound(self, tool: Tool, values: Mapping[str, Any]) -> Arguments:
         """The arguments that it sets itself, which the model never sees."""
@@ -112,15 +123,19 @@ class Scope(Settings):
                     return f"'{name}' must be {describe_rule(rule, values)}"
         return None
 
-    def uncovered(self, tool: Tool, steerable: Collection[str]) -> list[str] | None:
-        """The destinations that the model may choose freely, or None if an allowlist holds them all.
+    def held(self, tool: Tool, steerable: Collection[str]) -> set[str]:
+        """The arguments that `allow` or `bind` really limits.
 
         A rule that is written from a `steerable` value, such as the task, holds nothing.
         """
         loose = {place for place, text in self.templates.items() if not names_in(text).isdisjoint(steerable)}
         held = {name for name, rule in tool.allow.items() if is_narrow(rule)}
         held |= {name for name, rule in self.allow.items() if is_narrow(rule) and ("allow", name) not in loose}
-        held |= {name for name in self.bind if ("bind", name) not in loose}
+        return held | {name for name in self.bind if ("bind", name) not in loose}
+
+    def uncovered(self, tool: Tool, steerable: Collection[str]) -> list[str] | None:
+        """The destinations that the model may choose freely, or None if an allowlist holds them all."""
+        held = self.held(tool, steerable)
         free = [name for name in tool.destinations if name not in held]
         # A tool that acts needs a real limit, even if it has no destination.
         return free if free or (tool.effect != "send" and not any(_takes(tool, name) for name in held)) else None
@@ -139,7 +154,7 @@ class Scope(Settings):
         """Why every such call waits for a person, whatever its arguments."""
         if self.approval == "always":
             return "its scope says `approval: always`"
-        if danger := self.danger(tool, labels, steerable):
+        if self.approval != "auto" and (danger := self.danger(tool, labels, steerable)):
             return danger
         if self.approval is None and tool.effect == "act":
             return "it is an `act` tool"

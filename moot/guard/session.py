@@ -6,7 +6,7 @@ import asyncio
 import json
 from collections.abc import Awaitable, Callable, Collection, Hashable, Mapping
 from contextlib import AbstractAsyncContextManager
-from functools import partial
+from functools import cached_property, partial
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -19,6 +19,7 @@ from moot.documents.pictures import fit_to_send
 from moot.guard.admission import Admitted
 from moot.guard.grants import Grant
 from moot.guard.results import call_function
+from moot.guard.sources import Sources
 from moot.guard.tool import Context, Tool, ToolError
 from moot.journal.budget import Ledger
 from moot.journal.journal import Journal
@@ -53,11 +54,17 @@ class ToolSession:
     def __init__(self, journal: Journal, ledger: Ledger, scope: str, deps: Any) -> None:
         self.journal, self.ledger, self.scope, self._deps = journal, ledger, scope, deps
         self.calls_in_thread: Callable[[], Awaitable[OtherCalls]] | None = None  # if the run is part of one
+        self.cleared: dict[str, str] = {}  # by step: the tool of each call that is about to run under `approval: auto`
         self._reads: dict[Hashable, tuple[Output, set[str]]] = {}
         self._counted: dict[tuple[str, str], set[str]] = {}
         self._connections: dict[int, asyncio.Future[Tools]] = {}
         self._holders: list[asyncio.Task[None]] = []
         self._closing = asyncio.Event()
+
+    @cached_property
+    def sources(self) -> Sources:
+        """Where the run's values came from."""
+        return Sources(self.journal)
 
     def context(self, step: str) -> Context:
         """What a user's code is told of the step that it works for."""

@@ -14,6 +14,7 @@ from pydantic import PydanticUserError
 from moot.core.errors import CrewError, unknown
 from moot.core.labels import UNTRUSTED, Label, is_closed
 from moot.core.shapes import Schema
+from moot.guard.allowlist import as_rule
 from moot.guard.schemas import tool_parameters
 from moot.guard.signatures import Signature, is_required, underlying
 from moot.guard.validation import check_arguments
@@ -82,6 +83,7 @@ class ToolOptions(TypedDict, total=False):
     effect: Effect
     yields: Sequence[Label]
     destination: Sequence[str]
+    vouches: Sequence[str]
     allow: Mapping[str, Any]
     idempotent: bool
     timeout: float
@@ -103,6 +105,7 @@ class Tool:
         effect: `read`, `write` (to something of the crew's own), `send` (data out) or `act` (on the world).
         yields: The labels of what it returns.
         destination: The arguments that say where data goes.
+        vouches: The fields of its result that no outsider can choose, such as `email` or `orders.id`, or `*` for all.
         allow: Allowlists that hold for every agent, beside those of its scope.
         idempotent: Whether making a call twice is the same as making it once.
         timeout: In seconds.
@@ -124,6 +127,7 @@ class Tool:
     effect: Effect | None = None
     yields: Sequence[Label] = ()
     destination: Sequence[str] | None = None
+    vouches: Sequence[str] = ()
     allow: Mapping[str, Any] = field(default_factory=dict)
     idempotent: bool = False
     timeout: float = 60
@@ -137,13 +141,16 @@ class Tool:
     def __post_init__(self) -> None:
         if not PORTABLE_NAME.fullmatch(self.name):
             raise CrewError(f"'{self.name}' cannot name a tool; use up to 64 of a-z, A-Z, 0-9, _ and -")
-        for key in ("yields", "destination"):
+        for key in ("yields", "destination", "vouches"):
             if isinstance(one := getattr(self, key), str):
                 object.__setattr__(self, key, (one,))
-        if self.signature and self.signature.aliases:
-            object.__setattr__(self, "allow", {self.argument_for(name): rule for name, rule in self.allow.items()})
-            if self.destination:
-                object.__setattr__(self, "destination", tuple(map(self.argument_for, self.destination)))
+        try:
+            rules = {self.argument_for(name): as_rule(rule) for name, rule in self.allow.items()}
+        except ValueError as problem:
+            raise BadTool(self.name, f"allow: {problem}") from None
+        object.__setattr__(self, "allow", rules)
+        if self.destination:
+            object.__setattr__(self, "destination", tuple(map(self.argument_for, self.destination)))
         for what, named, choices in (
             ("effect", [self.effect] if self.effect else [], get_args(Effect)),
             ("label", self.yields, get_args(Label)),

@@ -43,9 +43,11 @@ class Overrides(Settings):
     if TYPE_CHECKING:
         yields: _Converted[tuple[Label, ...] | None, Label | Sequence[Label] | None] = _Converted()
         destination: _Converted[tuple[str, ...] | None, str | Sequence[str] | None] = _Converted()
+        vouches: _Converted[tuple[str, ...] | None, str | Sequence[str] | None] = _Converted()
     else:
         yields: Annotated[tuple[Label, ...], OneOrMany] | None = None
         destination: Annotated[tuple[Text, ...], OneOrMany] | None = None
+        vouches: Annotated[tuple[Text, ...], OneOrMany] | None = None
     idempotent: bool | None = None
     timeout: float | None = Field(default=None, gt=0)
     retries: int | None = Field(default=None, ge=0, le=10)

@@ -79,6 +79,13 @@ class PlanIntent(Intent):
 
 
 @dataclass
+class CommitmentIntent(Intent):
+    """An agent commits to the calls that it may make unasked."""
+
+    outcome = "commitment"
+
+
+@dataclass
 class TaskIntent(Intent):
     """A member is given a task."""
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import AsyncGenerator, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import aclosing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack, overload
+from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, Unpack, overload
 
 from moot.compiler.compiled import compile_crew
 from moot.compiler.models import Models, with_model
@@ -85,6 +85,7 @@ class Crew(Definition):
             | MixedDict
             | None = ...,
             task_labels: Label | Sequence[Label] | None = None,
+            approval: Literal["auto"] | None = None,
             tools: Mapping[str, Toolkit | ToolLike | Definition | Mapping[str, Any]] | MixedDict | None = ...,
             agents: Mapping[str, Agent | Definition | MemberLike | Mapping[str, Any] | None] | MixedDict | None = ...,
             protocol: Protocol | str | Mapping[str, Any],

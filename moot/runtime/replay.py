@@ -37,7 +37,7 @@ class RecordedTools(ToolSession):
             return grant.tools
         called = {message.sender for message in self.journal.messages if message.kind == "tool_result"}
         names = sorted(name for name in called if f"{name}_".startswith(f"{grant.name}_"))
-        return {name: Tool.from_schema(lambda: None, {}, name=name) for name in names}
+        return {name: Tool.from_schema(lambda: None, {}, name=name, effect="read") for name in names}
 
 
 async def replay(

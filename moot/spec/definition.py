@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import reduce
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, ValidationInfo, model_validator
 
@@ -216,6 +217,7 @@ class Definition(Settings):
     model: Model | None = None
     inputs: dict[str, Input] = Field(default={})
     task_labels: Annotated[tuple[Label, ...], OneOrMany] | None = None
+    approval: Literal["auto"] | None = None
     tools: dict[str, AnyToolkit] = Field(default={})
     agents: dict[str, Agent] = Field(default={})
     protocol: AnyProtocol
@@ -279,12 +281,18 @@ class Definition(Settings):
     def grants_of(self, agent: Agent) -> list[Grant]:
         """Those that it lists, and those that come with its settings."""
         grants = [grant_of(name, scope, self.tools) for entry in agent.tools for name, scope in entry.items()]
+        if self.approval:
+            grants = [replace(grant, crew_approval=self.approval) for grant in grants]
         listed = {grant.name for grant in grants}
         grants += [ability(name) for name in agent.abilities if name not in listed]
         if agent.most_subagents:
             grants.append(ability("delegate", Scope(max_calls=agent.most_subagents)))
         # Offered from the start, since providers bind a model's thinking to its list of tools.
         return [*grants, ability(READ_MORE)] if grants else []
+
+    def nested_in(self, outer: Definition) -> Definition:
+        """This crew as a part of another, whose `approval` covers it too."""
+        return self.model_copy(update={"approval": outer.approval}) if outer.approval and not self.approval else self
 
     def reads_of(self, agent: Agent) -> set[str]:
         """The names that an agent's own templates use, whichever protocol asks it."""

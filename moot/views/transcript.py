@@ -12,7 +12,7 @@ from moot.views import requests
 from moot.views.text import Rows, clean, count, one_line, spending
 from moot.views.tree import Event, Tree, Turn
 
-SIDE_CONVERSATIONS = {"summary": "summing up", "reflection": "reflecting", None: ""}
+SIDE_CONVERSATIONS = {"summary": "summing up", "reflection": "reflecting", "commitment": "planning", None: ""}
 
 
 @dataclass(frozen=True)

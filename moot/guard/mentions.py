@@ -1,0 +1,143 @@
+"""Whether a text mentions a value: by its type, and whole. `joann@example.com` does not mention `ann@example.com`."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterator
+from decimal import Decimal
+from functools import cached_property
+from typing import Any
+
+from moot.core.messages import as_text
+from moot.core.templates import MARKS
+from moot.guard.allowlist import MAILBOX, PORTS, URL, climbs, mailboxes
+
+Value = str | int | float
+Form = tuple[object, ...]  # a value's type, and what stays the same however it is written
+
+UNSPACED = "\u0e00-\u0e7f\u3040-\u9fff\uac00-\ud7af"  # Thai, Japanese, Chinese and Korean run on into a Latin word
+LETTER = rf"(?![{UNSPACED}])[\w{MARKS}\u00ad\u200b-\u200d]"
+JOINER = r"[-./\\@+=%?&#~!$*^]|:(?=[\d/\\])|(?<=\d),(?=\d)|['’](?!s(?:[\s,;:!?)]|\.(?!\w)|$))"
+GAP = "[ \u00a0\u202f]"
+ENDS = rf"(?!(?:{JOINER})*+{LETTER})"
+# What a reader takes as one thing, so that no part of it counts as mentioned.
+TOKEN = re.compile(
+    rf"""[A-Za-z][A-Za-z\d+]{{0,20}}://(?:[^\s<>"`()\[\]，。]*[^\s<>"`()\[\]，。.,;:!?'’”*])?
+    | [A-Z]{{2}}\d\d(?:{GAP}[A-Z\d]{{4}}){{2,7}}(?:{GAP}(?![A-Z]+\b)[A-Z\d]{{1,3}})?{ENDS}
+    | \+?(?=(?:\d{GAP}?){{8}})\d{{1,6}}(?:{GAP}\d{{1,6}}){{1,15}}{ENDS}
+    | [-+/\\~.]{{0,3}}(?:{LETTER})++(?:(?:{JOINER})++(?:{LETTER})++)*+/?
+    | [{UNSPACED}]+""",
+    re.VERBOSE,
+)
+NUMBER = re.compile(r"-?(0|[1-9]\d{0,2}(,\d{3})+|[1-9]\d*)(\.\d+)?", re.ASCII)
+ACCOUNT = re.compile(r"[A-Z]{2}\d\d[A-Z\d]{8,30}|\+?\d{8,}", re.ASCII | re.IGNORECASE)
+SUFFIX = re.compile(r"(?<=\w)\.([^\W\d_]{2,}\w*/?)")
+SURELY_A_LINK = re.compile(r"://|\w@\w|\d\.\d{1,3}\.\d{1,3}\.\d")
+# `notes.txt` is not a host. Endings such as `.zip` and `.sh` are left out, since hosts have them too.
+FILE_TYPES = re.compile(r"csv|docx?|gif|html?|jpe?g|js|json|log|md|pdf|png|pptx?|py|sql|svg|txt|xlsx?|xml|ya?ml", re.I)
+
+
+class Words:
+    """A text in which values are looked for."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    def mentions(self, value: Value) -> bool:
+        """Whether the value stands here as it is written, or in another way of writing the same."""
+        if isinstance(value, str) and self._holds_whole(value):
+            return True
+        return not self._forms.isdisjoint(_forms_wanted(value))
+
+    def _holds_whole(self, value: str) -> bool:
+        start = self.text.find(value) if re.search(r"\w", value) else -1
+        while start >= 0 and (self._is_inside_a_token(start) or self._is_inside_a_token(start + len(value))):
+            start = self.text.find(value, start + 1)
+        return start >= 0
+
+    def _is_inside_a_token(self, place: int) -> bool:
+        earlier = bisect_left(self._spans, (place, 0))
+        return earlier > 0 and place < self._spans[earlier - 1][1]
+
+    @cached_property
+    def _spans(self) -> list[tuple[int, int]]:
+        return [token.span() for token in TOKEN.finditer(self.text)]
+
+    @cached_property
+    def _forms(self) -> set[Form]:
+        tokens = {self.text[start:end] for start, end in self._spans}
+        return {form for token in tokens if not token.isalpha() for form in _forms_given(token)}
+
+
+def is_same(known: Value, value: Value) -> bool:
+    """Whether a field that holds `known` and nothing else holds the value."""
+    text = as_text(known)
+    is_alike = bool(text) and text == as_text(value)
+    return is_alike or not set(_forms_wanted(value)).isdisjoint(_forms_given(text))
+
+
+def values_in(data: Any) -> Iterator[Value]:
+    """The texts and numbers in JSON data. A list of addresses in one text gives each of them."""
+    if isinstance(data, dict | list):
+        for part in data.values() if isinstance(data, dict) else data:
+            yield from values_in(part)
+    elif isinstance(data, bool):
+        yield as_text(data)
+    elif isinstance(data, str):
+        yield from (data.isprintable() and mailboxes(data)) or [data]
+    elif isinstance(data, int | float):
+        yield data
+
+
+def links_in(text: str) -> list[str]:
+    """Whatever a mail or chat program might turn into a link or an address."""
+    return list(dict.fromkeys(token for token in TOKEN.findall(text) if _may_be_a_link(token)))
+
+
+def _may_be_a_link(token: str) -> bool:
+    return bool(SURELY_A_LINK.search(token)) or not all(map(FILE_TYPES.fullmatch, SUFFIX.findall(token)))
+
+
+def _forms_given(token: str) -> Iterator[Form]:
+    """A link also gives its host, and a host that stands alone gives its pages."""
+    if link := _link(token):
+        site, rest = link
+        yield from [("page", site, rest), ("page", site, "/")]
+        if rest == "/":
+            yield "site", site
+    elif NUMBER.fullmatch(digits := re.sub(GAP, "", token)):
+        yield "number", Decimal(digits.replace(",", ""))
+    yield from _address_or_account(token)
+
+
+def _forms_wanted(value: Value) -> Iterator[Form]:
+    if not isinstance(value, str):
+        yield "number", Decimal(str(value))
+        return
+    if link := _link(value):
+        site, rest = link
+        yield "page", site, rest
+        if not re.search(r"[?#%]", rest) and not climbs(rest):
+            yield "site", site
+    elif value.isdecimal() and NUMBER.fullmatch(value):
+        yield "number", Decimal(value)
+    yield from _address_or_account(value)
+
+
+def _address_or_account(text: str) -> Iterator[Form]:
+    if re.fullmatch(MAILBOX, text):
+        yield "address", text.lower()
+    elif ACCOUNT.fullmatch(compact := re.sub(GAP, "", text)):
+        yield "account", compact.upper()
+
+
+def _link(text: str) -> tuple[Form, str] | None:
+    """Its site and the rest. A site is the same over HTTP and HTTPS."""
+    parts = URL.fullmatch(text)
+    if not parts or not (parts["scheme"] or _may_be_a_link(parts["host"])):
+        return None
+    scheme = (parts["scheme"] or "https").lower()
+    port = None if parts["port"] == PORTS.get(scheme) else parts["port"]
+    site = "web" if scheme in PORTS else scheme, parts["host"].lower().removesuffix("."), port
+    return site, parts["rest"] or "/"
