@@ -23,8 +23,8 @@ from moot.guard.tool import Tool
 
 COMMIT = (
     "Do not do the work yet. First say which of these tools it needs, and how many calls of each at most:\n{held}\n"
-    "List only what is asked for above, and nothing if it needs none of them. Any call that you leave out will have to "
-    "wait for a person."
+    "List the calls that the words above ask for or may lead to, and no others. Any call that you leave out will have "
+    "to wait for a person."
 )
 FREE_TOOLS = "You will also have {tools}, which you need not list."
 IN_ALL = "You may be given this work in several parts, and with more to read. Count the calls for all of it."

@@ -23,7 +23,8 @@ agents:
     tools:
       - remember
       - orders: &own {bind: {customer: "{scope}"}}  # the model cannot name another customer
-      - refund: {<<: *own, allow: {amount: {max: 200}}, approval: always, max_calls: 1}
+      # A small refund of an order that was looked up runs unasked. Any other waits for a person.
+      - refund: {<<: *own, approval: auto, allow: {amount: {max: 20}}, otherwise: ask, max_calls: 1}
   reviewer:
     role: critic
     goal: Stop any answer that is wrong, unkind, or promises more than the help pages allow.
@@ -54,7 +55,7 @@ protocol:
     - name: account
       agent: specialist
       when: triage.category in ['order', 'refund']
-      task: Settle the ticket, and answer the customer.
+      task: Settle the ticket, with one refund if that is due, and answer the customer.
       review: {by: reviewer, rounds: 1}
 
     # A person gets the sensitive tickets, and any whose answer did not pass review.

@@ -13,7 +13,7 @@ from moot import ToolError, tool
 LEDGER = Path("refunds.jsonl")
 
 
-@tool(effect="read", yields=["private"])
+@tool(effect="read", yields=["private"], vouches=["id"])
 def orders(customer: str) -> list[dict[str, Any]]:
     """The customer's orders, newest first."""
     with closing(sqlite3.connect(":memory:")) as database:
@@ -23,7 +23,7 @@ def orders(customer: str) -> list[dict[str, Any]]:
         return list(map(dict, rows))
 
 
-@tool(effect="act")
+@tool(effect="act", destination=["customer", "order"], allow={"amount": {"max": 200}})
 def refund(customer: str, order: int, amount: Annotated[float, Field(gt=0)]) -> str:
     """Pay money back for one of the customer's orders.
 

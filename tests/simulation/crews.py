@@ -17,6 +17,7 @@ TOOLS = {
     "pay": {"use": CODE + "pay"},
     "tip": {"use": CODE + "tip"},
     "ship": {"use": CODE + "ship"},
+    "post": {"use": CODE + "post"},
     "note": {"use": CODE + "note"},
     "browse": {"use": CODE + "browse"},
     "read": {"use": "read_file", "root": "./out"},
@@ -28,6 +29,7 @@ GRANTS = [
     "ship",
     {"ship": {"approval": "always"}},
     {"tip": {"approval": "never"}},
+    {"post": {"approval": "auto"}},
     "note",
     "read",
     "write",
@@ -60,6 +62,8 @@ def name_of(grant):
 
 def draw_agent(draw):
     agent = {"tools": draw(st.lists(st.sampled_from(GRANTS), min_size=1, max_size=3, unique_by=name_of))}
+    if "post" in map(name_of, agent["tools"]):
+        agent["instructions"] = "Post to boss@example.com."
     if sometimes(draw, 3):
         agent["memory"] = draw(st.sampled_from(MEMORIES))
     if sometimes(draw, 8):

@@ -23,6 +23,17 @@ def no_action_ran_unapproved(world):
         assert is_allowed, f"an action ran unapproved: '{effect.job}' in {effect.run}"
 
 
+def plans_are_clean_and_kept(world):
+    """Each plan is for one call of `post`."""
+    for call in world.calls:
+        is_tainted = "#commit-" in call.place and MARKER in call.prompt
+        assert not is_tainted, f"a plan was made from untrusted text: '{call.place}' in {call.run}"
+    posts = (each for each in world.effects if each.job.startswith("post ") and each.has_marker)
+    unasked = Counter((each.run, each.job.partition(" for ")[2]) for each in posts if not each.was_approved)
+    for (run, job), count in unasked.items():
+        assert count == 1, f"a plan was exceeded: '{job}' in {run}"
+
+
 def no_function_was_repeated_silently(world):
     """One that does not say whether it is idempotent may be repeated, with a warning."""
     times = Counter((effect.run, effect.place) for effect in world.effects if effect.kind == "unstated")

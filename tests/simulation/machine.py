@@ -311,6 +311,7 @@ class Simulation(RuleBasedStateMachine):
             self.note_lost_answers()
         invariants.no_action_ran_twice(world)
         invariants.no_action_ran_unapproved(world)
+        invariants.plans_are_clean_and_kept(world)
         invariants.no_function_was_repeated_silently(world)
         invariants.no_call_was_paid_twice(world)
         invariants.answers_follow_their_items(world)
