@@ -9,7 +9,8 @@ from moot.core.messages import Message
 from moot.views.tree import Call, Event, Tree, Turn
 
 WORTH_SHOWING = {"recall": "ids", "tool_result": "images", "check": "findings"}  # if this field holds anything
-LISTED_KINDS = ("tool_call", "approval", "decision", "plan")  # of the work that always has a line on its turn's card
+# The work that always has a line on its turn's card.
+LISTED_KINDS = ("tool_call", "approval", "decision", "plan", "commitment")
 
 
 class Patches:
@@ -31,7 +32,7 @@ class Patches:
         self._status = status
         calls = dict.fromkeys(event.call for event in events if event.call and event.call.start)
         # A turn that is sent has its whole draft, and needs no delta.
-        deltas = [message for message in messages if message.kind == "delta" and message.step in tree.turns]
+        deltas = [message for message in messages if message.kind == "delta" and tree.adds_to_draft(message)]
         return {
             "status": status,
             "usage": tree.root.usage,

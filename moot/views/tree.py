@@ -58,7 +58,8 @@ class Turn:
     calls: list[Call] = field(default_factory=list)
     work: list[Event] = field(default_factory=list)  # all that happened in it, but its task and its reply
     usage: Usage = NOTHING_USED  # with its children's, and without what a fork copied
-    draft: str = ""  # what its latest model call has written so far
+    draft: str = ""  # what its latest model call has written so far, if that is for its answer
+    in_side_conversation: bool = False  # whether that call is to plan, sum up or reflect instead
     failed: bool = False
 
     @property
@@ -78,7 +79,7 @@ class Turn:
 
     @property
     def answering_call(self) -> Call | None:
-        """Its latest model call that was for its answer, and not to sum up or reflect."""
+        """Its latest model call that was for its answer, and not to plan, sum up or reflect."""
         calls = (call for call in reversed(self.calls) if call.kind == "model_call")
         return next((call for call in calls if not call.step.side_conversation), None)
 
@@ -148,7 +149,7 @@ class Tree:
     def add(self, message: Message[Any]) -> Event | None:
         """Put the run's next message in its place. A delta only adds to a draft, and is no event."""
         if message.kind == "delta":
-            if message.step in self.turns:
+            if self.adds_to_draft(message):
                 self.turns[message.step].draft += message.body
             return None
         # What comes before a status is a wait, for a person or a place in the queue, or a crash.
@@ -165,6 +166,10 @@ class Tree:
         else:
             self._add_work(event, step)
         return event
+
+    def adds_to_draft(self, delta: Message[Any]) -> bool:
+        """Whether it is part of a turn's answer. A side conversation's deltas have their turn's step too."""
+        return delta.step in self.turns and not self.turns[delta.step].in_side_conversation
 
     def _turn_around(self, step: StepPath) -> Turn:
         if step in self.turns:
@@ -219,7 +224,7 @@ class Tree:
         if kind != "approval":
             self.drafts[turn.step] = turn
         if kind == "model_call":
-            turn.draft = ""
+            turn.draft, turn.in_side_conversation = "", bool(step.side_conversation)
 
     def _end_call(self, event: Event, step: StepPath) -> None:
         turn, message = event.turn, event.message
