@@ -134,7 +134,7 @@ class Conversation:
         return Where(runtime=self.runtime, on_delta=listen if self.err.streams and not self.quiet else None)
 
     async def _attend(self, handle: Handle) -> None:
-        view, asker = ChatView(self.err), Asker(self.err)
+        view, asker = ChatView(self.err), Asker(self.err, self.store)
         while True:
             if self.quiet:
                 await handle.result()

@@ -48,7 +48,7 @@ def see_through(
         viewer = Viewer(err, quiet=quiet, answer_in_view=out.streams)
         handle = await begin(runtime)
         try:
-            await _attend(handle, viewer, None if json or no_input else Asker(err))
+            await _attend(handle, viewer, None if json or no_input else Asker(err, store))
             return await standing(runtime, handle)
         except (RunError, StoreError):
             if await handle.manager.store.runs(id=handle.id, scope=handle.scope):

@@ -8,9 +8,10 @@ from functools import partial
 from moot.cli.hints import command
 from moot.cli.options import on_workers
 from moot.cli.screen import Screen
+from moot.core.messages import Pending
 from moot.core.result import Result, last_status
 from moot.store import locate
-from moot.views.requests import facts, title
+from moot.views.requests import facts, sources, title
 from moot.views.text import one_line, spending
 
 EXIT_CODES = {
@@ -55,13 +56,21 @@ def unfinished(screen: Screen, result: Result, store: str | None, scope: str | N
         screen.line(f"Missing: {', '.join(_shortened(result.missing))}")
     for request in result.pending:
         screen.line(f"Pending {request.id} ({request.kind}): {title(request)}", "warning")
-        screen.fields(facts(request))
+        screen.fields(facts(request, result.messages))
     if locate(store) == ":memory:":
         screen.line("It was kept in :memory:, so it cannot be continued.")
         return
     for purpose, line in _next_steps(result, store, scope):
         screen.line(f"{purpose}:")
         screen.line(f"  {line}", "command")
+
+
+def how_to_read(request: Pending, result: Result, store: str | None, scope: str | None) -> Iterator[tuple[str, str]]:
+    """The command that shows the messages that a request points to, if there are any, after its purpose."""
+    numbers = list(map(str, sources(request, result.messages).values()))
+    if numbers and locate(store) != ":memory:":
+        which = f"messages {', '.join(numbers)}" if numbers[1:] else f"message {numbers[0]}"
+        yield f"To read all of {which}", command("show", result.run, store=store, scope=scope)
 
 
 def _next_steps(result: Result, store: str | None, scope: str | None) -> Iterator[tuple[str, str]]:
@@ -71,6 +80,7 @@ def _next_steps(result: Result, store: str | None, scope: str | None) -> Iterato
         yield "To stop it", moot("cancel", result.run)
         return
     for request in result.pending:
+        yield from how_to_read(request, result, store, scope)
         for name, purpose in SETTLING[request.kind].items():
             arguments = [request.id, "TEXT"] if name == "answer" else [request.id]
             yield purpose, moot(name, result.run, *arguments)

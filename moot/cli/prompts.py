@@ -7,6 +7,7 @@ import os
 import sys
 from contextlib import suppress
 
+from moot.cli.outcome import how_to_read
 from moot.cli.screen import Screen
 from moot.core.errors import RunError
 from moot.core.messages import Decision, Pending
@@ -36,8 +37,8 @@ def can_ask() -> bool:
 class Asker:
     """Puts a run's requests to the person at the terminal."""
 
-    def __init__(self, screen: Screen) -> None:
-        self.screen = screen
+    def __init__(self, screen: Screen, store: str | None) -> None:
+        self.screen, self.store = screen, store
         self.asked: set[str] = set()
         self.replaced = False  # whether a request was taken away while the person was deciding on it
 
@@ -49,7 +50,9 @@ class Asker:
             return False
         self.asked.add(request.id)
         self.screen.line(title(request), "question")
-        self.screen.fields(facts(request))
+        self.screen.fields(facts(request, result.messages))
+        for purpose, line in how_to_read(request, result, self.store, handle.scope or None):
+            self.screen.line(f"{purpose}: {line}", "faint")
         asking = asyncio.create_task(self._decision(request))
         overtaken = asyncio.create_task(_overtaken(handle, request, result.messages[-1].seq))
         try:

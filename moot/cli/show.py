@@ -50,8 +50,9 @@ def show(run: str, calls: bool, format: str | None, scope: str | None, store: st
     out, transcript = screen_for(sys.stdout), Transcript(result.messages)
     pending = {request.id for request in result.pending}  # these are shown at the end
     for message in result.messages:
-        if message.id not in pending and (entry := transcript.record(message, calls=calls)):
-            out.entry(entry)
+        if message.id not in pending:
+            for entry in transcript.record(message, calls=calls):
+                out.entry(entry)
     if result.status == "done":
         out.conclusion(result.output)
     outcome.warnings(out, result.warnings)

@@ -18,13 +18,14 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from moot.cli.plain_screen import Screen
-from moot.views.text import BULLET, clean, fields, spending
+from moot.views.text import BULLET, Rows, clean, fields, spending
 from moot.views.transcript import Aside, Speech, activity, place
 from moot.views.tree import Tree, Turn
 
 VOICES = ("cyan", "magenta", "yellow", "green", "blue", "red", "bright_cyan", "bright_magenta", "bright_blue")
 TONES = {
     "faint": "dim",
+    "note": "dim",
     "command": "bold cyan",
     "heading": "bold",
     "question": "bold yellow",
@@ -157,7 +158,8 @@ def heading(mark: str, speaker: str, about: str, voice: int | None) -> Text:
 
 def body(value: Any, width: int) -> RenderableType:
     """Labels stand beside their text where there is room, and above it where there is not."""
-    rows = [(Text(label, "dim", overflow="fold"), prose(text)) for label, text in fields(value)]
+    emphasis = not isinstance(value, Rows)  # in a request, an outsider must not choose what stands out
+    rows = [(Text(label, "dim", overflow="fold"), prose(text, emphasis=emphasis)) for label, text in fields(value)]
     margin = max(label.cell_len for label, _ in rows)
     shown: RenderableType
     if margin and width - margin - 4 >= NARROWEST_COLUMN:
@@ -169,14 +171,15 @@ def body(value: Any, width: int) -> RenderableType:
     return Padding(shown, (0, 0, 0, 2), expand=False)
 
 
-def prose(text: str) -> RenderableType:
-    """Markdown's headings and emphasis stand out, and every character stays."""
+def prose(text: str, *, emphasis: bool = True) -> RenderableType:
+    """Every character stays. With `emphasis`, Markdown's headings and bold text stand out."""
     if text.startswith(BULLET):
         item = Table.grid(Column(width=len(BULLET)), Column(overflow="fold"))
         item.add_row(Text(BULLET), Text(text.removeprefix(BULLET)))
         return item
     shown = Text(text, overflow="fold")
-    shown.highlight_regex(r"(?m)^#{1,6} .+$|\*\*[^*\n]+\*\*", "bold")
+    if emphasis:
+        shown.highlight_regex(r"(?m)^#{1,6} .+$|\*\*[^*\n]+\*\*", "bold")
     return shown
 
 

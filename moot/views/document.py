@@ -17,9 +17,9 @@ def entries(messages: Sequence[Message[Any]], *, calls: bool) -> Iterator[tuple[
     """Each entry with the kind of its message. Tool calls are always there, and model calls only with `calls`."""
     transcript = Transcript(messages)
     for message in messages:
-        if entry := transcript.record(message, calls=calls or message.kind in TOOL_KINDS):
+        for entry in transcript.record(message, calls=calls or message.kind in TOOL_KINDS):
             yield message.kind, entry
-        elif message.kind == "warning":
+        if message.kind == "warning":
             yield "warning", Aside(f"warning: {message.body}", "warning")
         elif message.kind == "status" and message.body.status == "done":
             yield "answer", Speech("Answer", "", message.body.output)

@@ -10,7 +10,7 @@ from typing import Any
 from moot.core.messages import Message
 from moot.core.result import Result
 from moot.views.document import TOOL_KINDS, entries, summary
-from moot.views.text import clean, fields, one_line
+from moot.views.text import Rows, clean, fields, one_line
 from moot.views.transcript import Aside, Speech
 
 POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'"
@@ -47,13 +47,17 @@ def _entry(kind: str, entry: Speech | Aside) -> str:
     tags = f'<span class="tags">{escaped(entry.tags.strip(" ·"))}</span>'
     if isinstance(entry, Aside):
         return f'<p class="aside {entry.tone}"><span>{escaped(entry.text)}</span>{tags}</p>'
-    about = one_line(entry.body, 80) if kind in TOOL_KINDS else entry.about.removesuffix(f"/{entry.speaker}")
+    about = _gist(entry.body) if kind in TOOL_KINDS else entry.about.removesuffix(f"/{entry.speaker}")
     heading = f'<b>{escaped(entry.speaker)}</b> <span class="about">{escaped(about)}</span> {tags}'
     if kind in FOLDED:
         return f'<details class="call"><summary>{heading}</summary>{_fields(entry.body)}</details>'
     voice = "" if entry.voice is None else f"voice-{entry.voice % VOICES}"
     look = "answer" if kind == "answer" else voice
     return f'<section class="speech {look}"><div class="heading">{heading}</div>{_fields(entry.body)}</section>'
+
+
+def _gist(body: Any) -> str:
+    return one_line(" ".join(text for _, text in body) if isinstance(body, Rows) else body, 80)
 
 
 def _fields(value: Any) -> str:

@@ -24,7 +24,8 @@ def result_html(result: Result) -> str:
     for note in filter(None, [result.reason, *result.warnings]):
         parts.append(f'<div style="color:{OTHERWISE}">{escaped(note)}</div>')
     for request in result.pending:
-        parts.append(f"<div><b>{escaped(title(request))}</b> {_faint(request.id)}</div>{_value(facts(request))}")
+        parts.append(f"<div><b>{escaped(title(request))}</b> {_faint(request.id)}</div>")
+        parts.append(_value(facts(request, result.messages)))
     if result.output is not None:
         parts.append(_value(plain(result.output, fallback=repr)))
     if replies := [event for event in Tree(result.messages).events.values() if event.message.kind == "reply"]:

@@ -73,6 +73,10 @@ class Spans:
             case "tool_call":
                 span = self._begin_tool_call(event, message.body.id)
                 self._set_text(span, "gen_ai.tool.call.arguments", message.body.arguments)
+                if message.body.unasked:  # which may name a file
+                    self._set_text(span, "moot.unasked", message.body.unasked)
+            case "commitment":
+                self._span_of(event.turn, message.at).set_attribute("moot.planned", as_text(message.body.calls))
             case "tool_result":
                 self._end_tool_call(event)
             case "approval" | "decision" | "warning":

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
-from moot.core.messages import Decision, Finding, Message, Quote, TaskList, plain
+from moot.core.messages import Commitment, Decision, Finding, Message, Quote, TaskList, plain
 from moot.core.paths import HISTORY
 from moot.views import requests
-from moot.views.text import Rows, clean, count, one_line, spending
+from moot.views.text import Rows, clean, count, fields, one_line, spending, visible
 from moot.views.tree import Event, Tree, Turn
 
 SIDE_CONVERSATIONS = {"summary": "summing up", "reflection": "reflecting", "commitment": "planning", None: ""}
@@ -28,7 +29,7 @@ class Speech:
 
 @dataclass(frozen=True)
 class Aside:
-    """One line."""
+    """One line. A terminal cuts a `faint` one to its width, and wraps a `note` or a `warning`."""
 
     text: str
     tone: str = "faint"
@@ -53,12 +54,32 @@ class Transcript(Tree):
             return Aside(f"waiting: {requests.title(body)}", "warning")
         return _said(event)
 
-    def record(self, message: Message[Any], *, calls: bool) -> Speech | Aside | None:
+    def record(self, message: Message[Any], *, calls: bool) -> Iterator[Speech | Aside]:
         """How a message is shown afterwards, with its labels and the number that a fork is given."""
-        entry = self._recorded(self.events[message.id], calls=calls)
-        labels = f" [{', '.join(message.labels)}]" if message.labels else ""
-        number = f" · message {message.seq}" if isinstance(entry, Speech) or message.kind == "post" else ""
-        return entry and replace(entry, tags=labels + number)
+        event = self.events[message.id]
+        if message.kind == "tool_call" and message.body.unasked:
+            why = " ".join(visible(message.body.unasked).split())
+            yield Aside(f"{message.sender} called {message.body.name} unasked: {why}", "note")
+        entry = self._source(event) if message.id in self._sources else self._recorded(event, calls=calls)
+        if entry:
+            labels = f" [{', '.join(message.labels)}]" if message.labels else ""
+            number = f" · message {message.seq}" if isinstance(entry, Speech) or message.kind == "post" else ""
+            yield replace(entry, tags=labels + number)
+
+    @cached_property
+    def _sources(self) -> set[str]:
+        """The ids of the messages that a request points to. Only `record` asks, once the tree is whole."""
+        asked = (message.body for message in self.messages if message.kind == "approval" and message.body.found)
+        return {id for request in asked for id in requests.sources(request, self.messages)}
+
+    def _source(self, event: Event) -> Speech:
+        """Such a message is shown whole, with or without `calls`, and with nothing in it invisible."""
+        message = event.message
+        entry = self._recorded(event, calls=True)
+        if not isinstance(entry, Speech):
+            about = f"attached {message.body.name}" if message.kind == "attachment" else message.step
+            entry = Speech(message.sender, about, message.text)
+        return replace(entry, body=_spelt_out(entry.body))
 
     def _recorded(self, event: Event, *, calls: bool) -> Speech | Aside | None:
         message, body = event.message, event.message.body
@@ -69,7 +90,8 @@ class Transcript(Tree):
             case "attachment":
                 return Aside(f"attached: {body.name}")
             case "approval":
-                return Speech(body.agent, f"{body.kind} {message.id}", requests.facts(body), event.turn.voice)
+                facts = requests.facts(body, self.messages)
+                return Speech(body.agent, f"{body.kind} {message.id}", facts, event.turn.voice)
             case "status" if body.fork_of:
                 edit = f", with message {self.events[body.edited].message.seq} edited" if body.edited else ""
                 return Aside(f"forked here from run {body.fork_of}{edit}", "warning")
@@ -152,6 +174,8 @@ def _said(event: Event) -> Speech | Aside | None:
             return Aside(f"{message.step} = {one_line(plain(body))}")
         case "plan":
             return _plan(turn, body)
+        case "commitment":
+            return Aside(f"{message.sender} {_planned(body)}", "note")
         case "check" if body.reason:
             what = "input" if event.cause and event.cause.message is turn.task else "reply"
             return Aside(f"{body.check} rejected the {what} of {message.to}: {one_line(body.reason, 200)}", "warning")
@@ -162,6 +186,17 @@ def _said(event: Event) -> Speech | Aside | None:
             decided = f"{message.sender} {_verdict(body)} {message.caused_by}"
             return Aside(f"{decided}: {words}" if words else decided, "warning")
     return None
+
+
+def _spelt_out(value: Any) -> Rows:
+    return Rows((visible(label), visible(text.expandtabs())) for label, text in fields(value))
+
+
+def _planned(plan: Commitment) -> str:
+    calls = ", ".join(f"{count(times, 'call')} of {tool}" for tool, times in plan.calls.items())
+    if not calls:
+        return "planned no calls"
+    return f"planned at most {calls}" + (", shared among its turns" if plan.shared else "")
 
 
 def _found(finding: Finding) -> str:
