@@ -16,7 +16,7 @@ def result_for(caller: Caller, result: Result) -> Result:
     """A result as this caller may see it."""
     if caller.scope is None:
         return result
-    pending = result.pending if caller.approves else [_bare(request) for request in result.pending]
+    pending = [_unquoted(request) if caller.approves else _bare(request) for request in result.pending]
     return result.model_copy(update=_ending(result) | {"warnings": [], "pending": pending})
 
 
@@ -39,6 +39,11 @@ def unfinished(result: Result) -> str:
 def _ending(end: Result | Status) -> dict[str, Any]:
     reason = end.reason if end.status in OWN_WORDS else STOCK_REASONS.get(end.status)
     return {"reason": reason, "output": end.output if end.status == "done" else None}
+
+
+def _unquoted(request: Pending) -> Pending:
+    """Its `rule` still names each place. `found` quotes them, and points to messages that the caller cannot read."""
+    return request.model_copy(update={"found": ()})
 
 
 def _bare(request: Pending) -> Pending:
