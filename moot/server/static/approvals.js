@@ -2,12 +2,16 @@
 
 import { call, every, linkTo, runApi } from "./api.js";
 import { attempting, empty, h, labelled, problemLine } from "./dom.js";
-import { exact, fields, when } from "./words.js";
+import { inspector } from "./inspector.js";
+import { places } from "./places.js";
+import { Tree } from "./tree.js";
+import { exact, fields, spelt, when } from "./words.js";
 
 const STILL = 500; // milliseconds for which a card must have stood in its place before it can be decided
 
 export async function inbox(page) {
-  const list = new RequestList(page, load);
+  const opened = h("div");
+  const list = new RequestList(page, load, openPlace);
   const nothing = empty("Nothing is waiting", "Calls that need a person, and agents' questions, appear here.");
   const left = h("div.stack"); // below the requests, so that it moves none of them
 
@@ -18,9 +22,28 @@ export async function inbox(page) {
     nothing.hidden = runs.length > 0;
   }
 
+  // It opens over the list, so that closing it leaves the person at the request that they were reading.
+  async function openPlace(sighting, run) {
+    const api = runApi(run);
+    const details = inspector({ api, tree: await treeWith(sighting.message, api, page.signal) });
+    if (page.signal.aborted) return;
+    opened.replaceChildren(details.node);
+    details.openPlace(sighting);
+  }
+
   await load();
   every(2, page.signal, load);
-  return [h("div.bar", h("h1", "Approvals"), list.clearer), list.node, left, nothing];
+  return [h("div.bar", h("h1", "Approvals"), list.clearer), list.node, left, nothing, opened];
+}
+
+// As much of a run's tree as it takes to have this message.
+async function treeWith(id, api, signal) {
+  const [tree, enough] = [new Tree(), new AbortController()];
+  for await (const patches of api.patches(0, AbortSignal.any([signal, enough.signal]))) {
+    for (const patch of patches) tree.apply(patch);
+    if (tree.byId.has(id)) return enough.abort(), tree;
+  }
+  throw new Error("That message cannot be read.");
 }
 
 function leftRun(run) {
@@ -40,8 +63,8 @@ export class RequestList {
   clearer = h("button.quiet", { hidden: true, onclick: () => this.clear() }, "Clear settled");
   #cards = new Map();
 
-  constructor(page, onDecided) {
-    Object.assign(this, { page, onDecided });
+  constructor(page, onDecided, openPlace) {
+    Object.assign(this, { page, onDecided, openPlace });
     const watcher = new ResizeObserver(() => this.#noticeMoves());
     for (const node of [document.body, this.node]) watcher.observe(node);
     page.signal.addEventListener("abort", () => watcher.disconnect());
@@ -51,7 +74,8 @@ export class RequestList {
     const items = new Map(waiting.map((item) => [linkTo(item.run) + item.request.id, item]));
     for (const [key, item] of items) {
       if (this.#cards.has(key)) continue;
-      const card = requestCard(item, this.page, (result) => ((this.clearer.hidden = false), this.onDecided(result)));
+      const onDecided = (result) => ((this.clearer.hidden = false), this.onDecided(result));
+      const card = requestCard(item, this.page, onDecided, this.openPlace);
       this.#cards.set(key, card);
       this.node.append(card.node);
     }
@@ -73,8 +97,8 @@ export class RequestList {
   }
 }
 
-function requestCard({ run, request, source }, caller, onDecided) {
-  const { kind, agent, tool, reason, rule } = request;
+function requestCard({ run, request, source }, caller, onDecided, openPlace) {
+  const { kind, agent, tool, reason, rule, found } = request;
   const title = {
     approval: `${agent} asks to call ${tool ?? "a tool"}`,
     question: `${agent} has a question`,
@@ -110,8 +134,13 @@ function requestCard({ run, request, source }, caller, onDecided) {
   const values = Object.entries(request.arguments).filter(([, value]) => kind !== "question" || value !== reason);
   const deny = button("button.danger", kind === "question" ? "Decline to answer" : "Deny", (why) => ({ approve: false, reason: why }));
   const controls = caller.approves ? h("div.row", labelled(prompt, words), choices, deny) : h("p.faint", "This token cannot decide.");
+  const follow = (sighting, event) => attempting(problem, () => openPlace(sighting, run))(event);
   const facts = [
-    fields([reason !== rule && [kind === "question" ? "Question" : "Reason", h("div.words", reason)], rule && ["Held because", rule]]),
+    fields([
+      reason !== rule && [kind === "question" ? "Question" : "Reason", h("div.words", reason)],
+      rule && ["Held because", spelt(rule)],
+      found.length > 0 && ["Found in", places(found, follow)],
+    ]),
     values.length > 0 && h("div.arguments", fields(values.map(([name, value]) => [exact(name), exact(value)]))),
   ];
   const node = h("section.card.request", h("h2", title), source, caller.approves && facts, controls, problem);

@@ -2,15 +2,21 @@
 
 import { linkTo } from "./api.js";
 import { attempting, chips, fill, h, labelled, problemLine } from "./dom.js";
-import { asText, duration, exact, fields, spending } from "./words.js";
+import { excerpt, places } from "./places.js";
+import { asText, duration, exact, fields, marked, spelt, spending } from "./words.js";
 
 const TEXTUAL = ["task", "model_reply", "tool_result"];
 const NO_FORK = ["status", "warning"];
+const NOT_MARKED = {
+  history: "This message only refers to the conversation before, where the request found this:",
+  other: "The value is written differently in this message. The request quotes this:",
+};
 
 export function inspector(view) {
   const node = h("dialog", { "aria-labelledby": "inspected", onclick: ({ target }) => target === node && node.close() });
 
-  function open(message) {
+  // With a request's `sighting`, its value is marked in the message.
+  function open(message, sighting) {
     const { kind, seq, sender, to, step, labels } = message;
     const [cause, call] = [view.tree.byId.get(message.caused_by), view.tree.calls.get(message.id)];
     const turn = kind === "reply" ? view.tree.turns.get(step) : null;
@@ -20,6 +26,9 @@ export function inspector(view) {
     const facts = fields([
       ["From", to ? `${sender}, to ${to}` : sender],
       step && ["Step", h("code", step)],
+      sighting && ["Marked", marked(sighting.value, sighting.value)],
+      kind === "tool_call" && message.body.unasked && ["Ran unasked", spelt(message.body.unasked)],
+      kind === "approval" && message.body.found.length > 0 && ["Found in", places(message.body.found, openPlace)],
       ["Labels", labels.length ? chips(labels) : "none"],
       cause && ["Caused by", link(cause)],
       outcome && ["Led to", link(outcome)],
@@ -28,8 +37,11 @@ export function inspector(view) {
       turn?.usage.calls && ["Used", spending(turn.usage)],
     ]);
     const asked = turn ? turn.prompt : call?.start;
+    const body = h("div.body", kind !== "model_call" && [h("h3", kind === "tool_call" ? "Arguments" : "Body"), bodyOf(message, sighting?.value)]);
+    const mark = body.querySelector("mark");
     const sections = [
-      kind !== "model_call" && [h("h3", kind === "tool_call" ? "Arguments" : "Body"), bodyOf(message)],
+      sighting && !mark && [h("p.notice", NOT_MARKED[kind] ?? NOT_MARKED.other), excerpt(sighting)],
+      body,
       view.mayFork && !NO_FORK.includes(kind) && h("details.fork", h("summary", "Fork from here"), forkForm(message, view)),
       asked?.kind === "model_call" && [h("h3", "The prompt ", h("span.faint", `to ${asked.body.model}`)), prompt(asked, view)],
       h("details", h("summary", `Message ${seq} as JSON`), exact(withoutReferences(message))),
@@ -38,9 +50,12 @@ export function inspector(view) {
     fill(node, h("div", h("div.bar", title, close), facts, sections));
     if (!node.open) node.showModal();
     title.focus();
+    mark?.scrollIntoView({ block: "center" });
   }
 
-  return { node, open };
+  const openPlace = (sighting) => open(view.tree.byId.get(sighting.message), sighting);
+
+  return { node, open, openPlace };
 }
 
 // The viewer reads a run without these lists, which the prompt shows in full.
@@ -52,14 +67,15 @@ function withoutReferences(message) {
 
 const nameOf = ({ kind, seq }) => `${kind.replace("_", " ")} ${seq}`;
 
-function bodyOf({ kind, body }) {
+function bodyOf({ kind, body }, wanted) {
+  const show = (value) => marked(value, wanted);
   if (kind === "tool_call") return exact(body.arguments);
   if (kind === "attachment" && body.image) return picture({ ...body, base64: body.image }, body.name);
   if (kind === "history" && !body.text) return exact(body);
-  if (![...TEXTUAL, "attachment", "recall", "history"].includes(kind)) return exact(body);
+  if (![...TEXTUAL, "attachment", "recall", "history"].includes(kind)) return show(body);
   const inputs = Object.keys(body.inputs ?? {}).length && body.inputs;
   return [
-    ...[body.error, body.text, body.traceback, inputs, ...(body.tool_calls ?? [])].filter(Boolean).map(exact),
+    ...[body.error, body.text, body.traceback, inputs, ...(body.tool_calls ?? [])].filter(Boolean).map(show),
     ...(body.scans ?? []).flatMap((scan) => [h("h3", `Page ${scan.page}`), picture(scan, `The scan of page ${scan.page}`)]),
     ...(body.images ?? []).map((image, index) => picture(image, `Image ${index + 1} from ${body.name}`)),
   ];

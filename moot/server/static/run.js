@@ -34,7 +34,7 @@ class RunView {
   constructor(run, crews, page) {
     Object.assign(this, { run, crews, page, status: run.status, api: runApi(run), mayFork: page.operator && run.served });
     const [{ facts, whole, actions, notes, outcome }, details] = [this.#parts, inspector(this)];
-    this.#requests = new RequestList(page, (result) => this.#decided(result));
+    this.#requests = new RequestList(page, (result) => this.#decided(result), details.openPlace);
     const requests = h("div.requests", this.#requests.node, this.#requests.clearer); // above the notes, which come and go
     this.open = details.open;
     this.#title.textContent = oneLine(run.title, TITLE) || run.crew;

@@ -1,7 +1,7 @@
 // One turn as a card.
 
 import { chips, fill, h, pill } from "./dom.js";
-import { gist, oneLine, shown } from "./words.js";
+import { gist, oneLine, shown, spelt } from "./words.js";
 
 export function card(turn, view) {
   const [head, work, words, nested] = [h("div.head"), h("ul.work"), h("div.said"), h("div.nested")];
@@ -34,5 +34,7 @@ function unpacked(json) {
 
 function line({ message, trouble }, view) {
   const attributes = { onclick: () => view.open(message), "data-kind": trouble ? "trouble" : message.kind };
-  return h("li", h("button.line", attributes, oneLine(gist(message), 200)));
+  const unasked = message.kind === "tool_call" && message.body.unasked;
+  const why = unasked && h("small.unasked", `Ran unasked: ${spelt(unasked)}`);
+  return h("li", h("button.line", attributes, oneLine(gist(message), 200)), why);
 }

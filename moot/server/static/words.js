@@ -6,6 +6,7 @@ import { markdown } from "./markdown.js";
 const NUMBER = new Intl.NumberFormat("en");
 const DATE = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
 const DEEPEST = 5;
+const MOST_MARKS = 200;
 
 export const number = (value) => NUMBER.format(value);
 
@@ -35,9 +36,26 @@ export function oneLine(value, limit = 120) {
 }
 
 // Spells out what draws nothing or reorders a line, for where a person must see exactly what is there.
-export function exact(value) {
+export function spelt(text) {
   const unseen = /(?![\n\t])[\p{C}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}\u2800]/gu;
-  return h("pre.exact", asText(value).replace(unseen, (sign) => `\\u{${sign.codePointAt(0).toString(16)}}`));
+  return text.replace(unseen, (sign) => `\\u{${sign.codePointAt(0).toString(16)}}`);
+}
+
+export const exact = (value) => h("pre.exact", spelt(asText(value)));
+
+// As `exact`, with `wanted` marked where it stands whole, or else where it is part of a longer word.
+export function marked(value, wanted) {
+  if (!wanted) return exact(value);
+  const [text, literal] = [asText(value), wanted.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&")];
+  const whole = new RegExp(`(?<![\\p{L}\\p{N}])${literal}(?![\\p{L}\\p{N}])`, "giu");
+  const parts = [];
+  let end = 0;
+  for (const match of text.matchAll(text.search(whole) < 0 ? new RegExp(literal, "giu") : whole)) {
+    parts.push([spelt(text.slice(end, match.index)), h("mark", spelt(match[0]))]);
+    end = match.index + match[0].length;
+    if (parts.length === MOST_MARKS) break;
+  }
+  return h("pre.exact", parts, spelt(text.slice(end)));
 }
 
 export const fields = (pairs) => h("dl.fields", pairs.filter(Boolean).map(([name, it]) => [h("dt", name), h("dd", it)]));
@@ -67,11 +85,17 @@ export function gist({ kind, body, to }) {
     attachment: () => body.name,
     recall: () => `recalled ${body.ids.length} from ${[...new Set(body.sources)].join(", ") || "memory"}`,
     plan: () => `plan: ${body.done} of ${body.steps.length} steps done`,
+    commitment: () => planned(body),
     check: () => (body.reason ? `${body.check} rejected it: ${body.reason}` : verified(body.findings ?? [])),
     task: () => body.text,
     history: () => body.text || (body.since ? "shortened the conversation so far" : body.task && `follows: ${body.task}`) || "the conversation begins",
   }[kind];
   return said ? [said()].flat().filter(Boolean).join(": ") : body;
+}
+
+function planned({ calls, shared }) {
+  const each = Object.entries(calls).map(([tool, times]) => `${count(times, "call")} of ${tool}`);
+  return each.length ? `planned at most ${each.join(", ")}${shared ? ", shared among its turns" : ""}` : "planned no calls";
 }
 
 function verified(findings) {
