@@ -97,7 +97,6 @@ class ModelAgent:
 
     async def _plan(self, job: Job, brief: Sequence[str | Quote], tools: Sequence[str]) -> dict[str, int]:
         loop = Loop(Assignment(self, job, {}), COMMITTING, brief=brief)
-        loop.conversation.knows_task = False
         try:
             return counts_in(await loop.reply(shape=plan_shape(tuple(tools))), tools)
         except ModelError:

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, WithJsonSchema, create_model
 
+from moot.agents.exchanges import Exchange
 from moot.agents.member import Job
 from moot.agents.prompts import quoted
 from moot.core.digest import digest
@@ -90,8 +91,7 @@ class TrustedView:
         earlier = [action.result.body for each in exchanges for action in each.actions if action.result]
         if history := self._journal.find("history", HISTORY):
             trusted.append(Place(BEFORE, words_in([list(each.trusted.values()) for each in exchanges]), history.id))
-            said = [[each.asked, each.answer] for each in exchanges], [result.text for result in earlier]
-            untrusted.append(Place(BEFORE, words_in(list(said)), history.id))
+            untrusted += [Place(_name_of(each), words_in(_all_said_in(each)), history.id) for each in exchanges]
         return Provenance(
             job.session.tools, job.path, plan, trusted, untrusted, earlier, job.values, job.team.steerable
         )
@@ -112,6 +112,15 @@ class TrustedView:
             for exchange in self._job.session.history.exchanges[-MOST_EXCHANGES:]:
                 for who, text in exchange.trusted.items():
                     yield quoted(f"Earlier, and dealt with: the {who}", text[:LONGEST_EXCHANGE], untrusted=False)
+
+
+def _name_of(exchange: Exchange) -> str:
+    return f"the earlier run {exchange.id}" if exchange.length else BEFORE  # an app's own history has no runs
+
+
+def _all_said_in(exchange: Exchange) -> list[str]:
+    results = (action.result.text for action in exchange.actions if action.result)
+    return [exchange.asked, exchange.inputs, *(file.text for file in exchange.attachments), *results, exchange.answer]
 
 
 @lru_cache(maxsize=256)

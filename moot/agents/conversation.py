@@ -20,7 +20,7 @@ from moot.core.digest import digest
 from moot.core.errors import ModelError
 from moot.core.messages import Entry, Message, ModelCall, ModelReply, Quote, Role, Usage, as_text, further_calls
 from moot.core.origins import Origin
-from moot.core.paths import SUMMARY
+from moot.core.paths import COMMITTING, SUMMARY
 from moot.core.shapes import Shape
 from moot.core.storable import check_storable
 from moot.journal.budget import Reservation
@@ -57,7 +57,7 @@ class Conversation:
         self.job, self.model, self.tools, self.name = job, model, tools, name
         self.turns = 0
         self.plan = self.request = ""  # restated, with the task, in each reminder
-        self.knows_task = True  # if not, no reminder may show it
+        self._is_plan = name == COMMITTING  # which must not be reminded of an untrusted task, and is no one's answer
         self.answer_in: Callable[[str], str] | None = None  # if its replies are shown to the user as they are written
         self._summary_model = (memory.summary.model or model) if memory and memory.summary else None
         window = memory.window if memory else None
@@ -116,7 +116,7 @@ class Conversation:
     def listener(self) -> OnText | None:
         """What passes on the text of one attempt as it is written, if anyone is listening."""
         job = self.job
-        if not job.journal.delta_listeners:
+        if not job.journal.delta_listeners or self._is_plan:
             return None
         draft = Draft(job, self.answer_in) if self.answer_in else None
 
@@ -169,7 +169,7 @@ class Conversation:
         return list(map(kept, mended)) if mended != self._sent else None
 
     def _reminder(self, notes: str) -> Entry:
-        notes = notes if self.knows_task else ""
+        notes = "" if self._is_plan else notes
         parts: list[str | Quote] = [
             *(goal.model_copy(update={"limit": REMINDER_LENGTH}) for goal in self._goals()),
             f"Your plan:\n{self.plan}" if self.plan else "",
@@ -180,7 +180,7 @@ class Conversation:
         return Entry(role="user", parts=tuple(filter(None, parts)), tag="reminder")
 
     def _goals(self) -> list[Quote]:
-        if not self.knows_task:
+        if self._is_plan:
             return []
         task, messages = self.job.task, self.job.journal.by_id
         shown = [quote for quote in self.job.seen if messages[quote.id].kind == "task"]

@@ -32,7 +32,7 @@ def describe(screen: Screen, crew: Crew, report: Report) -> None:
     screen.fields({key: value for key, value in facts.items() if value})
     _costs(screen, report, crew)
     _noted(screen, "Waits for a person", report.waits)
-    _noted(screen, "Runs unseen", report.unseen)
+    _noted(screen, "Runs unasked", report.unseen)
     _noted(screen, "Accepted risks", report.accepted)
     _noted(screen, "From other frameworks", report.outside)
     unsafe(screen, report)

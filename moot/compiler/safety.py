@@ -91,27 +91,28 @@ class Safety:
         return "it asks a person" if tool.asks else ", and ".join(cases) or None
 
     def _when_auto_waits(self, seat: Seat, tool: Tool, scope: Scope) -> str:
-        held, rule = scope.held(tool, seat.steerable), "when the agent holds untrusted text, unless it planned the call"
-        clauses = []
-        for key, verb in (("bind", "is fixed by"), ("allow", "passes")):
-            named = [name for name in tool.destinations if name in held and (name in scope.bind) == (key == "bind")]
-            clauses += [f"{_listed(named)} {verb} `{key}`"] if named else []
-        if free := [name for name in tool.destinations if name not in held]:
-            clauses.append(f"{_listed(free)} {self._vouchers()}")
-        if free and tool.destination is None:
-            clauses[-1] += "; declare its `destination`, so that only that must be vouched for"
-        return f"{rule} and {', and '.join(clauses)}" if clauses else f"{rule}; it has no destination to vouch for"
+        held, rule = (
+            scope.held(tool, seat.steerable),
+            "once the agent holds untrusted text, unless the call was planned",
+        )
+        if not tool.destinations:
+            return f"{rule} (it has no destination to vouch for)"
+        names: dict[str, list[str]] = {}
+        for name in tool.destinations:
+            voucher = self._vouchers() if name not in held else "`bind`" if name in scope.bind else "`allow`"
+            names.setdefault(voucher, []).append(name)
+        vouchers = "; ".join(f"{_listed(arguments)} by {voucher}" for voucher, arguments in names.items())
+        is_undeclared = tool.destination is None and not held.issuperset(tool.destinations)
+        advice = ". Declare its `destination`, so that its other arguments need no voucher" if is_undeclared else ""
+        return f"{rule} and its destinations are vouched for: {vouchers}{advice}"
 
     def _vouchers(self) -> str:
+        declared = self._flows.task_labels
+        text = "trusted text" if declared is not None else "trusted text (if the task is trusted)"
         tools = (tool for seat in self._flows.seats for grant in seat.grants for tool in grant.tools.values())
-        fields = dict.fromkeys(f"{', '.join(tool.vouches)} of {tool.name}" for tool in tools if tool.vouches)
-        vouched = f"is vouched for by a tool ({'; '.join(fields)})" if fields else ""
-        if UNTRUSTED in (self._flows.task_labels or ()):
-            return vouched or "is vouched for, which nothing here can do, since the task is untrusted"
-        in_text = "stands in trusted text" + (
-            " of a run whose task is trusted" if self._flows.task_labels is None else ""
-        )
-        return f"{in_text} or {vouched}" if vouched else in_text
+        fields = dict.fromkeys(f"{tool.name} ({', '.join(tool.vouches)})" for tool in tools if tool.vouches)
+        found = [*([] if UNTRUSTED in (declared or ()) else [text]), *fields]
+        return " or ".join(found) or "nothing here, since the task is untrusted"
 
     def _why_it_is_exposed(self, seat: Seat, tool: Tool, scope: Scope, labels: Collection[str]) -> str | None:
         """A `send` tool is held only for a leak. Without private data, an outsider can still post or fetch with it."""

@@ -14,6 +14,7 @@ from moot.core.templates import MARKS
 from moot.guard.allowlist import MAILBOX, PORTS, URL, climbs, mailboxes
 
 Value = str | int | float
+Span = tuple[int, int]
 Form = tuple[object, ...]  # a value's type, and what stays the same however it is written
 
 UNSPACED = "\u0e00-\u0e7f\u3040-\u9fff\uac00-\ud7af"  # Thai, Japanese, Chinese and Korean run on into a Latin word
@@ -46,28 +47,31 @@ class Words:
 
     def mentions(self, value: Value) -> bool:
         """Whether the value stands here as it is written, or in another way of writing the same."""
-        if isinstance(value, str) and self._holds_whole(value):
-            return True
-        return not self._forms.isdisjoint(_forms_wanted(value))
+        return self.span_of(value) is not None
 
-    def _holds_whole(self, value: str) -> bool:
+    def span_of(self, value: Value) -> Span | None:
+        """Where it is mentioned."""
+        as_written = self._whole_span(value) if isinstance(value, str) else None
+        return as_written or next((self._forms[form] for form in _forms_wanted(value) if form in self._forms), None)
+
+    def _whole_span(self, value: str) -> Span | None:
         start = self.text.find(value) if re.search(r"\w", value) else -1
         while start >= 0 and (self._is_inside_a_token(start) or self._is_inside_a_token(start + len(value))):
             start = self.text.find(value, start + 1)
-        return start >= 0
+        return (start, start + len(value)) if start >= 0 else None
 
     def _is_inside_a_token(self, place: int) -> bool:
         earlier = bisect_left(self._spans, (place, 0))
         return earlier > 0 and place < self._spans[earlier - 1][1]
 
     @cached_property
-    def _spans(self) -> list[tuple[int, int]]:
+    def _spans(self) -> list[Span]:
         return [token.span() for token in TOKEN.finditer(self.text)]
 
     @cached_property
-    def _forms(self) -> set[Form]:
-        tokens = {self.text[start:end] for start, end in self._spans}
-        return {form for token in tokens if not token.isalpha() for form in _forms_given(token)}
+    def _forms(self) -> dict[Form, Span]:
+        tokens = {self.text[start:end]: (start, end) for start, end in reversed(self._spans)}
+        return {form: span for token, span in tokens.items() if not token.isalpha() for form in _forms_given(token)}
 
 
 def is_same(known: Value, value: Value) -> bool:

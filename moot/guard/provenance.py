@@ -67,7 +67,7 @@ class Provenance:
         strangers: list[tuple[str, str, Value]] = []
         for argument, value, ground in self._destinations(call):
             if ground:
-                grounds.append(f"`{argument}` {ground}")
+                grounds.append(f"`{_shown(argument)}` {ground}")
             else:
                 strangers.append((argument, "is", value))
         strangers += [(argument, "holds", link) for argument, link in self._strange_links(call)]
@@ -153,7 +153,8 @@ class Provenance:
 def _sighting(argument: str, value: Value, place: Place) -> Sighting:
     text, wanted = place.words.text, as_text(value)[:LONGEST_VALUE]
     match = re.search(re.escape(wanted), text, re.IGNORECASE)
-    start, end = (max(0, match.start() - AROUND), match.end() + AROUND) if match else (0, 2 * AROUND)
+    start, end = place.words.span_of(value) or (match.span() if match else (0, 0))
+    start, end = max(0, start - AROUND), min(end, start + LONGEST_VALUE) + AROUND
     excerpt = ("…" if start else "") + text[start:end] + ("…" if end < len(text) else "")
     return Sighting(argument=argument, value=wanted, message=place.message, place=place.name, excerpt=excerpt)
 
