@@ -89,6 +89,15 @@ class ToolGuard:
             self._denied.append(request.call)
         return result
 
+    def dry_run(self, request: ToolRequest) -> Admitted:
+        """The ruling on a call if it were asked for now. It is not made, counted or journalled. Raises ToolError."""
+        try:
+            call = self._admit(request)
+            self._count(request, call).discard(request.path)
+            return call
+        finally:
+            self.session.cleared.pop(request.path, None)
+
     async def _within_time(self, request: ToolRequest, step: Step) -> Outcome:
         ledger, started = self.session.ledger, time.monotonic()
         time_left, account = ledger.time_left(self.agent)
@@ -125,12 +134,16 @@ class ToolGuard:
         )
         return Outcome(result, Origin.tool(call.name, given=request.labels, yields=request.yields))
 
-    async def _carry_out(self, request: ToolRequest, step: Step) -> Output:
+    def _admit(self, request: ToolRequest) -> Admitted:
         call = admit(request.call, self.tools, request.labels, self.values, self.steerable)
         if call.scope.approval == "auto":
             assert self.provenance
             self._refuse_if_denied(request.call)
             call = self.provenance.rule_on(request.path, call, request.labels)
+        return call
+
+    async def _carry_out(self, request: ToolRequest, step: Step) -> Output:
+        call = self._admit(request)
         may_repeat = call.waits or not call.tool.repeatable
         if self.session.calls_in_thread and may_repeat and not step.announced:
             call = _beside(await self.session.calls_in_thread(), request.call, call)
