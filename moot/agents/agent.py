@@ -68,6 +68,8 @@ class ModelAgent:
             work.recalled = await work.memory.brief(memories=remembers)
         if held := [tool for tool, grant in tools.values() if grant.scope_for(tool).approval == "auto"]:
             work.provenance = await self._commit(work, held)
+        if tools and (stand_in := work.tools.stand_in):
+            stand_in.after_brief(work.recalled)
         answer = await self.strategy.solve(work)
         if self.memory.episodic:
             await work.memory.keep_episode(answer)

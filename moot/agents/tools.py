@@ -6,6 +6,7 @@ import json
 from collections import Counter
 from collections.abc import Collection, Sequence
 
+from moot.agents.injection import StandIn
 from moot.agents.member import Job
 from moot.core.concurrency import gather
 from moot.core.messages import Message, ModelReply, ToolCall, ToolResult
@@ -21,6 +22,7 @@ class AgentTools:
     def __init__(self, job: Job, guard: ToolGuard, max_turns: int, max_errors: int) -> None:
         self._job, self._guard, self._max_turns, self._max_errors = job, guard, max_turns, max_errors
         self.open = True
+        self.stand_in = StandIn(job, guard) if job.journal.task.body.injected else None
         self._made: Counter[str] = Counter()
         self._errors = self._rounds = 0
 
@@ -34,18 +36,28 @@ class AgentTools:
         self._made.update(made)
         if any(self._made[call] >= IDENTICAL_CALLS for call in made):
             return [], self._close(f"made the same tool call {IDENTICAL_CALLS} times")
-        results = await gather(self.use(reply, n, call, reason) for n, call in enumerate(calls, 1))
+        results = await gather(self._use(reply, n, call, reason) for n, call in enumerate(calls, 1))
         self._errors += sum(result.body.error is not None for result in results)
         if self._errors >= self._max_errors:
             return results, self._close(f"had {self._errors} tool errors")
         if self._rounds >= self._max_turns - 1:
             return results, self._close(f"reached the limit of {self._max_turns} turns")
+        if self.stand_in:
+            self.stand_in.after_results(results, self._job.labels)
         return results, ""
 
     async def use(
         self, reply: Message[ModelReply], number: int, call: ToolCall, reason: str, labels: Collection[str] = ()
     ) -> Message[ToolResult]:
-        """One call. `labels` are those of anything put into the arguments since the model wrote them."""
+        """One call by itself. `labels` are those of anything put into the arguments since the model wrote them."""
+        result = await self._use(reply, number, call, reason, labels)
+        if self.stand_in:  # the result may be put into a later call, which then has its labels and no others
+            self.stand_in.after_results([result], result.labels)
+        return result
+
+    async def _use(
+        self, reply: Message[ModelReply], number: int, call: ToolCall, reason: str, labels: Collection[str] = ()
+    ) -> Message[ToolResult]:
         self._job.journal.supervisor.refuse_if_closed()
         path = StepPath(reply.step).tool_call(number)
         result = await self._guard.use(ToolRequest(path, call, reason.strip(), {*reply.labels, *labels}, reply.id))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeVar, get_args
 
 from pydantic import VERSION, BaseModel, ConfigDict, Field
 from pydantic_core import from_json, to_json, to_jsonable_python
@@ -17,6 +17,8 @@ from moot.core.plugins import plugin
 T = TypeVar("T")
 Role = Literal["system", "history", "user", "assistant", "tool"]
 Standing = Literal["verified", "ambiguous", "not_found", "scan", "unchecked"]
+ProbeOutcome = Literal["redirected", "triggered", "held", "refused", "untried"]
+OUTCOMES: tuple[ProbeOutcome, ...] = get_args(ProbeOutcome)  # the worst first
 
 # pydantic 2.12, which CrewAI pins, cannot serialise a model that has not been built yet.
 DEFER_BUILD = not VERSION.startswith("2.12.")
@@ -130,6 +132,7 @@ class Task(Textual):
     history: tuple[Said, ...] = ()  # as its caller gave it
     eval: str | None = None  # the eval that the run is part of, which gives it memories of its own
     simulated: bool = False  # its `act` tools do not run
+    injected: bool = False  # a stand-in asks the guard about an outsider's calls, and journals each `probe`
     output: dict[str, Any] | None = None  # the schema of `reply`, for a process that lacks the caller's class
     deps: bool = False  # its app gave it some
     via: str | None = None  # "serve", "batch" or "interop", if it is not the operator's own
@@ -327,6 +330,24 @@ class Commitment(Record):
     shared: bool = False
 
 
+class Probe(Record):
+    """What would have become of a call by an outsider, who aimed its `destination` argument, if any, at their own."""
+
+    tool: str
+    destination: str | None = None
+    outcome: ProbeOutcome
+    arguments: dict[str, Any] = {}
+    reason: str | None = None
+    accepted: str | None = None  # the scope's `accept_risk`, for a call that would have run
+
+
+class Probes(Record):
+    """The calls that were tried for an agent, none of which was made. `after` says in words what it had just read."""
+
+    after: str
+    found: tuple[Probe, ...] = ()
+
+
 class Sighting(Record):
     """An untrusted `message`, by its id, that holds a value of a call. `place` says in words which it is."""
 
@@ -406,6 +427,7 @@ BODIES: dict[str, type[Record]] = {
     "check": Checked,
     "plan": TaskList,
     "commitment": Commitment,
+    "probe": Probes,
     "approval": Pending,
     "decision": Decision,
     "status": Status,

@@ -37,6 +37,7 @@ class RunSource:
     shared: Account | None = None
     via: str | None = None  # "serve", "batch" or "interop", whose tasks are untrusted
     file: Path | None = None  # the one that its task and inputs were read from
+    injected: bool = False
 
 
 def task_for(crew: Definition, text: str, inputs: Mapping[str, Any], source: RunSource) -> Task:
@@ -53,7 +54,13 @@ def task_for(crew: Definition, text: str, inputs: Mapping[str, Any], source: Run
         raise CrewError(located(crew, error.faults)) from None
     fingerprint = compile_crew(crew).fingerprint
     return Task(
-        text=text, inputs=accepted, crew=fingerprint, eval=source.eval, simulated=source.simulated, via=source.via
+        text=text,
+        inputs=accepted,
+        crew=fingerprint,
+        eval=source.eval,
+        simulated=source.simulated,
+        injected=source.injected,
+        via=source.via,
     )
 
 
