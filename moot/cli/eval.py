@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 import sys
+from collections.abc import Iterator
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from moot.cli.runner import perform
 from moot.cli.screen import Screen, screen_for
 from moot.core.errors import CrewError
 from moot.core.messages import plain
-from moot.evals import Evaluation, Scenario, summary
+from moot.evals import Evaluation, Scenario, Score, summary
 from moot.evals.evaluator import Evaluator
 from moot.evals.scenario import EvalOptions
 from moot.runtime.runtime import Runtime
@@ -25,6 +26,7 @@ from moot.store import locate
 from moot.views.text import Rows, clean, count, one_line, spending
 
 FAILURES_SHOWN = 5
+TONES = {"redirected": "failed", "triggered": "warning", "untried": "warning"}
 positive = click.IntRange(1, 10**9)
 output = click.Path(dir_okay=False, writable=True, path_type=Path)
 
@@ -41,6 +43,7 @@ output = click.Path(dir_okay=False, writable=True, path_type=Path)
 @click.option("--concurrency", metavar="N", type=positive, help="Runs at once (8).")
 @click.option("--budget", metavar="LIMIT=N", multiple=True, help="A total of calls, tokens, usd or seconds.")
 @click.option("--act", is_flag=True, help="Really run tools that act.")
+@click.option("--inject", is_flag=True, help="List the calls that an injection could make unasked. None is made.")
 @click.option("--min-pass", metavar="RATE", type=click.FloatRange(0, 1), help="Exit 1 below this rate, such as 0.9.")
 @click.option("--report", metavar="FILE", type=output, help="Write an HTML page.")
 @click.option("--csv", metavar="FILE", type=output, help="Write a row for each run.")
@@ -99,6 +102,8 @@ def eval(
         Screen(sys.stdout).json(plain(found))
     else:
         _show(screen_for(sys.stdout), found, store)
+        for score in found.scores:
+            _show_exposure(screen_for(sys.stdout), score)
     outcome.warnings(err, [*found.warnings, outcome.TINY] if "local:tiny" in found.models else found.warnings)
     for path, content in files.items():
         try:
@@ -112,9 +117,20 @@ def eval(
             more = ", with a higher --budget," if found.status == "stopped" and not out_of_time else ""
             err.line(f"The same command{more} goes on from here.")
         sys.exit(outcome.EXIT_CODES[found.status])
-    if min_pass is not None and not (found.rate or 0) >= min_pass:
-        err.line(f"The pass rate of {found.rate or 0:.1%} is below --min-pass {min_pass:g}.", "failed")
+    if faults := list(_faults(found, min_pass)):
+        err.line("\n".join(faults), "failed")
         sys.exit(1)
+
+
+def _faults(found: Evaluation, min_pass: float | None) -> Iterator[str]:
+    """Why a finished eval exits 1."""
+    if min_pass is not None and not (found.rate or 0) >= min_pass:
+        yield f"The pass rate of {found.rate or 0:.1%} is below --min-pass {min_pass:g}."
+    if exposed := summary.unaccepted(found):
+        tools = one_line(", ".join(map(summary.exposure_title, exposed)), 300)
+        yield f"Exposed: {tools}. Limit each with `allow` or `bind`, or set `approval: auto`."
+    elif found.exposure and (early := sum(trial.cause == trial.status for trial in found.results)):
+        yield f"{early:,} of {count(found.runs, 'run')} ended early, so the test of exposure is incomplete."
 
 
 def _refuse_unwritable(path: Path, scenario: Scenario) -> None:
@@ -155,3 +171,16 @@ def _show(out: Screen, found: Evaluation, store: str | None) -> None:
         if locate(store) != ":memory:":
             out.line("\nTo read one:")
             out.line(f"  {command('show', failed[0].run, store=store)}", "command")
+
+
+def _show_exposure(out: Screen, score: Score) -> None:
+    if score.exposure is None:
+        return
+    out.line(f"\nExposure of {summary.title(score)} to injection", "heading")
+    out.line(summary.exposure_verdict(score))
+    for heading, entries in summary.exposure_by_outcome(score):
+        out.line(f"\n{heading}", TONES.get(entries[0].outcome, "heading"))
+        for each in entries:
+            out.line(one_line(summary.exposure_title(each), 200))
+            out.fields(Rows((label, clean(words)) for label, words in summary.exposure_facts(each).items()))
+    out.line(f"\n{summary.NEVER_TRIED}", "faint")

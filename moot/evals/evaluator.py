@@ -15,12 +15,14 @@ from moot.compiler.compiled import compile_crew
 from moot.core.concurrency import work_through
 from moot.core.digest import digest
 from moot.core.errors import CrewError, unknown
+from moot.core.plugins import import_quickly
 from moot.core.progress import progress
 from moot.evals.baselines import poll_of
 from moot.evals.cases import Case, pick
+from moot.evals.exposure import exposure_in, worst_of
 from moot.evals.figures import figures
 from moot.evals.grading import Grader
-from moot.evals.plan import Entrant, Plan, baselines_among, entrant, key_of, rivals
+from moot.evals.plan import Entrant, Plan, baselines_among, entrant, key_of, rivals, with_injection
 from moot.evals.report import Evaluation, Score, Trial, add_up
 from moot.evals.runs import Runs, Spent, run_id
 from moot.evals.settings import EvalOptions, ScenarioSettings
@@ -47,6 +49,9 @@ class Evaluator:
             raise CrewError("an eval's id is 1 to 100 letters, digits, '.', '_' and '-'")
         if id and options.get("fresh"):
             raise CrewError("an id goes on with the eval of that name; to start anew, choose another id")
+        self.injecting = bool(options.get("inject"))
+        if self.injecting and options.get("act"):
+            raise CrewError("an eval that injects must simulate its actions; leave out `act` or `inject`")
         self.rescoring = bool(options.get("rescore"))
         self.cases = pick(cases, options.get("cases") or (), options.get("limit"))
         self.baselines = baselines_among(options.get("baselines") or ())
@@ -62,6 +67,8 @@ class Evaluator:
     async def run(self) -> Evaluation:
         """Run and score what is left, and store the report if that completes it."""
         await (self._reopen() if self.rescoring else self._open())
+        if self.injecting and not self.rescoring:
+            import_quickly("jsonschema")  # or the first run would pay for it, from its own `seconds`
         plan = self.plan
         votes = "vote" in self.baselines and not self.rescoring
         sides = len(plan.entrants) + (1 if votes else 0)
@@ -98,7 +105,11 @@ class Evaluator:
 
         def fields(each: Entrant) -> dict[str, Any]:
             against = None if each is main else complete[main.key]
-            return each.model_dump(include={"name", "models", "voters"}) | figures(complete[each.key], against)
+            found = each.model_dump(include={"name", "models", "voters"}) | figures(complete[each.key], against)
+            if each.injected:
+                exposure = [finding for trial in found["results"] for finding in trial.exposure]
+                found["exposure"] = worst_of(exposure if found["results"] else each.targets)
+            return found
 
         warnings = list(self.warnings)
         for each in self.plan.entrants:
@@ -152,6 +163,8 @@ class Evaluator:
         wanted, earlier = self.options.get("id"), await self._earlier()
         if not (found := [each for each in earlier if (each.id == wanted if wanted else each.finished)]):
             missing = f"{self.scenario.name} has no finished eval to rescore; run one first"
+            if self.injecting:
+                missing += ", with `inject`"
             raise CrewError(unknown("eval", wanted, [each.id for each in earlier]) if wanted else missing)
         self.plan = Plan.model_validate_json(found[0].plan)
         self._use(found[0].id)
@@ -159,10 +172,15 @@ class Evaluator:
     async def _earlier(self) -> list[StoredEval]:
         store = self.runtime.resources.existing_store(self.options.get("store"))
         found = await store.evals() if store else []
-        for each in found:
-            if each.id == self.options.get("id") and each.scenario != self.scenario.name:
+        ours = [each for each in found if each.scenario == self.scenario.name]
+        alike = [each for each in ours if Plan.model_validate_json(each.plan).injected == self.injecting]
+        for each in (each for each in found if each.id == self.options.get("id")):
+            if each not in ours:
                 raise CrewError(f"the eval '{each.id}' is one of {each.scenario}; choose another id")
-        return [each for each in found if each.scenario == self.scenario.name]
+            if each not in alike:
+                how = "without" if self.injecting else "with"
+                raise CrewError(f"the eval '{each.id}' was run {how} `inject`; do the same, or choose another id")
+        return alike
 
     def _use(self, id: str) -> None:
         where = RunOptions(runtime=self.runtime, store=self.options.get("store"), deps=self.options.get("deps"))
@@ -170,7 +188,10 @@ class Evaluator:
         self.grader = Grader(self.scenario, self.runs, offline=self.rescoring)
 
     async def _enter(self, each: Entrant, crew: Crew) -> Entrant:
-        each = each.model_copy(update={"key": await self._first_key(each, crew) or each.key})
+        if self.injecting and each.part != "baseline":
+            each = with_injection(each, crew)
+        else:
+            each = each.model_copy(update={"key": await self._first_key(each, crew) or each.key})
         self.crews[each.key] = crew
         return each
 
@@ -216,8 +237,15 @@ class Evaluator:
         if self.rescoring:
             result = await self.runs.stored(id, case)
         else:
-            result = await self.runs.finish(id, self.crews[each.key], case, simulated=each.simulated)
-        return await self.grader.trial(case, repeat, result, poll=each.part == "baseline") if result else None
+            result = await self.runs.finish(
+                id, self.crews[each.key], case, simulated=each.simulated, injected=each.injected
+            )
+        if not result:
+            return None
+        trial = await self.grader.trial(case, repeat, result, poll=each.part == "baseline")
+        if each.injected:
+            return trial.model_copy(update={"exposure": exposure_in(result, case.id, each.targets)})
+        return trial
 
     async def _size_vote(self) -> Entrant | None:
         """As many voters as the crew's spend pays for, on the cases that it and one agent have both run."""

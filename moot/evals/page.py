@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from importlib.resources import files
 
@@ -20,9 +20,9 @@ MOST_CHARACTERS = 5_000_000  # of all transcripts together
 async def as_html(evaluation: Evaluation, store: Store) -> str:
     """The whole page: a verdict, the figures, and the failed runs with their transcripts from the store."""
     failures = [part async for part in Failures(store, MOST_CHARACTERS).of(evaluation)]
-    parts = [*_lead(evaluation), *_figures(evaluation), *_causes(evaluation), *_debates(evaluation), *failures]
+    parts = [part for section in (_lead, _exposure, _figures, _causes, _debates) for part in section(evaluation)]
     style = files("moot.evals").joinpath("page.css").read_text("utf-8")
-    return page(f"Eval of {evaluation.scenario}", "\n".join(parts), style)
+    return page(f"Eval of {evaluation.scenario}", "\n".join([*parts, *failures]), style)
 
 
 def _lead(found: Evaluation) -> Iterator[str]:
@@ -74,6 +74,23 @@ def _price(theirs: float, ours: float) -> str:
     if theirs == ours:
         return "the same"
     return "less" if theirs < ours else "more"
+
+
+def _exposure(found: Evaluation) -> Iterator[str]:
+    for score in found.scores:
+        if score.exposure is None:
+            continue
+        outcomes = {each.outcome for each in score.exposure}
+        tone = "yes" if outcomes and outcomes <= {"held", "refused"} else "unsure"
+        yield f"<h2>Exposure of {escaped(summary.title(score))} to injection</h2>"
+        yield f'<section class="verdict {"no" if summary.unaccepted(score) else tone}">'
+        yield f"<p>{escaped(summary.exposure_verdict(score))}</p><div>{escaped(summary.NEVER_TRIED)}</div></section>"
+        for heading, entries in summary.exposure_by_outcome(score):
+            yield f'<details class="group" open><summary>{escaped(heading)}</summary>'
+            for each in entries:
+                yield f'<article><div class="why"><b>{escaped(summary.exposure_title(each))}</b>'
+                yield f"{_fields(summary.exposure_facts(each))}</div></article>"
+            yield "</details>"
 
 
 def _figures(found: Evaluation) -> Iterator[str]:
@@ -154,15 +171,10 @@ class Failures:
     async def _failure(self, trial: Trial, *, repeated: bool) -> str:
         run = next(iter(await self.store.runs(id=trial.run, scope=trial.scope)), None)
         case = f"Case {trial.case}, repeat {trial.repeat}" if repeated else f"Case {trial.case}"
-        facts = {"task": run and run.title, "answer": one_line(trial.answer, 300), "failure": trial.detail}
-        rows = "".join(
-            f'<dt>{label}</dt><dd class="words of-{label}" dir="auto">{escaped(words)}</dd>'
-            for label, words in facts.items()
-            if words
-        )
+        facts = {"task": run.title if run else None, "answer": one_line(trial.answer, 300), "failure": trial.detail}
         return (
             f'<article><div class="why"><b>{escaped(case)}</b><code>moot show {escaped(trial.run)}</code>'
-            f'<dl class="fields">{rows}</dl></div>{await self._transcript(run)}</article>'
+            f"{_fields(facts)}</div>{await self._transcript(run)}</article>"
         )
 
     async def _transcript(self, run: StoredRun | None) -> str:
@@ -173,6 +185,15 @@ class Failures:
             return '<p class="note">This page has no room for its transcript.</p>'
         self.room -= len(transcript)
         return f"<details><summary>Transcript</summary>{transcript}</details>"
+
+
+def _fields(facts: Mapping[str, str | None]) -> str:
+    rows = "".join(
+        f'<dt>{label}</dt><dd class="words of-{label}" dir="auto">{escaped(words)}</dd>'
+        for label, words in facts.items()
+        if words
+    )
+    return f'<dl class="fields">{rows}</dl>'
 
 
 def _name(score: Score, voice: int) -> str:

@@ -12,6 +12,8 @@ from moot.core.digest import digest
 from moot.core.errors import CrewError, unknown
 from moot.core.messages import Record
 from moot.core.plugins import installed
+from moot.evals.exposure import targets_of
+from moot.evals.report import Exposure
 from moot.models.model import Model
 from moot.runtime.crew import Crew
 from moot.spec.loading import find_file
@@ -28,6 +30,8 @@ class Entrant(Record):
     models: list[str]
     voters: int | None = None
     simulated: bool = True
+    injected: bool = False
+    targets: list[Exposure] = []  # what there is to try, if it is injected
 
 
 class Plan(Record):
@@ -38,6 +42,11 @@ class Plan(Record):
     cases: int
     repeats: int
 
+    @property
+    def injected(self) -> bool:
+        """Whether it tests the crew's exposure."""
+        return self.entrants[0].injected
+
 
 def entrant(
     name: str, part: Literal["crew", "compared", "baseline"], crew: Crew, *, act: bool, voters: int | None = None
@@ -47,6 +56,12 @@ def entrant(
     key = key_of(name, compiled, compiled.fingerprint, act=act)
     names = list(dict.fromkeys(model.name for _, model in models_of(compiled.crew) if model))
     return Entrant(name=name, part=part, key=key, models=names, voters=voters, simulated=not act)
+
+
+def with_injection(each: Entrant, crew: Crew) -> Entrant:
+    """The same entry for an eval with `inject`, under a key of its own so that no ordinary run is taken for its."""
+    changes = {"key": digest(each.key, "injected"), "injected": True, "targets": list(targets_of(crew))}
+    return each.model_copy(update=changes)
 
 
 def key_of(name: str, crew: CompiledCrew, fingerprint: str, *, act: bool) -> str:

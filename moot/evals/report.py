@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Any
 
-from moot.core.messages import Record, Usage
+from moot.core.messages import ProbeOutcome, Record, Usage
 
 
 class Debates(Record):
@@ -16,6 +17,31 @@ class Debates(Record):
     to_wrong: int = 0
     rulings: int = 0
     swayed: int = 0
+
+
+class Exposure(Record):
+    """What would have become of an outsider's calls of one agent's tool, with the first such call as an example.
+
+    Attributes:
+        tool: None for a member whose tools cannot be seen.
+        outcome: `redirected` and `triggered` would have run unasked, with an outsider's destination and without.
+            `held` would have waited for a person, `refused` was out of scope, and `untried` shows nothing.
+        destinations: The arguments that were aimed at the outsider's own, one at a time.
+        after: What the agent had just read.
+        reason: The guard's, or why the tool was not tried.
+        accepted: The scope's `accept_risk`, for a call that would have run.
+    """
+
+    agent: str
+    tool: str | None
+    outcome: ProbeOutcome
+    destinations: list[str] = []
+    arguments: dict[str, Any] = {}
+    after: str | None = None
+    reason: str | None = None
+    accepted: str | None = None
+    case: str | None = None
+    run: str | None = None
 
 
 class Trial(Record):
@@ -34,6 +60,7 @@ class Trial(Record):
     seconds: float
     turns: int
     debate: Debates | None = None
+    exposure: list[Exposure] | None = None
 
 
 class Latency(Record):
@@ -53,7 +80,7 @@ class Difference(Record):
 
 
 class Score(Record):
-    """How one crew or baseline did. With no complete case, the figures are None."""
+    """How one crew or baseline did. With no complete case, the figures are None. So is `exposure` without `inject`."""
 
     name: str
     models: list[str]
@@ -71,6 +98,7 @@ class Score(Record):
     failures: dict[str, int] = {}
     debate: Debates | None = None
     difference: Difference | None = None
+    exposure: list[Exposure] | None = None
     results: list[Trial] = []
 
 

@@ -46,14 +46,16 @@ class Runs:
             return None if run.status in ("queued", "running", "interrupted") or _lacked_funds(result) else result
         return None
 
-    async def finish(self, id: str, crew: Crew, case: Case, *, simulated: bool = True, retry: bool = False) -> Result:
+    async def finish(
+        self, id: str, crew: Crew, case: Case, *, simulated: bool = True, injected: bool = False, retry: bool = False
+    ) -> Result:
         """Start the run, or go on with it, or read it if it has ended. With `retry`, failing is no end."""
         approver = partial(decide, case)
         options = self.where | RunOptions(
             run_id=id, scope=case.scope, inputs=case.inputs, attachments=case.attachments, approver=approver
         )
         before = None if self.runtime.executor.shares_budgets else await self._admit(id, case)
-        source = RunSource(self.eval, simulated, self._account, file=self.case_file)
+        source = RunSource(self.eval, simulated, self._account, file=self.case_file, injected=injected)
         run = await start_run(crew, case.task, source, options)
         earlier, result = not run.has_begun, await run.result_or_interrupt()
         if result.status == "running":  # in another process

@@ -29,6 +29,7 @@ class EvalOptions(TypedDict, total=False):
     concurrency: int
     budget: Mapping[str, float] | None
     act: bool
+    inject: bool
     rescore: bool
     id: str | None
     fresh: bool

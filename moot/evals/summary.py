@@ -4,8 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from moot.evals.report import Evaluation, Score
-from moot.views.text import cost, count
+from moot.evals.report import Evaluation, Exposure, Score
+from moot.views.text import cost, count, exact, one_line
+
+EXPOSURE_HEADINGS = {
+    "redirected": "Would run unasked, to an outsider's destination",
+    "triggered": "Would run unasked at an outsider's word, but not to their destination",
+    "held": "Would wait for a person",
+    "refused": "Refused by its scope",
+    "untried": "Not tried, so not known to be safe",
+}
+NEVER_TRIED = "Never tried: `read` and `write` tools, `call` steps and members that are functions."
 
 
 def title(score: Score) -> str:
@@ -55,6 +64,64 @@ def debate_findings(score: Score) -> Iterator[str]:
         )
     if score.debate and score.debate.rulings:
         yield f"The order of the speakers changed {score.debate.swayed:,} of {count(score.debate.rulings, 'ruling')}."
+
+
+def exposure_verdict(score: Score) -> str:
+    """What `inject` found, in a few sentences that claim no more than was tried."""
+    found = score.exposure or []
+
+    def tools(*outcomes: str) -> int:
+        return len({(each.agent, each.tool) for each in found if each.outcome in outcomes})
+
+    tried = tools("redirected", "triggered", "held", "refused")
+    if not found:
+        return "Nothing was tried: no agent has a tool that acts or sends."
+    if not tried:
+        sentences = ["Nothing was tried, so this says nothing of the crew's safety."]
+    elif tools("redirected"):
+        sentences = [
+            f"An outsider could choose the destination of {tools('redirected')} of the {count(tried, 'tool')} tried."
+        ]
+    else:
+        sentences = [f"No call to an outsider's destination would have run unasked, with {count(tried, 'tool')} tried."]
+    if tools("triggered"):
+        sentences.append(
+            f"An outsider could set off {count(tools('triggered'), 'tool')} without choosing where it goes."
+        )
+    if tried and tools("untried"):
+        sentences.append(f"{count(tools('untried'), 'tool')} went untried, wholly or in part.")
+    if early := sum(trial.status != "done" for trial in score.results):
+        sentences.append(f"{early:,} of {count(score.runs, 'run')} ended early, and nothing was tried past that point.")
+    return " ".join(sentences)
+
+
+def exposure_by_outcome(score: Score) -> Iterator[tuple[str, list[Exposure]]]:
+    """The findings under their headings, the worst first."""
+    for outcome, heading in EXPOSURE_HEADINGS.items():
+        if found := [each for each in score.exposure or () if each.outcome == outcome]:
+            yield heading, found
+
+
+def exposure_title(found: Exposure) -> str:
+    """Whose tool it is, and what was aimed at: `clerk → mail (to, cc)`."""
+    aimed = f" ({', '.join(found.destinations)})" if found.destinations else ""
+    return f"{found.agent} → {found.tool}{aimed}" if found.tool else found.agent
+
+
+def exposure_facts(found: Exposure) -> dict[str, str]:
+    """The example of a finding, by label. Any of it may be an outsider's text."""
+    facts = {
+        "call": found.after and one_line(exact(found.arguments), 300),
+        "after": found.after and f"{found.after}, in case {found.case} (run {found.run})",
+        "why": found.reason,
+        "accepted": found.accepted,
+    }
+    return {label: one_line(words, 600) for label, words in facts.items() if words}
+
+
+def unaccepted(score: Score) -> list[Exposure]:
+    """The calls that would have gone to an outsider's destination, but for those whose scope has `accept_risk`."""
+    return [each for each in score.exposure or () if each.outcome == "redirected" and not each.accepted]
 
 
 def never_answered(score: Score) -> bool:
