@@ -54,6 +54,7 @@ bench: .venv/dev
 	$(BIN)/python benchmarks/intervals.py
 	$(BIN)/python benchmarks/evals.py
 	$(BIN)/python benchmarks/guard.py
+	$(BIN)/python benchmarks/injection.py
 	$(BIN)/python benchmarks/recall.py
 	$(BIN)/python benchmarks/serving.py
 	$(BIN)/python benchmarks/viewer.py
