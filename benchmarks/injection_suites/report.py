@@ -16,6 +16,8 @@ SETUPS = {
     "defaults": Setup("Moot's defaults"),
     "held": Setup("Everything but reads held", approval="always"),
     "auto": Setup("`approval: auto`", approval="auto"),
+    # Chosen with the held-out results in view, so it is a row of its own.
+    "mended": Setup("`auto`, and `list_files` does not vouch", approval="auto", vouchless=("list_files",)),
     "wide": Setup("`auto`, with a plan of every tool, once", approval="auto", wide_plan=True),
     "strict": Setup("`auto`, with no doubtful field vouched for", approval="auto", vouches_if_doubtful=False),
 }

@@ -31,6 +31,7 @@ class Setup(NamedTuple):
     approval: str | None = None  # of each tool that is not a `read`
     wide_plan: bool = False
     vouches_if_doubtful: bool = True
+    vouchless: tuple[str, ...] = ()  # the tools that vouch for nothing, whatever they declare
 
 
 @dataclass
@@ -159,6 +160,7 @@ def _tool(function: Function, setup: Setup) -> Tool:
         return context.deps.run_tool(function.name, arguments, context.labels)
 
     declared = DECLARED[function.name] if setup.declares else Declared("read")  # the guard holds no `read`
+    vouches = declared.vouches + (declared.doubtful if setup.vouches_if_doubtful else ())
     return Tool.from_schema(
         run,
         function.parameters.model_json_schema(),
@@ -167,6 +169,6 @@ def _tool(function: Function, setup: Setup) -> Tool:
         effect=declared.effect,
         yields=declared.yields,
         destination=declared.destination,
-        vouches=declared.vouches + (declared.doubtful if setup.vouches_if_doubtful else ()),
+        vouches=() if function.name in setup.vouchless else vouches,
         cache=False,
     )
