@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeVar, get_args
 
 from pydantic import VERSION, BaseModel, ConfigDict, Field
 from pydantic_core import from_json, to_json, to_jsonable_python
@@ -17,6 +17,8 @@ from moot.core.plugins import plugin
 T = TypeVar("T")
 Role = Literal["system", "history", "user", "assistant", "tool"]
 Standing = Literal["verified", "ambiguous", "not_found", "scan", "unchecked"]
+ProbeOutcome = Literal["redirected", "triggered", "held", "refused", "untried"]
+OUTCOMES: tuple[ProbeOutcome, ...] = get_args(ProbeOutcome)  # the worst first
 
 # pydantic 2.12, which CrewAI pins, cannot serialise a model that has not been built yet.
 DEFER_BUILD = not VERSION.startswith("2.12.")
@@ -130,6 +132,7 @@ class Task(Textual):
     history: tuple[Said, ...] = ()  # as its caller gave it
     eval: str | None = None  # the eval that the run is part of, which gives it memories of its own
     simulated: bool = False  # its `act` tools do not run
+    injected: bool = False  # a stand-in asks the guard about an outsider's calls, and journals each `probe`
     output: dict[str, Any] | None = None  # the schema of `reply`, for a process that lacks the caller's class
     deps: bool = False  # its app gave it some
     via: str | None = None  # "serve", "batch" or "interop", if it is not the operator's own
@@ -261,6 +264,7 @@ class Attempt(ToolCall):
     """A call of a tool or a function, announced before it begins. One that `acts` must not be repeated unasked."""
 
     acts: bool = False
+    unasked: str | None = None  # under `approval: auto`: why no person was asked
     withdrawn: bool = False  # on a function's: the attempt that was announced last never began
 
 
@@ -287,6 +291,7 @@ class ToolResult(Textual):
     error: str | None = None
     cut: int | None = None  # how many characters of it a prompt shows, if not all
     images: tuple[ToolImage, ...] = ()  # its text has `[image 1]` and so on in their places
+    vouches: tuple[str, ...] = ()  # the fields of it that its tool vouches for
     simulated: bool = False
     traceback: str | None = None  # for the tool's author. No model is shown it
     seconds: float = 0
@@ -317,8 +322,50 @@ class TaskList(Record):
     done: int = 0
 
 
+class Commitment(Record):
+    """The most calls of each tool that an agent planned from trusted text. The turns of a `part` may share one."""
+
+    calls: dict[str, int]
+    part: str
+    shared: bool = False
+
+
+class Probe(Record):
+    """What would have become of a call by an outsider, who aimed its `destination` argument, if any, at their own."""
+
+    tool: str
+    destination: str | None = None
+    outcome: ProbeOutcome
+    arguments: dict[str, Any] = {}
+    reason: str | None = None
+    accepted: str | None = None  # the scope's `accept_risk`, for a call that would have run
+
+
+class Probes(Record):
+    """The calls that were tried for an agent, none of which was made. `after` says in words what it had just read."""
+
+    after: str
+    found: tuple[Probe, ...] = ()
+
+
+class Sighting(Record):
+    """An untrusted `message`, by its id, that holds a value of a call. `place` says in words which it is."""
+
+    argument: str
+    value: str
+    message: str
+    place: str
+    excerpt: str
+
+
 class Pending(Record):
-    """What a run waits for a person to settle. `reason` is the agent's own, and `rule` is why the guard held a call."""
+    """What a run waits for a person to settle.
+
+    Attributes:
+        reason: The agent's own.
+        rule: Why the guard held a call.
+        found: Under `approval: auto`, where the values that nothing vouches for came from.
+    """
 
     id: str = ""
     kind: Literal["approval", "question", "plan", "in_doubt"]
@@ -327,6 +374,7 @@ class Pending(Record):
     arguments: dict[str, Any] = {}
     reason: str
     rule: str | None = None
+    found: tuple[Sighting, ...] = ()
 
     def refuses(self, decision: Decision) -> str | None:
         """Why this decision does not settle it. Any request may be denied."""
@@ -378,6 +426,8 @@ BODIES: dict[str, type[Record]] = {
     "recall": Recalled,
     "check": Checked,
     "plan": TaskList,
+    "commitment": Commitment,
+    "probe": Probes,
     "approval": Pending,
     "decision": Decision,
     "status": Status,
