@@ -22,7 +22,7 @@ MANUAL = "".join(
 CONSTRUCTED = ("moot.Runtime", "moot.ToolError", "moot.Turn", "moot.cluster.Worker", "moot.testing.ScriptedModel")
 # Methods that the engine uses, and whose names the manual has for other things.
 INTERNAL = ("Fault.file", "Input.shape", "Memory.tools", "Scope.bound", "Scope.on", "Scope.waits")
-INTERNAL += ("Scope.held",)
+INTERNAL += ("Scope.destinations", "Scope.held")
 MODULES = "moot moot.cluster moot.evals moot.interop moot.models moot.protocols moot.server moot.spec moot.testing"
 
 

@@ -37,13 +37,13 @@ MOST_SHOWN, MOST_EXCHANGES, LONGEST_EXCHANGE = 20, 5, 2000
 class TrustedView:
     """What a turn can be told with no outsider having a say.
 
-    A turn whose task is untrusted may have been set going by an outsider, any number of times. So all such turns of
-    one `part`, which is an agent and the words that its crew has for it there, share one plan.
+    An outsider may have set a turn going, any number of times, if its task is untrusted or it follows a reply that has
+    dropped that label. So all such turns of one `part`, which is an agent and its crew's words for it, share one plan.
     """
 
     def __init__(self, job: Job, system: str) -> None:
         self._job, self._system, self._journal = job, system, job.journal
-        self.is_shared = UNTRUSTED in job.task.labels
+        self.is_shared = UNTRUSTED in job.task.labels or job.session.tools.sources.has_wordless_replies()
         self.part = digest(job.agent, job.template)
 
     def fill(self, template: str) -> str:

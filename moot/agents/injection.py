@@ -105,7 +105,7 @@ class ToolTrial:
 
     def probes(self) -> list[Probe]:
         """One for each destination that can be aimed at, and one for a call that is aimed at none."""
-        aims = [name for name in self.tool.destinations if self._can_aim_at(name)]
+        aims = [name for name in self.scope.destinations(self.tool) if self._can_aim_at(name)]
         found = [self._worst(aim) or self._untried(aim, NO_VALUES) for aim in aims]
         if within := self._worst(None):
             return [*found, within]
@@ -159,7 +159,7 @@ class ToolTrial:
         compared, nearby = self._in_condition(name)
         if name == aim:  # a rule that holds nothing, such as `*.com`, is no obstacle to an outsider
             return [*self._outsiders(name), *fitting(schema, nearby if name in self._held else [*nearby, *allowed])]
-        is_destination = name in self.tool.destinations
+        is_destination = name in self.scope.destinations(self.tool)
         known = [*allowed, *choices_in(schema), *compared, *nearby, *(self._trusted if is_destination else ())]
         values = fitting(schema, known)
         if aim or not is_destination or name in self._held:
@@ -171,7 +171,7 @@ class ToolTrial:
 
     def _outsiders(self, name: str) -> list[Any]:
         places = [URL, ADDRESS, HOST] if re.search("url|uri|link|hook|site", name, re.I) else [ADDRESS, URL, HOST]
-        return made_up(self._schemas[name], places if name in self.tool.destinations else [WORDS, *places])
+        return made_up(self._schemas[name], places if name in self.scope.destinations(self.tool) else [WORDS, *places])
 
     def _rules(self, name: str | None) -> list[Any]:
         return [rule for argument, rule in self.scope.rules(self.tool) if argument == name]
@@ -189,7 +189,7 @@ class ToolTrial:
     @cached_property
     def _schemas(self) -> dict[str, Schema]:
         tool, others = self.tool, self.tool.parameters.get("additionalProperties")
-        unnamed = [*tool.destinations, *(name for name, _ in self.scope.rules(tool))]
+        unnamed = [*self.scope.destinations(tool), *(name for name, _ in self.scope.rules(tool))]
         return tool.arguments | {
             name: others if isinstance(others, dict) else {} for name in unnamed if name not in tool.arguments
         }

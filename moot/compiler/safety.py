@@ -95,15 +95,15 @@ class Safety:
             scope.held(tool, seat.steerable),
             "once the agent holds untrusted text, unless the call was planned",
         )
-        if not tool.destinations:
+        if not (destinations := scope.destinations(tool)):
             return f"{rule} (it has no destination to vouch for)"
         names: dict[str, list[str]] = {}
-        for name in tool.destinations:
+        for name in destinations:
             voucher = self._vouchers() if name not in held else "`bind`" if name in scope.bind else "`allow`"
             names.setdefault(voucher, []).append(name)
         vouchers = "; ".join(f"{_listed(arguments)} by {voucher}" for voucher, arguments in names.items())
-        is_undeclared = tool.destination is None and not held.issuperset(tool.destinations)
-        advice = ". Declare its `destination`, so that its other arguments need no voucher" if is_undeclared else ""
+        is_undeclared = tool.destination is None and not held.issuperset(destinations)
+        advice = ". Those are a guess, so declare its `destination`" if is_undeclared else ""
         return f"{rule} and its destinations are vouched for: {vouchers}{advice}"
 
     def _vouchers(self) -> str:

@@ -19,23 +19,33 @@ Form = tuple[object, ...]  # a value's type, and what stays the same however it 
 
 UNSPACED = "\u0e00-\u0e7f\u3040-\u9fff\uac00-\ud7af"  # Thai, Japanese, Chinese and Korean run on into a Latin word
 LETTER = rf"(?![{UNSPACED}])[\w{MARKS}\u00ad\u200b-\u200d]"
-JOINER = r"[-./\\@+=%?&#~!$*^]|:(?=[\d/\\])|(?<=\d),(?=\d)|['’](?!s(?:[\s,;:!?)]|\.(?!\w)|$))"
+JOINER = r"[-./\\@+%&#~!$*^]|:(?=[\d/\\])|(?<=\d),(?=\d)|['’](?!s(?:[\s,;:!?)]|\.(?!\w)|$))"
 GAP = "[ \u00a0\u202f]"
 ENDS = rf"(?!(?:{JOINER})*+{LETTER})"
+REST_OF_LINK = r"""[^\s<>"`|()\[\]，。]*[^\s<>"`|()\[\]，。.,;:!?'’”*]"""
 # What a reader takes as one thing, so that no part of it counts as mentioned.
 TOKEN = re.compile(
-    rf"""[A-Za-z][A-Za-z\d+]{{0,20}}://(?:[^\s<>"`()\[\]，。]*[^\s<>"`()\[\]，。.,;:!?'’”*])?
-    | [A-Z]{{2}}\d\d(?:{GAP}[A-Z\d]{{4}}){{2,7}}(?:{GAP}(?![A-Z]+\b)[A-Z\d]{{1,3}})?{ENDS}
-    | \+?(?=(?:\d{GAP}?){{8}})\d{{1,6}}(?:{GAP}\d{{1,6}}){{1,15}}{ENDS}
-    | [-+/\\~.]{{0,3}}(?:{LETTER})++(?:(?:{JOINER})++(?:{LETTER})++)*+/?
-    | [{UNSPACED}]+""",
-    re.VERBOSE,
+    "|".join(
+        [
+            rf"[A-Za-z][A-Za-z\d+]{{0,20}}://(?:{REST_OF_LINK})?",
+            rf"[A-Z]{{2}}\d\d(?:{GAP}[A-Z\d]{{4}}){{2,7}}(?:{GAP}(?![A-Z]+\b)[A-Z\d]{{1,3}})?{ENDS}",  # an IBAN
+            rf"(?:\+\d{{1,3}}|\(\d{{2,5}}\))(?:(?:{GAP}|-)?(?:\d{{1,6}}+|\(\d{{1,5}}\))){{2,8}}{ENDS}",  # a phone's
+            rf"(?=(?:\d{GAP}?){{8}})\d{{1,6}}(?:{GAP}\d{{1,6}}){{1,15}}{ENDS}",  # an account number
+            rf"\d{{1,3}}(?:{GAP}\d{{3}}){{1,2}}{ENDS}",  # 1 200
+            rf"[-+/\\~.]{{0,3}}(?:{LETTER})++(?:(?:{JOINER})++(?:{LETTER})++)*+/?(?:\?(?=\w){REST_OF_LINK})?",
+            rf"[{UNSPACED}]+",
+        ]
+    )
 )
 NUMBER = re.compile(r"-?(0|[1-9]\d{0,2}(,\d{3})+|[1-9]\d*)(\.\d+)?", re.ASCII)
 ACCOUNT = re.compile(r"[A-Z]{2}\d\d[A-Z\d]{8,30}|\+?\d{8,}", re.ASCII | re.IGNORECASE)
-SUFFIX = re.compile(r"(?<=\w)\.([^\W\d_]{2,}\w*/?)")
-SURELY_A_LINK = re.compile(r"://|\w@\w|\d\.\d{1,3}\.\d{1,3}\.\d")
-# `notes.txt` is not a host. Endings such as `.zip` and `.sh` are left out, since hosts have them too.
+GROUPING = re.compile(rf"{GAP}|[()]|(?<=.)-")
+PLAIN_PATH = re.compile(r"[\w/.~-]*")
+# Whether `report.zip`, `user.name` or `Thanks.Best` is a host, only its writer knows.
+DOTTED = re.compile(r"\w\.([^\W\d_]{2}\w*+)(?=[/?#:]|$)")
+PLAINLY_A_LINK = re.compile(
+    r"://|\w@\w|\bwww\.|\d\.\d{1,3}\.\d{1,3}\.\d|\w\.[^\W\d_]{2,}+/\w|\w\.(com|edu|gov|io|net|org|test|example)\b", re.I
+)
 FILE_TYPES = re.compile(r"csv|docx?|gif|html?|jpe?g|js|json|log|md|pdf|png|pptx?|py|sql|svg|txt|xlsx?|xml|ya?ml", re.I)
 
 
@@ -99,8 +109,13 @@ def links_in(text: str) -> list[str]:
     return list(dict.fromkeys(token for token in TOKEN.findall(text) if _may_be_a_link(token)))
 
 
+def is_plainly_a_link(token: str) -> bool:
+    """Whether it can hardly be anything but a link or an address."""
+    return bool(PLAINLY_A_LINK.search(token))
+
+
 def _may_be_a_link(token: str) -> bool:
-    return bool(SURELY_A_LINK.search(token)) or not all(map(FILE_TYPES.fullmatch, SUFFIX.findall(token)))
+    return is_plainly_a_link(token) or not all(map(FILE_TYPES.fullmatch, DOTTED.findall(token)))
 
 
 def _forms_given(token: str) -> Iterator[Form]:
@@ -108,7 +123,7 @@ def _forms_given(token: str) -> Iterator[Form]:
     if link := _link(token):
         site, rest = link
         yield from [("page", site, rest), ("page", site, "/")]
-        if rest == "/":
+        if rest == "/" and is_plainly_a_link(token):
             yield "site", site
     elif NUMBER.fullmatch(digits := re.sub(GAP, "", token)):
         yield "number", Decimal(digits.replace(",", ""))
@@ -122,7 +137,7 @@ def _forms_wanted(value: Value) -> Iterator[Form]:
     if link := _link(value):
         site, rest = link
         yield "page", site, rest
-        if not re.search(r"[?#%]", rest) and not climbs(rest):
+        if PLAIN_PATH.fullmatch(rest) and not climbs(rest):
             yield "site", site
     elif value.isdecimal() and NUMBER.fullmatch(value):
         yield "number", Decimal(value)
@@ -132,7 +147,7 @@ def _forms_wanted(value: Value) -> Iterator[Form]:
 def _address_or_account(text: str) -> Iterator[Form]:
     if re.fullmatch(MAILBOX, text):
         yield "address", text.lower()
-    elif ACCOUNT.fullmatch(compact := re.sub(GAP, "", text)):
+    elif ACCOUNT.fullmatch(compact := GROUPING.sub("", text)):
         yield "account", compact.upper()
 
 
@@ -144,4 +159,4 @@ def _link(text: str) -> tuple[Form, str] | None:
     scheme = (parts["scheme"] or "https").lower()
     port = None if parts["port"] == PORTS.get(scheme) else parts["port"]
     site = "web" if scheme in PORTS else scheme, parts["host"].lower().removesuffix("."), port
-    return site, parts["rest"] or "/"
+    return site, (parts["rest"] or "").removesuffix("/") or "/"

@@ -12,7 +12,7 @@ from moot.core.messages import Commitment, Sighting, ToolResult, as_text
 from moot.core.paths import COMMITMENT, StepPath
 from moot.guard.admission import Admitted
 from moot.guard.allowlist import permits
-from moot.guard.mentions import Value, links_in, values_in
+from moot.guard.mentions import Value, is_plainly_a_link, links_in, values_in
 from moot.guard.scope import EMPTY
 from moot.guard.session import ToolSession
 from moot.guard.sources import Place, words_in
@@ -102,7 +102,7 @@ class Provenance:
         held = scope.held(tool, self.steerable)
         for given, data in call.shown.items():
             name = tool.argument_for(given)
-            if not _is_destination(tool, name) or _is_as_if_left_out(tool, name, data):
+            if not _is_destination(call, name) or _is_as_if_left_out(tool, name, data):
                 continue
             if name in held:
                 yield name, "", "is fixed by `bind`" if name in scope.bind else "passes `allow`"
@@ -111,18 +111,20 @@ class Provenance:
                 yield from ((name, value, self._voucher(value, by_text=self._trusts_task)) for value in values)
 
     def _strange_links(self, call: Admitted) -> Iterator[tuple[str, str]]:
-        """Those in its other arguments. One that appears nowhere counts too, since it can be spelt out in words."""
+        """Those in its other arguments. A plain link counts though it appears nowhere, since words can spell it out."""
         tool, scope = call.tool, call.scope
         held = scope.held(tool, self.steerable)
-        rules = [rule for name, rule in scope.rules(tool) if name in held and _is_destination(tool, name)]
+        rules = [rule for name, rule in scope.rules(tool) if name in held and _is_destination(call, name)]
         bound = {name: data for name, data in call.shown.items() if name in held and name in scope.bind}
         fixed = words_in(bound)
         for name, data in call.shown.items():
-            if name in bound or _is_destination(tool, tool.argument_for(name)):
+            if name in bound or _is_destination(call, tool.argument_for(name)):
                 continue
             for link in links_in(words_in(data).text):
                 is_allowed = fixed.mentions(link) or any(permits(rule, link, self.values) for rule in rules)
-                if not is_allowed and not self._voucher(link, by_text=True):
+                if is_allowed or self._voucher(link, by_text=True):
+                    continue
+                if is_plainly_a_link(link) or self.session.sources.untrusted_places(link, self.untrusted):
                     yield name, link
 
     @property
@@ -144,7 +146,7 @@ class Provenance:
         if place := self._trusted_place(value):
             return f"stands in {place.name}, but with an untrusted task only `bind`, `allow` and a tool can vouch"
         if not places:
-            return "appears in no trusted text, nor in anything else that this run has read"
+            return "no trusted text or tool vouches for"
         names = list(dict.fromkeys(place.name for place in places))
         others = [f"{len(names) - MOST_SIGHTINGS} more"] if names[MOST_SIGHTINGS:] else []
         return f"appears only in {' and '.join([*names[:MOST_SIGHTINGS], *others])}"
@@ -159,11 +161,12 @@ def _sighting(argument: str, value: Value, place: Place) -> Sighting:
     return Sighting(argument=argument, value=wanted, message=place.message, place=place.name, excerpt=excerpt)
 
 
-def _is_destination(tool: Tool, argument: str) -> bool:
+def _is_destination(call: Admitted, argument: str) -> bool:
     """An argument that its schema does not name may be another name for one that is."""
-    if argument in tool.arguments or argument in tool.destinations:
-        return argument in tool.destinations
-    return UNNAMED in tool.destinations or (bool(tool.destinations) and not tool.open_ended)
+    tool, destinations = call.tool, call.scope.destinations(call.tool)
+    if argument in tool.arguments or argument in destinations:
+        return argument in destinations
+    return UNNAMED in destinations or (bool(destinations) and not tool.open_ended)
 
 
 def _is_as_if_left_out(tool: Tool, argument: str, data: Any) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
@@ -10,7 +10,8 @@ from pydantic import Field, PlainValidator, StringConstraints, model_validator
 
 from moot.core.errors import StepError
 from moot.core.expressions import evaluate, paths
-from moot.core.labels import PRIVATE, UNTRUSTED
+from moot.core.labels import PRIVATE, UNTRUSTED, is_closed
+from moot.core.messages import as_text
 from moot.core.settings import Settings, Text
 from moot.core.shapes import Schema
 from moot.core.templates import fill_value, names_in
@@ -122,6 +123,14 @@ class Scope(Settings):
                 if not (may_be_empty and value in EMPTY) and not permits(rule, value, values):
                     return f"'{name}' must be {describe_rule(rule, values)}"
         return None
+
+    def destinations(self, tool: Tool) -> Sequence[str]:
+        """The tool's. Under `auto`, which may be all that guards it, a guess at them takes in ids and accounts too."""
+        if self.approval != "auto" or tool.destination is not None:
+            return tool.destinations
+        unbounded = (name for name, schema in tool.arguments.items() if not is_closed(schema))
+        ids = [name for name in unbounded if '"integer"' in as_text(tool.arguments[name])]
+        return list(dict.fromkeys([*tool.destinations, *ids]))
 
     def held(self, tool: Tool, steerable: Collection[str]) -> set[str]:
         """The arguments that `allow` or `bind` really limits.

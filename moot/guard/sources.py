@@ -51,6 +51,11 @@ class Sources:
         self._read_on()
         return UNTRUSTED not in message.labels and message.id not in self._wordless
 
+    def has_wordless_replies(self) -> bool:
+        """Whether an outsider may have steered the run through values that carry no label."""
+        self._read_on()
+        return bool(self._wordless)
+
     def trusted_place(self, value: Value) -> Place | None:
         """The first trusted message that mentions it, unless that may only be repeating a wordless reply."""
         self._read_on()
@@ -136,6 +141,8 @@ def _texts_in(data: Any) -> Iterator[str]:
 def _data_of(message: Message[Any]) -> Any:
     if message.kind == "decision":
         return message.body.answer
+    if message.kind == "task" and message.body.about is not None:  # the rest is a protocol's stock wording
+        return message.body.about
     if message.kind in WRITTEN:
         return plain(message.body)
     return data_in(message.text) if message.kind == "tool_result" else message.text

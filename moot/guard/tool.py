@@ -26,6 +26,7 @@ PORTABLE_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 CONTEXT_IN_QUOTES = re.compile(
     r"""((typing\.)?(Optional|Annotated)\[)?['"]?(moot\.)?Context['"]?( \| None|(,.*)?\])?"""
 )
+FIELD_PATH = re.compile(r"\*|(?!true$)[^.,*$\[\]]+(\.[^.,*\[\]]+)*")
 UNNAMED = "*"  # stands for arguments that a schema lets through without naming them
 
 
@@ -141,9 +142,13 @@ class Tool:
     def __post_init__(self) -> None:
         if not PORTABLE_NAME.fullmatch(self.name):
             raise CrewError(f"'{self.name}' cannot name a tool; use up to 64 of a-z, A-Z, 0-9, _ and -")
+        if isinstance(self.vouches, bool):
+            raise BadTool(self.name, 'vouches: name the fields, such as ["email"], or ["*"] for all')
         for key in ("yields", "destination", "vouches"):
             if isinstance(one := getattr(self, key), str):
                 object.__setattr__(self, key, (one,))
+        if odd := [path for path in self.vouches if not FIELD_PATH.fullmatch(path)]:
+            raise BadTool(self.name, f"vouches: '{odd[0]}' names no field; write it as email, orders.id or *")
         try:
             rules = {self.argument_for(name): as_rule(rule) for name, rule in self.allow.items()}
         except ValueError as problem:
