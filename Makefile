@@ -28,7 +28,8 @@ soak: .venv/dev
 # The tests start and stop their own servers. docs/cluster.md says how to install those.
 test-cluster: .venv/dev
 	@command -v temporal >/dev/null || { echo "Put temporal, and Postgres with pgvector, on PATH"; exit 1; }
-	REQUIRE_POSTGRES=1 REQUIRE_PGVECTOR=1 $(BIN)/pytest -q tests/store/test_store_contract.py tests/store/test_postgres.py tests/cluster
+	REQUIRE_POSTGRES=1 REQUIRE_PGVECTOR=1 $(BIN)/pytest -q tests/store/test_store_contract.py tests/store/test_postgres.py \
+		tests/memory/test_fusion.py tests/cluster
 	REQUIRE_POSTGRES=1 DEFAULT_STORE=postgres $(BIN)/pytest -q -n auto $(ON_POSTGRES:%=tests/%.py)
 
 # CrewAI pins older SDKs than the rest take, so it has an environment of its own.

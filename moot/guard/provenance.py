@@ -179,7 +179,7 @@ def _is_as_if_left_out(tool: Tool, argument: str, data: Any) -> bool:
 def _free_keys(data: Any, tool: Tool) -> Iterator[str]:
     """In a mapping such as `{"ann": 20}`, a key that the schema does not name is a value too."""
     if isinstance(data, dict):
-        yield from set(data).difference(_field_names(tool.parameters))
+        yield from sorted(data.keys() - _field_names(tool.parameters))
     if isinstance(data, dict | list):
         for part in data.values() if isinstance(data, dict) else data:
             yield from _free_keys(part, tool)

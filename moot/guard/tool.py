@@ -154,7 +154,7 @@ class Tool:
         except ValueError as problem:
             raise BadTool(self.name, f"allow: {problem}") from None
         object.__setattr__(self, "allow", rules)
-        if self.destination:
+        if self.destination and self.signature and self.signature.aliases:
             object.__setattr__(self, "destination", tuple(map(self.argument_for, self.destination)))
         for what, named, choices in (
             ("effect", [self.effect] if self.effect else [], get_args(Effect)),

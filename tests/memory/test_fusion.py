@@ -1,9 +1,12 @@
 """Neither half of a search buries what the other is sure of, on either store."""
 
+import os
+
 import pytest
 from fake_server import FakeServer
 from support import bodies, obliging, solo, write
 
+from moot import CrewError
 from moot.testing import ScriptedModel
 
 
@@ -18,7 +21,11 @@ def sources(request):
         def search(task):
             embeddings = {"name": "openai:toy", "base_url": f"{server.url}/v1"}
             crew = solo(ScriptedModel(obliging), memory={"knowledge": "docs", "embeddings": embeddings, "top_k": 3})
-            return bodies(crew.run(task, store=store).raise_for_status(), "recall")[0].sources
+            try:
+                return bodies(crew.run(task, store=store).raise_for_status(), "recall")[0].sources
+            except CrewError as error:
+                assert "need pgvector" in str(error) and not os.environ.get("REQUIRE_PGVECTOR")
+                pytest.skip("pgvector is not installed")
 
         yield search
 

@@ -21,7 +21,8 @@ from moot import Crew, CrewError, Model, Runtime, tool
 from moot.core.messages import Attachment
 from moot.models.local.weights import find_weights
 
-# Knows tools and thinking as Qwen's does, with an example that even this model can follow.
+# Knows tools and thinking as Qwen's does, with an example that even this model can follow. No date stands
+# between that and the question, since a different one could tip the model each day.
 TEMPLATE = """{% if tools %}<|im_start|>system
 {% for tool in tools %}{{ tool | tojson }}{% endfor %}<|im_end|>
 {% for city in ['Rome', 'Lima', 'Cairo'] %}<|im_start|>user
@@ -31,7 +32,7 @@ Weather in {{ city }}?<|im_end|>
 {"name": "weather", "arguments": {"city": "{{ city }}"}}
 </tool_call><|im_end|>
 {% endfor %}{% endif %}
-{%- for message in messages %}<|im_start|>{{ message.role }}
+{%- for message in messages if not (tools and message.role == 'system') %}<|im_start|>{{ message.role }}
 {% if message.reasoning_content %}<think>
 {{ message.reasoning_content }}
 </think>
