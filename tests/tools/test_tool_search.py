@@ -29,12 +29,12 @@ def engines(monkeypatch):
         def __init__(self, **_):
             self.headers_update = self.set_cookies = lambda *_: None
 
-        def request(self, method, url, data=None, **_):
+        def request(self, method, url, data=None, params=None, **_):
             if state.failure:
                 raise state.failure
             if "duckduckgo" not in url:
                 return SimpleNamespace(status_code=403, content=b"Forbidden", text="Forbidden")
-            state.queries.append(data["q"])
+            state.queries.append((data or params)["q"])  # some versions post the query, and others get it
             return SimpleNamespace(status_code=200, content=state.markup.encode(), text=state.markup)
 
     monkeypatch.setattr("primp.Client", Client)
