@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from moot.guard.tool import tool as tool
     from moot.guard.toolkit import Toolkit as Toolkit
     from moot.journal.budget import Budget as Budget
+    from moot.journal.state import State as State
     from moot.memory.settings import Memory as Memory
     from moot.models.model import Model as Model
     from moot.runtime.crew import Crew as Crew
@@ -63,6 +64,7 @@ _MODULES = {
     "RunError": "core.errors",
     "Runtime": "runtime.runtime",
     "Scope": "guard.scope",
+    "State": "journal.state",
     "StepError": "core.errors",
     "StoreError": "core.errors",
     "Tool": "guard.tool",

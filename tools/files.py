@@ -58,21 +58,6 @@ class _InFolder(Toolkit):
         except ToolError as refusal:
             raise ValueError(str(refusal)) from None
 
-    @contextmanager
-    def _at(self, path: str, context: Context) -> Iterator[PurePath]:
-        """Where a path leads, with whatever goes wrong there put in words for the model."""
-        try:
-            real = self._folder.resolve(path)
-            if real != PurePath(path) and not any(context.permits("path", f"{real}{end}") for end in ("", "/")):
-                raise ToolError("That is a link that leads out of your scope.", "not_allowed")
-            yield real
-        except FileNotFoundError:
-            raise ToolError(f"There is no '{path}'. Paths start from the top of your folder.", "not_found") from None
-        except OSError as error:
-            raise ToolError(f"Cannot use '{path}': {error.strerror}.") from None
-        except ValueError as error:
-            raise ToolError(f"Cannot read '{path}': {error}.", "unreadable") from None
-
     def _deadline(self) -> float:
         """Half of the time limit, so that what was found by then still gets back."""
         return time.monotonic() + (self.timeout or Tool.timeout) / 2
@@ -91,7 +76,7 @@ class ReadFile(_InFolder):
         Args:
             path: From the top of the folder, such as notes/plan.md.
         """
-        with self._at(path, context) as file:
+        with reaching(self._folder, path, context) as file:
             return self._folder.read(file) or "[The file is empty.]"
 
 
@@ -113,7 +98,7 @@ class ListFiles(_InFolder):
         """
         lines: list[str] = []
         deadline, wanted = self._deadline(), _folded(pattern.removeprefix("**/") or "*")
-        with self._at(path, context) as top:
+        with reaching(self._folder, path, context) as top:
             for entry, size in self._folder.walk(top):
                 if len(lines) == MAX_LISTED or time.monotonic() > deadline:
                     lines.append("[The list stops here, and there may be more. Give a narrower path or pattern.]")
@@ -139,7 +124,7 @@ class SearchFiles(_InFolder):
         """
         if not (words := fold(query).replace('"', " ").split()):
             raise ToolError("Give at least one word to search for.", "bad_arguments")
-        with self._at(path, context) as top:
+        with reaching(self._folder, path, context) as top:
             if self._folder.is_folder(top):
                 lines = self._search_below(top, words)
             else:
@@ -179,11 +164,27 @@ class WriteFile(_InFolder):
         """
         if len(data := content.encode()) > MAX_WRITTEN_BYTES:
             raise ToolError(f"The text is over the limit of {MAX_WRITTEN_BYTES:,} bytes. Split it.", "too_large")
-        with self._at(path, context) as file:
+        with reaching(self._folder, path, context) as file:
             if path.endswith(("/", "/.")) or file.suffix.lower() in (".pdf", ".docx", ".xlsx", ".pptx"):
                 raise ToolError("This writes plain text. Name a file such as report.md.", "bad_arguments")
             self._folder.write(file, data)
         return f"Wrote {len(data):,} bytes to {file}."
+
+
+@contextmanager
+def reaching(folder: Folder, path: str, context: Context) -> Iterator[PurePath]:
+    """Where a path leads, with whatever goes wrong there put in words for the model."""
+    try:
+        real = folder.resolve(path)
+        if real != PurePath(path) and not any(context.permits("path", f"{real}{end}") for end in ("", "/")):
+            raise ToolError("That is a link that leads out of your scope.", "not_allowed")
+        yield real
+    except FileNotFoundError:
+        raise ToolError(f"There is no '{path}'. Paths start from the top of your folder.", "not_found") from None
+    except OSError as error:
+        raise ToolError(f"Cannot use '{path}': {error.strerror}.") from None
+    except ValueError as error:
+        raise ToolError(f"Cannot read '{path}': {error}.", "unreadable") from None
 
 
 def _matches(file: PurePath, text: str, words: list[str], most: int) -> list[str]:

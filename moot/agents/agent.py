@@ -160,7 +160,7 @@ class Assignment:
         return AgentMemory(self.job, self.agent.memory)
 
     def _context(self, path: StepPath) -> Context:
-        return AgentContext(**vars(self.job.session.tools.context(path)), assignment=self)
+        return AgentContext(**vars(self.job.team.context(self.job.session, path)), assignment=self)
 
 
 @dataclass(frozen=True)

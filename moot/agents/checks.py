@@ -75,7 +75,7 @@ async def _once(job: Job, subject: Message[Any], judge: Callable[[Context], Awai
     """Passes are journalled too, so that a resume takes the same turns."""
 
     async def run_checks(step: Step) -> Outcome:
-        context = job.session.tools.context(job.path)
+        context = job.team.context(job.session, job.path, within=step.path)
         context.labels.update(job.labels)
         verdict = await judge(context)
         return Outcome(verdict, Origin.derived("moot", job.labels | context.labels))

@@ -15,7 +15,7 @@ from typing import Protocol
 from moot.agents.history import View
 from moot.agents.history_compaction import compact_history
 from moot.agents.member import Job
-from moot.agents.prompts import IMAGE_LENGTH
+from moot.agents.prompts import IMAGE_LENGTH, INSTRUCTIONS
 from moot.agents.threads import USUAL_WINDOW
 from moot.core.messages import Entry, ModelReply, Quote, as_text
 from moot.core.paths import HISTORY
@@ -200,7 +200,7 @@ class Compactor:
         quotes = [
             part for entry in shown if entry.role != "assistant" for part in entry.parts if isinstance(part, Quote)
         ]
-        lengths = {q: self._longest_in(q) for q in quotes if messages[q.id].kind != "task"}
+        lengths = {q: self._longest_in(q) for q in quotes if messages[q.id].kind not in INSTRUCTIONS}
         limit, clipped = max(lengths.values(), default=0), shown
         while self._size(request([*clipped, *tail])) > self._room and limit > SHORTEST_CLIP:
             limit = limit * 3 // 4

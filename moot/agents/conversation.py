@@ -18,7 +18,18 @@ from moot.agents.prompts import Turns, headed, render
 from moot.agents.replies import refusal_in
 from moot.core.digest import digest
 from moot.core.errors import ModelError
-from moot.core.messages import Entry, Message, ModelCall, ModelReply, Quote, Role, Usage, as_text, further_calls
+from moot.core.messages import (
+    Entry,
+    Message,
+    ModelCall,
+    ModelReply,
+    Quote,
+    Role,
+    Usage,
+    as_text,
+    further_calls,
+    steers_in,
+)
 from moot.core.origins import Origin
 from moot.core.paths import COMMITTING, SUMMARY
 from moot.core.shapes import Shape
@@ -58,6 +69,7 @@ class Conversation:
         self.turns = 0
         self.plan = self.request = ""  # restated, with the task, in each reminder
         self._is_plan = name == COMMITTING  # which must not be reminded of an untrusted task, and is no one's answer
+        self._is_aside = bool(job.path.work(f"{name}1").side_conversation) if name else False
         self.answer_in: Callable[[str], str] | None = None  # if its replies are shown to the user as they are written
         self._summary_model = (memory.summary.model or model) if memory and memory.summary else None
         window = memory.window if memory else None
@@ -100,13 +112,14 @@ class Conversation:
         """Shorten a call's prompt, perhaps after a provider's complaint of its length. False if nothing can go."""
 
         def request(entries: Sequence[Entry], view: View | None = None) -> Request:
-            system, turns = self._render(entries, view)
+            system, turns = self._render([*entries, *self._steering(entries)], view)
             return replace(call.request, system=system, turns=turns)
 
         if complaint:
             self._compactor.refused(call.request, complaint)
         before = call.prompt if call.fresh else (*self._sent, *call.prompt)
         after = tuple(await self._compactor.compact(before, self._reminder(notes_of(self.job)), request))
+        after += tuple(self._steering(after))
         shorter = request(after)
         if after == before and shorter.turns == call.request.turns:
             return False
@@ -127,6 +140,13 @@ class Conversation:
 
         return pass_on
 
+    def _steering(self, entries: Sequence[Entry]) -> list[Entry]:
+        """A turn with whatever people have sent to the run that these entries do not show."""
+        if self._is_aside or not self.job.journal.steers:
+            return []
+        unseen = self.job.steers_beyond(steers_in(entries))
+        return [Entry(role="user", parts=tuple(unseen), tag="steer")] if unseen else []
+
     def _render(self, entries: Sequence[Entry], view: View | None = None) -> tuple[str, Turns]:
         job = self.job
         past = partial(job.session.history.turns, job.agent, has_tools=bool(self.tools), view=view)
@@ -137,6 +157,8 @@ class Conversation:
         if self.turns > 1 or self.name:
             await job.journal.commit()  # the last reply is paid for, and this call may have to queue
         mended = None if self._last else self._mended()
+        if job.journal.steers:
+            self._unsent = [*self._unsent, *self._steering([*self._sent, *self._unsent])]
         entries = [*mended, *map(kept, self._unsent)] if mended else [*self._sent, *self._unsent]
         if self._last and self._unsent and self._unsent[0].role == "assistant":  # it only adds to the last one
             request = self._last.extended(render(self._unsent, job.journal.by_id)[1], may_call_tools, shape)

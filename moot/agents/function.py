@@ -10,7 +10,7 @@ from typing import Any
 from moot.agents.member import Job, fitted
 from moot.agents.prompts import shown, task_words
 from moot.core.errors import StepError, describe
-from moot.core.messages import plain
+from moot.core.messages import Message, Quote, plain
 from moot.core.origins import Origin
 from moot.core.restoring import body_as
 from moot.guard.functions import begin_call, make_call
@@ -52,12 +52,14 @@ class FunctionMember:
         return Outcome(value, Origin.derived(job.agent, job.labels).validated_by(job.shape))
 
     async def _value(self, job: Job, step: Step) -> Any:
-        context = job.session.tools.context(job.path)
+        wanted, seen = parameters_of(self.function), job.messages
+        if "prompt" in wanted or "messages" in wanted:
+            seen += [(quote, job.journal.by_id[quote.id]) for quote in job.steers_beyond()]
+        context = job.team.context(job.session, job.path, within=step.path)
         context.labels.update(job.labels)
-        wanted = parameters_of(self.function)
         offered = plain(job.values) | {
-            "prompt": _prompt(job) if "prompt" in wanted else None,
-            "messages": [message for _, message in job.messages] if "messages" in wanted else None,
+            "prompt": _prompt(job, seen) if "prompt" in wanted else None,
+            "messages": [message for _, message in seen] if "messages" in wanted else None,
             "reply": job.shape and job.shape.type,
         }
         given = {*FUNCTION_TAKES, *job.team.inputs}  # any other parameter keeps its default, even `today=None`
@@ -73,7 +75,7 @@ class FunctionMember:
             job.session.tools.forget_reads()
 
 
-def _prompt(job: Job) -> str:
+def _prompt(job: Job, seen: list[tuple[Quote, Message[Any]]]) -> str:
     """All that a model in this member's place would be shown, as text."""
-    parts = [part for quote, message in job.messages for part in shown(message, quote, job.journal.by_id)]
+    parts = [part for quote, message in seen for part in shown(message, quote, job.journal.by_id)]
     return UserTurn((*parts, task_words(job.task))).text

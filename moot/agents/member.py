@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any, Protocol
 
 from moot.agents.session import Session
@@ -12,8 +12,12 @@ from moot.core.labels import steerable
 from moot.core.messages import Message, Quote, Task, plain, well_formed
 from moot.core.paths import HISTORY, StepPath
 from moot.core.shapes import Shape
+from moot.guard.tool import Context
+from moot.guard.toolkit import Toolkit
 from moot.journal.journal import Journal
 from moot.models.model import Model
+
+STEERING = "The user sent this while the work was under way. Follow it, where it bears on your task"
 
 
 class Member(Protocol):
@@ -42,6 +46,7 @@ class Team:
     members: Mapping[str, Member]
     inputs: Mapping[str, Any]
     labels: Mapping[str, Collection[str]]  # of the inputs
+    toolkits: Mapping[str, Toolkit]
     model: Model | None  # for a nested crew that names none
     prefix: str  # sets a nested crew's names apart, as in `research/writer`
     # From the compiler: given this team, and a nested protocol or crew with its name and inputs, what plays with whom.
@@ -51,6 +56,17 @@ class Team:
     def steerable(self) -> Collection[str]:
         """The template values that an outsider may have written."""
         return steerable(self.labels, nested=bool(self.prefix))
+
+    @cached_property
+    def trusted_inputs(self) -> Mapping[str, Any]:
+        """As in `Context`."""
+        return {name: value for name, value in self.inputs.items() if name not in self.steerable}
+
+    def context(self, session: Session, path: str, within: str | None = None) -> Context:
+        """What a user's code at this path is given. It works for the step `within`, if that has another path."""
+        context = session.tools.context(path)
+        state = partial(session.tools.state, within or path, context.labels)
+        return replace(context, state=state, toolkits=self.toolkits, trusted_inputs=self.trusted_inputs)
 
 
 @dataclass
@@ -96,6 +112,12 @@ class Job:
         if quote := self.history:
             found[:1] = [(quote, each) for each in self.session.history.as_messages(found[0][1])]
         return found
+
+    def steers_beyond(self, shown: Collection[str] = ()) -> list[Quote]:
+        """What people have sent to the run, but for the messages with these ids. The job gets their labels."""
+        new = [steer for steer in self.journal.steers if steer.id not in shown]
+        self.labels.update(*(steer.labels for steer in new))
+        return [Quote(id=steer.id, heading=STEERING) for steer in new]
 
     @property
     def resumes_after_failure(self) -> int:

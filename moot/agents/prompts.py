@@ -30,6 +30,7 @@ IMAGES_CLEARED = "[Images cleared to save room.]"
 IMAGE_LENGTH = int(USUAL_IMAGE_TOKENS * BYTES_A_TOKEN)  # the characters that one counts as, against a limit
 NOTE_LENGTH = 100
 BLOCK = 16  # messages
+INSTRUCTIONS = ("task", "steer")  # the kinds of message that an agent is there to follow, whoever wrote them
 REFUSALS = ("unknown_tool", "not_allowed", "max_calls", "denied", "in_doubt", "already_asked")
 
 
@@ -153,8 +154,7 @@ def quoted(heading: str, text: str, *, untrusted: bool) -> str:
 def shown(message: Message[Any], quote: Quote, messages: Mapping[str, Message[Any]] = {}) -> list[str | Image]:
     """As `quoted`, for a message. `messages` are those of its run, which an attachment can do without."""
     body, limit, opening = message.body, quote.limit, _opening(quote.heading or "")
-    # A task is what the agent is there to follow, whoever wrote it.
-    guarded = mark_untrusted if UNTRUSTED in message.labels and message.kind != "task" else defuse
+    guarded = mark_untrusted if UNTRUSTED in message.labels and message.kind not in INSTRUCTIONS else defuse
     if message.kind == "attachment" and body.image:
         return [f"{opening}\n{guarded('The image follows.')}\n</message>", Image(body.media_type, body.image)]
     if message.kind == "tool_result":

@@ -9,7 +9,7 @@ from collections.abc import Collection, Sequence
 from moot.agents.injection import StandIn
 from moot.agents.member import Job
 from moot.core.concurrency import gather
-from moot.core.messages import Message, ModelReply, ToolCall, ToolResult
+from moot.core.messages import Kept, Message, ModelReply, ToolCall, ToolResult
 from moot.core.paths import StepPath
 from moot.guard.guard import ToolGuard, ToolRequest
 
@@ -23,7 +23,9 @@ class AgentTools:
         self._job, self._guard, self._max_turns, self._max_errors = job, guard, max_turns, max_errors
         self.open = True
         self.stand_in = StandIn(job, guard) if job.journal.task.body.injected else None
-        self._made: Counter[str] = Counter()
+        self._made: Counter[str] = Counter()  # each call since something last changed
+        self._tried: set[str] = set()
+        self._states: dict[str, Kept] = {}  # as its own calls last left them
         self._errors = self._rounds = 0
 
     async def serve(
@@ -32,11 +34,14 @@ class AgentTools:
         """The results of a reply's calls, and what to tell the model if those were its last."""
         self._rounds += 1
         # The same call within one reply counts once: only a loop repeats it turn after turn.
-        made = {call.name + json.dumps(call.arguments, sort_keys=True) for call in calls}
+        made = set(map(_signature, calls))
         self._made.update(made)
         if any(self._made[call] >= IDENTICAL_CALLS for call in made):
             return [], self._close(f"made the same tool call {IDENTICAL_CALLS} times")
         results = await gather(self._use(reply, n, call, reason) for n, call in enumerate(calls, 1))
+        changes = [self._has_changed(call, result) for call, result in zip(calls, results, strict=True)]
+        if any(changes) and self._job.journal.today:  # a run of the first release counted on regardless
+            self._made = Counter(made)
         self._errors += sum(result.body.error is not None for result in results)
         if self._errors >= self._max_errors:
             return results, self._close(f"had {self._errors} tool errors")
@@ -64,7 +69,21 @@ class AgentTools:
         self._job.labels.update(result.labels)
         return result
 
+    def _has_changed(self, call: ToolCall, result: Message[ToolResult]) -> bool:
+        """Whether anything is known to differ after this call: a tool's state, or else what a new call has written."""
+        if note := self._job.journal.find("state", result.step):
+            before, self._states = self._states, self._states | note.body.kept
+            return before != self._states
+        is_new = _signature(call) not in self._tried
+        self._tried.add(_signature(call))
+        granted = self._guard.tools.get(call.name)
+        return is_new and not result.body.error and bool(granted and granted[0].effect != "read")
+
     def _close(self, why: str) -> str:
         self.open = False
         self._job.warn(f"{self._job.agent} {why} at '{self._job.path}', and was asked to report")
         return f"You {why}. Call no more tools. Answer with what you have, and say what is missing."
+
+
+def _signature(call: ToolCall) -> str:
+    return call.name + json.dumps(call.arguments, sort_keys=True)

@@ -16,6 +16,8 @@ from moot.core.errors import CrewError
 from moot.core.plugins import require
 from moot.core.progress import progress
 from moot.store import is_postgres, locate, shown
+from moot.store.files import RunFolder
+from moot.store.location import files_of
 from moot.views.text import count
 
 
@@ -45,6 +47,10 @@ def copy(source: str, target: str, json: bool) -> None:
         raise CrewError(f"run {found[0].id} is still running in {source}; let it end, or stop it, and copy again")
     with closing(Database(target)) as database:
         copied = copy_store(source, database, lambda total: progress("Copying", total))
+    files = files_of(source), files_of(target)
+    if files[0].is_dir() and files[0] != files[1]:
+        for folder in files[0].iterdir():
+            RunFolder(folder).share_with(RunFolder(files[1] / folder.name))
     if json:
         Screen(sys.stdout).json(asdict(copied))
     else:

@@ -17,7 +17,7 @@ from moot.compiler.members import member_of, members_of
 from moot.compiler.outputs import RESTATER, restated, shape_in
 from moot.compiler.roster import all_agents, budgets_of, models_of, price_faults
 from moot.core.errors import CrewError, Fault, StepError, unknown
-from moot.core.messages import Task, plain
+from moot.core.messages import Message, Task, plain
 from moot.core.origins import Origin
 from moot.core.restoring import output_as
 from moot.core.shapes import Shape
@@ -141,6 +141,14 @@ class CompiledCrew:
         if faults := [Fault((), lack) for lack in self.lacks()]:
             raise CrewError(faults)
 
+    def refuse_inputs(self, task: Message[Task]) -> None:
+        """Raise CrewError if one of its own toolkits could not work with this task's inputs."""
+        for name, kit in self.crew.tools.items():
+            try:
+                kit.ready_for(self._team(task).trusted_inputs)
+            except CrewError as error:
+                raise CrewError(f"the tool '{name}': {error}") from None
+
     def refuse_unready(self) -> None:
         """For a process that is to serve it: a tool that lacks something, or a missing key."""
         self.refuse_lacks()
@@ -175,8 +183,7 @@ class CompiledCrew:
         """Play its protocol on the run's task. `output` is the caller's own class for the type that it asked for."""
         crew, task = self.crew, session.journal.task
         session.crew_changed = not await self.began(task.body, session.journal.store, session.journal.lease.key)
-        nest = partial(_nest, crew)
-        team = Team(self.members, task.body.inputs, crew.input_labels(task.labels), crew.model, "", nest)
+        team = self._team(task)
         shape = shape_in(task.body, output)
         # A run with no date is from the first release, which copied its thread into the run.
         if (task.body.thread or task.body.history) and task.body.today:
@@ -194,6 +201,10 @@ class CompiledCrew:
             raise StepError(f"the output cannot be stored: {problem}") from None
         origin = Origin.derived(self.name, labels.everything()).validated_by(shape)
         return Outcome(value, origin._replace(validated_as=task.body.reply) if is_made else origin)
+
+    def _team(self, task: Message[Task]) -> Team:
+        crew, nest = self.crew, partial(_nest, self.crew)
+        return Team(self.members, task.body.inputs, crew.input_labels(task.labels), crew.tools, crew.model, "", nest)
 
     async def _typed(self, value: Any, shape: Shape, session: Session, team: Team, labels: LabelTracker) -> Any:
         try:
@@ -246,5 +257,6 @@ def _nest(crew: Definition, outer: Team, nested: Any, name: str, inputs: Mapping
         raise StepError(f"{name}: {error}") from None
     model, prefix = nested.model or outer.model, f"{outer.prefix}{name}/"
     inner = nested.nested_in(crew)
-    team = Team(members_of(inner, model), accepted, inner.input_labels(()), model, prefix, partial(_nest, inner))
+    members, labels = members_of(inner, model), inner.input_labels(())
+    team = Team(members, accepted, labels, inner.tools, model, prefix, partial(_nest, inner))
     return inner.protocol, team

@@ -16,11 +16,13 @@ from moot.core.shapes import shape_of
 from moot.engine.outline import Outline, Turn, outline_of
 from moot.engine.protocol import Protocol
 from moot.guard.grants import Grant
+from moot.guard.tool import Tool
 from moot.spec.definition import Agent, Definition
 
 Node = Hashable
 
 OUTSIDE = "outside"  # where a task, its attachments and inputs come from when they are not the operator's own
+STATE = "state"
 
 
 @dataclass(frozen=True)
@@ -129,7 +131,7 @@ class Flows:
     ) -> Node:
         """Add what happens at one place, and return the node that its reply comes from."""
         if name is None:
-            return self._node(*heard, name=f"{setting.prefix}{key}()", kind="code")
+            return self._runs_code(self._node(*heard, name=f"{setting.prefix}{key}()", kind="code"), setting)
         played = [turn.plays for turn in turns if turn.plays]
         agent = setting.crew.agents.get(name) if len(played) < len(turns) else None
         if agent:
@@ -147,6 +149,21 @@ class Flows:
             node = self._node(*heard)
         return self._node(node, *(self._nested(each, name, node, setting) for each in played))
 
+    def _runs_code(self, node: Node, setting: Setting) -> Node:
+        """A user's function may use any of its crew's toolkits, and so their state."""
+        for tool in (tool for kit in setting.crew.tools.values() for tool in kit.declared.values() if tool.stateful):
+            self._uses_state(tool, node, node)
+            self.graph.add_edges_from((label, node) for label in tool.yields)
+        return node
+
+    def _uses_state(self, tool: Tool, caller: Node, result: Node) -> None:
+        """Which state a call will use is known only in the run, so all of them count as one."""
+        self.graph.add_node(STATE, name="the run's files and state", kind="memory")
+        self.graph.add_edges_from([(caller, STATE), (STATE, result)])
+        if tool.place:
+            self._places[tool.place] = None
+            self.graph.add_edge(("read", tool.place), STATE)
+
     def _nested(self, played: Protocol | Definition, name: str, entry: Node, outer: Setting) -> Node:
         if isinstance(played, Protocol):
             inputs = {key: node for key, node in outer.given.items() if key not in ("task", "attachments")}
@@ -160,6 +177,8 @@ class Flows:
         if (key := (id(setting.crew.agents), setting.crew.approval, name)) not in self._grants:
             self._grants[key] = setting.crew.grants_of(agent)
         self.seats.append(Seat(node, setting.prefix + name, agent, self._grants[key], setting.steerable))
+        if agent.call or agent.checks:
+            self._runs_code(node, setting)
         if agent.use:
             self.graph.add_edge(
                 self._node(UNTRUSTED, name=f"{name}'s own tools", kind="tool", yields=[UNTRUSTED]), node
@@ -170,7 +189,9 @@ class Flows:
         for tool in (tool for grant in self._grants[key] if grant.name != READ_MORE for tool in grant.tools.values()):
             result = self._node(*tool.yields, name=tool.name, kind="tool", yields=tool.yields, effect=tool.effect)
             self.graph.add_edge(result, node)
-            if tool.place:
+            if tool.stateful:
+                self._uses_state(tool, node, result)
+            elif tool.place:
                 self._places[tool.place] = None
                 if tool.effect != "write":
                     self.graph.add_edge(("read", tool.place), result)

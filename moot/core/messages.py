@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -235,12 +235,12 @@ class Attachment(Textual):
 class Entry(Record):
     """One turn of a prompt, or with the role `history`, all the turns of the conversation before the run.
 
-    A tag marks a reply that was `kept` through a compaction, or words that we put in.
+    A tag marks a reply that was `kept` through a compaction, words that we put in, or what a person has sent.
     """
 
     role: Role
     parts: tuple[str | Quote, ...]
-    tag: Literal["kept", "digest", "reminder"] | None = None
+    tag: Literal["kept", "digest", "reminder", "steer"] | None = None
 
 
 class ModelCall(Record):
@@ -295,6 +295,26 @@ class ToolResult(Textual):
     simulated: bool = False
     traceback: str | None = None  # for the tool's author. No model is shown it
     seconds: float = 0
+
+
+class Kept(Record):
+    """The value of a tool's state, with the labels of all that has changed it."""
+
+    value: Any = None
+    labels: tuple[str, ...] = ()
+
+
+class StateNote(Record):
+    """The states that a call used, by name, as it left them. `follows` is the id of the note before it."""
+
+    kept: dict[str, Kept]
+    follows: str | None = None
+
+
+class Steer(Textual):
+    """What a person has sent to a run under way, as it waits in the store."""
+
+    labels: tuple[str, ...] = ()
 
 
 class Finding(Record):
@@ -422,6 +442,7 @@ BODIES: dict[str, type[Record]] = {
     "tool_call": Attempt,
     "call": Attempt,
     "tool_result": ToolResult,
+    "state": StateNote,
     "history": Earlier,
     "recall": Recalled,
     "check": Checked,
@@ -433,7 +454,7 @@ BODIES: dict[str, type[Record]] = {
     "status": Status,
 }
 NOT_STORED = {"run"}
-KINDS = (*BODIES, "reply", "post", "warning", "delta", "embedding_call", "embedding_reply")
+KINDS = (*BODIES, "reply", "post", "steer", "warning", "delta", "embedding_call", "embedding_reply")
 
 
 def sees_of(task: Task, messages: Mapping[str, Message[Any]]) -> tuple[Quote, ...]:
@@ -443,6 +464,11 @@ def sees_of(task: Task, messages: Mapping[str, Message[Any]]) -> tuple[Quote, ..
         task = messages[task.continues].body
         parts.append(task.sees)
     return tuple(quote for part in reversed(parts) for quote in part)
+
+
+def steers_in(entries: Iterable[Entry]) -> list[str]:
+    """The ids of the people's messages that a prompt shows."""
+    return [part.id for entry in entries if entry.tag == "steer" for part in entry.parts if isinstance(part, Quote)]
 
 
 def page_of(result: Message[ToolResult], offset: int, length: int) -> tuple[str, str]:

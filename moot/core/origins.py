@@ -54,6 +54,11 @@ class Origin(NamedTuple):
         return cls("user", frozenset(exchanges))
 
     @classmethod
+    def steer(cls, sender: Labels) -> Origin:
+        """A message to a run under way has the labels that a task from its sender would have."""
+        return cls("user", frozenset(sender))
+
+    @classmethod
     def memory(cls, stored: Iterable[Labels]) -> Origin:
         """Memories and passages come back with the labels that they were stored with."""
         return cls("memory", frozenset().union(*stored))

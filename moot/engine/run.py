@@ -297,7 +297,7 @@ class Run:
         """What a tool is given, for the code of the `step` with this key. Labels that it adds go on the result."""
         path = self._path.child(key)
         if path not in self._contexts:
-            self._contexts[path] = self._session.tools.context(path)
+            self._contexts[path] = self._team.context(self._session, path)
             self._contexts[path].labels.update(self._labels.before(None, key))
         return self._contexts[path]
 

@@ -44,13 +44,17 @@ class Folder:
             return stat.S_ISDIR(os.lstat(path.name or ".", dir_fd=parent).st_mode)
 
     def read(self, path: PurePath) -> str:
-        """A file's text."""
+        """A document's text."""
+        return text_of(self.read_bytes(path, MAX_BYTES + 1), path.suffix)
+
+    def read_bytes(self, path: PurePath, most: int) -> bytes:
+        """A file, or the start of it."""
         with self._opened(path.parent) as parent:
             _refuse_special(os.lstat(path.name or ".", dir_fd=parent))  # merely opening a device can have effects
             opened = os.open(path.name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=parent)
             with os.fdopen(opened, "rb") as file:
-                _refuse_special(os.fstat(file.fileno()))
-                return text_of(file.read(MAX_BYTES + 1), path.suffix)
+                _refuse_special(status := os.fstat(file.fileno()))
+                return file.read(min(most, status.st_size))
 
     def write(self, path: PurePath, data: bytes) -> None:
         """All of it or none: a finished copy takes the file's place."""

@@ -175,12 +175,9 @@ class ToolGuard:
     async def _run(self, request: ToolRequest, step: Step, call: Admitted) -> Output:
         """A call that crashed or timed out is made again only if it is repeatable, or a person says so."""
         tool = call.tool
-        context = replace(
-            self.context(request.path),
-            permits=partial(self._permits, call),
-            ask=partial(self._ask, request, call),
-            labels=set(request.labels),
-        )
+        permits, ask = partial(self._permits, call), partial(self._ask, request, call)
+        context = replace(self.context(request.path), permits=permits, ask=ask)
+        context.labels.update(request.labels)
         while True:
             pending = self._pending(call, "in_doubt", "")
             if not tool.repeatable and (decision := await step.settle_doubt(pending, request.labels | request.yields)):
@@ -198,9 +195,9 @@ class ToolGuard:
                     raise ToolError(problem, "timeout") from None
             finally:
                 request.yields.update(tool.yields, context.labels & {UNTRUSTED, PRIVATE})
-                if tool.place and tool.effect != "write":
+                if _has_place(tool) and tool.effect != "write":
                     request.yields |= await labels_of_file(self.journal.store, _place(call))
-                if tool.place and tool.effect != "read":
+                if _has_place(tool) and tool.effect != "read":
                     await mark_words(self.journal.store, _place(call), request.labels | request.yields)
 
     def _permits(self, call: Admitted, name: str, value: Any) -> bool:
@@ -250,7 +247,7 @@ class ToolGuard:
 
     async def _announce(self, request: ToolRequest, step: Step, call: Admitted) -> None:
         tool, labels = call.tool, request.labels | request.yields
-        if tool.place and tool.effect != "read":
+        if _has_place(tool) and tool.effect != "read":
             await mark_path(self.journal.store, _place(call), labels)
         origin = Origin.derived(self.agent, labels)
         await step.announce(_attempt(request, call), origin, to=tool.name, durable=tool.acts(labels))
@@ -280,6 +277,10 @@ def _attempt(request: ToolRequest, call: Admitted) -> Attempt:
 
 def _denial(words: str, decision: Decision) -> ToolError:
     return ToolError(f"{words} Their reason: {decision.reason}" if decision.reason else words, "denied")
+
+
+def _has_place(tool: Tool) -> bool:
+    return bool(tool.place) and not tool.stateful
 
 
 def _place(call: Admitted) -> Path:

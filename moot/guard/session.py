@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Collection, Hashable, Mapping
 from contextlib import AbstractAsyncContextManager
 from functools import cached_property, partial
 from itertools import count
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from moot.core.concurrency import call_off_loop
@@ -18,11 +19,14 @@ from moot.core.paths import StepPath
 from moot.documents.pictures import fit_to_send
 from moot.guard.admission import Admitted
 from moot.guard.grants import Grant
+from moot.guard.marks import labels_of_file
 from moot.guard.results import call_function
 from moot.guard.sources import Sources
 from moot.guard.tool import Context, Tool, ToolError
 from moot.journal.budget import Ledger
 from moot.journal.journal import Journal
+from moot.journal.state import State, States
+from moot.store.files import RunFolder
 
 Tools = Mapping[str, Tool]
 
@@ -70,6 +74,17 @@ class ToolSession:
         """What a user's code is told of the step that it works for."""
         run, step = self.journal.run, str(step)
         return Context(run, self.scope, digest(self.scope, run, self.journal.messages[0].at, step), self._deps, step)
+
+    async def state(self, step: str, labels: set[str], name: str, *, source: Path | None = None) -> State:
+        """As `Context.state`, for the work that is done once at `step`, and has these labels."""
+        journal = self.journal
+        if not journal.states:
+            journal.states = States(journal, RunFolder.of(journal.store.files, journal.run, self.scope))
+        state = await journal.states.lend(step, name, labels)
+        if source and state.value is None:
+            labels.update(marked := await labels_of_file(journal.store, source))
+            journal.states.label(name, marked)
+        return state
 
     async def run(self, call: Admitted, context: Context) -> Output:
         """Call a tool's function. Raises ToolError, or TimeoutError if the outcome is unknown."""
@@ -124,7 +139,7 @@ class ToolSession:
         return tools
 
     async def aclose(self) -> None:
-        """Disconnect from every server."""
+        """Disconnect from every server, and remove tools' passing files."""
         self._closing.set()
         for listed, holder in zip(self._connections.values(), self._holders, strict=True):
             if listed.cancel():
@@ -133,6 +148,8 @@ class ToolSession:
                 listed.exception()  # whoever waited for it may have left
         if self._holders:
             await asyncio.gather(*self._holders, return_exceptions=True)
+        if self.journal.states:
+            await self.journal.states.aclose()
 
     async def _hold(self, connection: AbstractAsyncContextManager[Tools], listed: asyncio.Future[Tools]) -> None:
         # In a task of its own, since some clients must be closed by the task that opened them.

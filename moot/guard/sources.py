@@ -15,7 +15,7 @@ from moot.core.templates import dig
 from moot.guard.mentions import Value, Words, is_same, values_in
 from moot.journal.bus import Bus
 
-FROM_OUTSIDE = ("task", "attachment", "recall", "tool_result")
+FROM_OUTSIDE = ("task", "attachment", "recall", "tool_result", "steer")
 WRITTEN = ("reply", "post")
 EVERY_FIELD = "*"
 TELLING_LENGTH = 6  # a shorter value is not worth pointing to inside another word
@@ -156,6 +156,8 @@ def _name_of(message: Message[Any]) -> str:
             return f"the attachment {as_text([message.body.name])[1:-1]}"
         case "recall":
             return f"what `{message.to}` found in its memory or knowledge"
+        case "steer":
+            return "a message that was sent to the run"
         case "decision":
             return "a person's answer"
         case "task":

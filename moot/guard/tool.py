@@ -7,7 +7,8 @@ import re
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property, partial
-from typing import Any, Literal, TypedDict, Unpack, get_args, overload
+from pathlib import Path
+from typing import Any, Literal, Protocol, TypedDict, Unpack, get_args, overload
 
 from pydantic import PydanticUserError
 
@@ -18,6 +19,7 @@ from moot.guard.allowlist import as_rule
 from moot.guard.schemas import tool_parameters
 from moot.guard.signatures import Signature, is_required, underlying
 from moot.guard.validation import check_arguments
+from moot.journal.state import State
 
 Effect = Literal["read", "write", "send", "act"]
 Arguments = dict[str, Any]
@@ -50,6 +52,14 @@ async def _nobody(question: str) -> str:
     raise RuntimeError("only a tool that an agent called can ask a person")
 
 
+class _GivesState(Protocol):
+    def __call__(self, name: str, *, source: Path | None = None) -> Awaitable[State]: ...
+
+
+async def _no_state(name: str, *, source: Path | None = None) -> State:
+    raise RuntimeError("only a tool, a check, or a function that is a step or a member can use a run's state")
+
+
 @dataclass(frozen=True)
 class Context:
     """Given to a tool's parameter that is annotated with it. The model never sees that parameter.
@@ -64,6 +74,10 @@ class Context:
         permits: Whether the agent's scope would allow this value for an argument, such as the target of a redirect.
         ask: Gives a person's answer to a question. The run waits for it and then calls the tool anew, so the tool
             must be repeatable.
+        state: Gives the run's `State` of this name. Any other call that asks for one waits until this call ends.
+            A state that is to begin from the files at `source` gets their labels.
+        toolkits: The entries of the crew's `tools`, by name.
+        trusted_inputs: Those of the crew's inputs that no outsider or model can have written.
     """
 
     run: str
@@ -74,6 +88,9 @@ class Context:
     labels: set[str] = field(default_factory=set)
     permits: Callable[[str, Any], bool] = field(default=lambda argument, value: True, repr=False)
     ask: Callable[[str], Awaitable[str]] = field(default=_nobody, repr=False)
+    state: _GivesState = field(default=_no_state, repr=False)
+    toolkits: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    trusted_inputs: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
 
 class ToolOptions(TypedDict, total=False):
@@ -91,6 +108,7 @@ class ToolOptions(TypedDict, total=False):
     retries: int
     cache: bool
     asks: bool
+    stateful: bool
     place: str
     locate: Callable[[Arguments], str]
 
@@ -113,6 +131,8 @@ class Tool:
         retries: Further attempts after an exception. This and `cache` apply to `read` tools alone.
         cache: Whether a like call in the same run gets the same result, until something is written.
         asks: Whether it uses `Context.ask`, so that `moot check` lists it among the calls that wait.
+        stateful: Whether it uses `Context.state`, so that `moot check` follows labels through that. Its `place` is
+            then only what the state begins from.
         place: The folder that it reads or writes, whose files keep their writers' labels.
         locate: The part of `place` that a call with these arguments touches.
         signature: Set by `@tool`: how the arguments map onto the function's parameters.
@@ -135,6 +155,7 @@ class Tool:
     retries: int = 2
     cache: bool = True
     asks: bool = False
+    stateful: bool = False
     place: str | None = None
     locate: Callable[[Arguments], str] | None = field(default=None, repr=False)
     signature: Signature | None = field(default=None, repr=False)

@@ -88,6 +88,14 @@ class Toolkit(Overrides):
     def ready(self) -> None:
         """Raise CrewError for whatever a run would lack, such as an extra or a variable."""
 
+    def ready_for(self, trusted_inputs: Mapping[str, Any]) -> None:
+        """Raise CrewError if a run with these inputs, as in `Context`, could not use it."""
+
+    @property
+    def templates(self) -> Mapping[str, str]:
+        """Those of its settings that may use the crew's inputs as placeholders, by their keys."""
+        return {}
+
     def connect(self) -> AbstractAsyncContextManager[Mapping[str, Tool]] | None:
         """For tools that only a server can list. Then `tools` gives stand-ins, which declare the worst case."""
         return None

@@ -22,7 +22,7 @@ Listener = Callable[[Message[Any]], None]
 ALL_FIELDS = set(Message.model_fields)  # shared, since a set of its own is half of a message's memory
 EXCHANGES_KEPT = 32  # the latest tasks, for which all that they see is kept at hand
 FREE_FORM = frozenset(["reply", "post", "tool_call", "approval"])  # whose bodies may hold any value
-FROM_OUTSIDE = frozenset(["task", "attachment", "history", "recall", "tool_result"])  # or may hold text that is
+FROM_OUTSIDE = frozenset(["task", "attachment", "history", "recall", "tool_result", "steer"])  # or may hold such text
 
 _first_id = lru_cache(maxsize=4096)(digest)  # each run of a crew has much the same steps
 ROOT_TASK = _first_id("task", ROOT)  # the id of a run's own task
@@ -41,6 +41,8 @@ class Bus:
         self.listeners: list[Listener] = []
         self.delta_listeners: list[Listener] = []
         self.committed = self._submitted = len(history)
+        self.steers: list[Message[str]] = [each for each in history if each.kind == "steer"]  # what people have sent
+        self._steers_known = 0  # how many of those that were left in the store it has read
         self._latest = {(message.kind, message.step): message for message in history}
         self._seen: dict[str, tuple[Quote, ...]] = {}
 
@@ -164,11 +166,24 @@ class Bus:
         return lease is not None
 
     async def commit(self, *, durable: bool = False, release: tuple[str, Usage] | None = None) -> None:
-        """Store the new messages, and then tell the listeners. The arguments are those of `Store.append`."""
+        """Store the new messages, and then tell the listeners. The arguments are those of `Store.append`.
+
+        A commit also learns of any message that a person has left for the run, which is then added too.
+        """
         last = len(self.messages)
         if self.committed < last:
             await self.submit(durable=durable, release=release)
             self.deliver(last)
+            if self.lease.steers > self._steers_known and not release:
+                await self._receive_steers()
+
+    async def _receive_steers(self) -> None:
+        left = await self.store.steers(self.lease.key)
+        self._steers_known = len(left)
+        for id, steer in left.items():
+            if not self.find("steer", step := ROOT.work(f"steer.{id}")):
+                self.steers.append(self.receive("steer", step, steer.text, Origin.steer(steer.labels)))
+        await self.commit()
 
     def submit(self, *, durable: bool = False, release: tuple[str, Usage] | None = None) -> Awaitable[None]:
         """The first half of `commit`: hand the new messages to the store."""

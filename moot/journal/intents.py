@@ -155,7 +155,7 @@ class ModelIntent(Intent):
     def changes(self, bus: Bus, outcome: Message[Any]) -> Iterator[Change]:
         sent: ModelCall = bus.by_id[outcome.caused_by or ""].body
         if not sent.fresh:
-            yield "prompt", sent.prompt, self.prompt
+            yield "prompt", [entry for entry in sent.prompt if entry.tag != "steer"], self.prompt
 
 
 @dataclass

@@ -15,6 +15,7 @@ from moot.core.retyping import retyped
 from moot.journal.actions import EarlierActions
 from moot.journal.bus import Bus
 from moot.journal.intents import ATTEMPTS, Intent, is_withdrawal, never_began
+from moot.journal.state import States
 from moot.journal.supervisor import Supervisor
 from moot.store import Store
 
@@ -37,6 +38,7 @@ class Journal(Bus):
     def __init__(self, run: str, store: Store, history: Collection[Message[Any]] = ()) -> None:
         super().__init__(run, store, history)
         self._untyped = {message.id for message in history if isinstance(message, TypedPost)}
+        self.states: States | None = None  # from when a tool first asks for one
         self.rewind()
 
     def rewind(self) -> None:
@@ -168,7 +170,11 @@ class Journal(Bus):
     async def _do(self, step: Step, work: Work) -> Message[Any]:
         if step.intent.commits_before:
             await step.begin()
-        outcome = step.record(await work(step))
+        try:
+            outcome = step.record(await work(step))
+        finally:
+            if self.states:
+                self.states.release(step.path)
         if step.intent.commits_after:
             await self.commit()
         return outcome
@@ -255,6 +261,8 @@ class Step:
         """Add how an attempt ended."""
         intent, announced = self.intent, self.announced
         cause = announced.id if announced and announced.kind != "call" else intent.caused_by  # a step stays its task's
+        if states := self.journal.states:
+            states.note(self.path, outcome.origin.labels, cause)
         return self.journal.receive(
             intent.outcome, self.path, outcome.body, outcome.origin, to=intent.to, caused_by=cause
         )

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import textwrap
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing, suppress
 from typing import Any
 
 from moot.agents.session import Session
 from moot.core.errors import Halt, ModelError, MootError, StoreError, describe, whereabouts
-from moot.core.messages import Message, Status, Usage, plain, well_formed
+from moot.core.messages import Message, Status, Usage, plain, steers_in, well_formed
 from moot.core.origins import Origin
 from moot.core.paths import ROOT, StepPath
 from moot.core.result import Result, own_part, read_result, seconds_spent, undecided
@@ -139,6 +140,7 @@ class Execution:
         if error is not None:
             return self._short_of_done(error)
         output, origin = playing.result()
+        self._warn_of_unread_steers()
         self._output_origin = origin._replace(sender="moot")
         return Status(status="done", output=output)
 
@@ -146,6 +148,7 @@ class Execution:
         """Whatever ends the protocol, work in flight is first left to commit."""
         supervisor = self.journal.supervisor
         try:
+            await self.journal.commit()  # a run that goes on learns of what people have sent while it stood still
             outcome = await self._play(self._session)
         except asyncio.CancelledError:
             if not supervisor.halt:
@@ -159,6 +162,16 @@ class Execution:
             await supervisor.drain()
             raise supervisor.halt
         return outcome
+
+    def _warn_of_unread_steers(self) -> None:
+        journal = self.journal
+        for steer in journal.steers:
+            later = journal.messages[steer.seq :]
+            if not any(steer.id in steers_in(each.body.prompt) for each in later if each.kind == "model_call"):
+                excerpt = textwrap.shorten(steer.text, 80, placeholder="…")
+                journal.warn(
+                    f"no model was called after this message came, so none has read it: {excerpt}", steer.labels
+                )
 
     async def _attended(self, waiting: Status) -> Status | None:
         """Put the requests to the approver, and play on if it settles any. The wait is not counted as run time."""

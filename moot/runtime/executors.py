@@ -34,6 +34,8 @@ class LocalExecutor(Executor):
     """Works on a run at once, on the caller's event loop. It is also what a queue's worker uses."""
 
     async def start(self, run: RunManager, crew: CompiledCrew, journal: Journal, opening: Status) -> bool:
+        if not opening.fork_of:  # whose tools may have all that they need in its past
+            crew.refuse_inputs(journal.task)
         ledger = Ledger(crew.budgets(opening.budget), shared=run.options.shared)
         meter = IndexingMeter(ledger)
         providers, warnings = await warm_up(run.resources, run.store, crew, meter)

@@ -11,7 +11,7 @@ from pydantic_core import from_json
 from moot.compiler.compiled import compile_crew
 from moot.compiler.models import Models, with_model
 from moot.core.errors import CrewError, Divergence, Fault, RunError, unknown
-from moot.core.messages import MAX_BYTES, Message, Status, as_text, plain, well_formed
+from moot.core.messages import MAX_BYTES, Message, Status, as_text, plain, steers_in, well_formed
 from moot.core.paths import HISTORY, ROOT, StepPath
 from moot.core.result import budget_changes
 from moot.core.storable import check_storable
@@ -21,6 +21,7 @@ from moot.runtime.manager import RunManager
 from moot.runtime.replay import replay
 from moot.runtime.start import checked_id
 from moot.store.damage import whole_run
+from moot.store.files import sharing_files
 
 Messages = Sequence[Message[Any]]
 
@@ -58,8 +59,9 @@ async def fork(
         except Divergence as divergence:
             raise CrewError(f"the edit cannot be used: {divergence.problem}") from None
     run = replace(source, id=id, crew=crew, options=replace(source.options, shared=None))
-    if not await run.start(Journal(id, store, past), opening):
-        raise RunError(f"the run id '{id}' is taken; choose a new id")
+    async with sharing_files(store, stored, id):
+        if not await run.start(Journal(id, store, past), opening):
+            raise RunError(f"the run id '{id}' is taken; choose a new id")
     return run
 
 
@@ -192,6 +194,11 @@ def _causes(message: Message[Any], by_id: Mapping[str, Message[Any]]) -> Iterato
 
 
 def _quoted(message: Message[Any]) -> list[str]:
+    """The ids of the messages that it builds on."""
+    if message.kind == "model_call":
+        return steers_in(message.body.prompt)
+    if message.kind == "state":
+        return [message.body.follows] if message.body.follows else []
     if message.kind != "task":
         return []
     task = message.body

@@ -11,10 +11,13 @@ from moot.core.errors import RunError
 from moot.core.messages import Decision, Message
 from moot.core.result import Output, Result
 from moot.journal.budget import Budget
+from moot.journal.state import StoredState, stored_states
 from moot.runtime.manager import UNFINISHED, RunManager
+from moot.runtime.steering import steer
 from moot.runtime.text import stream_text
 from moot.runtime.watcher import kinds_among
 from moot.store.damage import whole_run
+from moot.store.files import RunFolder
 
 
 class Handle(Generic[Output]):
@@ -79,9 +82,22 @@ class Handle(Generic[Output]):
         """Reply to a question, or give the result of a call that is in doubt."""
         return await self.manager.settle(id, Decision(answer=text), wait=wait)
 
+    async def steer(self, text: str) -> None:
+        """Send the run a message, wherever it runs. Each agent is shown it from its next model call on.
+
+        It has the labels of a task that the app gives. A run that has stopped gets it when it is resumed.
+        """
+        await steer(self.manager, text, from_outside=False)
+
     async def cancel(self) -> Result[Output]:
         """Stop the run, wherever it runs, until an explicit `resume`."""
         return await self.manager.cancel()
+
+    async def states(self) -> dict[str, StoredState]:
+        """What the run's tools have kept through `Context.state`, by name."""
+        store = self.manager.store
+        messages = await whole_run(store, await self.manager.stored(), brief=True)
+        return stored_states(messages, RunFolder.of(store.files, self.id, self.scope))
 
     async def replay(self) -> Result[Output]:
         """Play the run again from its journal alone. Raises RunError where it diverges. Nothing is stored."""

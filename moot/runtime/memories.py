@@ -11,6 +11,7 @@ from moot.core.messages import Record
 from moot.memory.search import MemorySearch, fuse
 from moot.models.pool import ProviderPool
 from moot.store import Store
+from moot.store.files import removing_files
 from moot.store.memories import Item, Namespace
 
 STOP_SECONDS, POLL_SECONDS = 5, 0.05
@@ -67,7 +68,8 @@ async def forget(store: Store, ids: Collection[str], **wanted: str | None) -> in
 async def erase(store: Store, scope: str) -> Erased:
     """As `Runtime.erase`."""
     await stop_runs(store, scope)
-    runs, memories = await store.erase(scope)
+    async with removing_files(store, scope):
+        runs, memories = await store.erase(scope)
     return Erased(runs=runs, memories=memories)
 
 

@@ -21,6 +21,7 @@ from moot.runtime.stats import CrewStats, stats_of, with_usage
 from moot.runtime.threads import StoredExchange, delete_thread, exchanges_of, find_thread, latest_runs
 from moot.store import Store, StoredRun, StoredThread, shown
 from moot.store.base import checked_limit
+from moot.store.files import removing_files
 
 DAY = 24 * 3600
 
@@ -181,8 +182,10 @@ class Runtime:
         """Remove the runs that ended more than so many days ago, and count them. This cannot be undone."""
         if not days >= 0:
             raise CrewError("the days to keep are a number from 0 up")
-        opened = self.resources.existing_store(store)
-        return await opened.prune(time.time() - days * DAY, really=not dry_run) if opened else 0
+        if not (opened := self.resources.existing_store(store)):
+            return 0
+        async with removing_files(opened):
+            return await opened.prune(time.time() - days * DAY, really=not dry_run)
 
     def close(self) -> None:
         """Interrupt its runs and release everything. In async code, use `aclose`."""

@@ -13,6 +13,7 @@ from moot.runtime.memories import Erased, stop_runs
 from moot.runtime.text import words_in
 from moot.store import Store, StoredRun, StoredThread
 from moot.store.damage import passing_over_damage
+from moot.store.files import removing_files
 
 MOST_NAMED = 10
 
@@ -66,7 +67,8 @@ async def exchanges_of(
 async def delete_thread(store: Store, thread: StoredThread) -> Erased:
     """As `Runtime.delete_thread`."""
     await stop_runs(store, thread.scope, thread.crew, thread.name)
-    runs, memories = await store.delete_thread(thread)
+    async with removing_files(store, thread.scope):
+        runs, memories = await store.delete_thread(thread)
     return Erased(runs=runs, memories=memories)
 
 

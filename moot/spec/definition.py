@@ -256,6 +256,10 @@ class Definition(Settings):
             yield Fault(("inputs", name), f"this clashes with the built-in {{{name}}}; rename it")
         names = self.names
         yield from template_faults(self.instructions, names, ("instructions",))
+        inputs = {name: names[name] for name in self.inputs}
+        for name, kit in self.tools.items():
+            for key, template in kit.templates.items():
+                yield from template_faults(template, inputs, ("tools", name, key))
         for name, agent in self.agents.items():
             for fault in agent.faults(self, names):
                 yield fault._replace(location=("agents", name, *fault.location))

@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from moot.core.errors import CrewError
-from moot.core.messages import Decision, Message, Usage, well_formed
+from moot.core.messages import Decision, Message, Steer, Usage, well_formed
 from moot.store.lease import Lease
 from moot.store.memories import Memories
 
 ENDED = ("done", "failed", "stopped", "cancelled")
 LARGEST = 2**63 - 1  # the largest integer that either database takes
+STEER = "steer-"  # begins the name of a person's message, which waits in the same table as decisions
+IS_STEER = f"substr(request, 1, {len(STEER)}) = '{STEER}'"
 OUT_OF_ORDER = "an earlier write of this run failed; resume it to go on from the last that did not"
 
 
@@ -109,6 +111,8 @@ class Store(Protocol):
 
     memories: Memories
     folder: Path | None = None  # the one that it lies in, if it is a file
+    files: Path  # the folder for the files that tools keep for its runs, which is made when one first does
+    paths: Sequence[Path]  # all that it keeps on this machine
 
     @property
     def trouble(self) -> str | None:
@@ -151,6 +155,12 @@ class Store(Protocol):
 
     def decisions(self, key: int) -> Awaitable[dict[str, Decision]]:
         """The decisions that were left for a run, by request."""
+
+    def steer(self, key: int, id: str, steer: Steer) -> Awaitable[object]:
+        """Leave a person's message for the run's owner, who hears of it through its lease at its next commit."""
+
+    def steers(self, key: int) -> Awaitable[dict[str, Steer]]:
+        """The messages that were left for a run, in the order of their ids."""
 
     def mark(self, places: Collection[str], labels: Collection[str]) -> Awaitable[object]:
         """Add labels to places outside the store, for good."""

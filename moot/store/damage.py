@@ -9,8 +9,8 @@ from functools import lru_cache
 from typing import Any
 
 from moot.core.errors import StoreError
-from moot.core.messages import Decision, Message, Usage, load_message
-from moot.store.base import Store, StoredRun
+from moot.core.messages import Decision, Message, Steer, Usage, load_message
+from moot.store.base import STEER, Store, StoredRun
 from moot.store.trouble import notify
 
 
@@ -64,6 +64,14 @@ def read_decisions(rows: Iterable[tuple[str, str]]) -> dict[str, Decision]:
         return {request: Decision.model_validate_json(data) for request, data in rows}
     except ValueError:
         raise Damaged.part("a decision on this run") from None
+
+
+def read_steers(rows: Iterable[tuple[str, str]]) -> dict[str, Steer]:
+    """The people's messages in a run's rows, by id. Raises Damaged."""
+    try:
+        return {request.removeprefix(STEER): Steer.model_validate_json(data) for request, data in sorted(rows)}
+    except ValueError:
+        raise Damaged.part("a message to this run") from None
 
 
 def read_usage(data: str | None) -> Usage | None:

@@ -17,6 +17,7 @@ class Lease:
     key: int
     epoch: int
     cancelled: bool = False
+    steers: int = 0  # how many people's messages had been left for the run, as of its last commit
     on_cancel: Callable[[], object] | None = None
     process: int = field(default_factory=os.getpid)
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import re
+import secrets
+import tempfile
 from pathlib import Path
 
 from moot.core.errors import StoreError
@@ -28,6 +30,14 @@ def locate(store: str | Path | None) -> str:
         kinds = "a SQLite file, :memory: or a postgresql:// URL"
         raise StoreError(f"a store that starts with '{location.partition('/')[0]}/' is not supported; give {kinds}")
     return os.path.abspath(os.path.expanduser(location))  # noqa: PTH100, PTH111 (each run asks, and Path is slow)
+
+
+def files_of(location: str) -> Path:
+    """The folder for the files that tools keep for a store's runs."""
+    if location == ":memory:":
+        return Path(tempfile.gettempdir(), f"moot-{secrets.token_hex(8)}").resolve()
+    usual = Path(DEFAULT_STORE).with_name("files") if is_postgres(location) else f"{Path(location).resolve()}-files"
+    return Path(os.environ.get("MOOT_FILES") or usual).expanduser().resolve()
 
 
 def shown(store: str | Path | None) -> str:

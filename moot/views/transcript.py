@@ -159,6 +159,8 @@ def _said(event: Event) -> Speech | Aside | None:
     match message.kind:
         case "reply":
             return Speech(turn.speaker, place(turn), plain(body), turn.voice)
+        case "steer":
+            return Speech(message.sender, "to the run", body)
         case "history" if body.task:
             before = f" (and {body.runs - 1:,} before it)" if body.runs > 1 else ""
             return Aside(f"earlier in this thread: {one_line(body.task, 80)}{before}")

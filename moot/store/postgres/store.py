@@ -14,10 +14,12 @@ from typing import Any
 from typing_extensions import override
 
 from moot.core.errors import StoreError
-from moot.core.messages import Decision, Message, Usage, dump_message
+from moot.core.messages import Decision, Message, Steer, Usage, dump_message
 from moot.store.base import (
     ENDED,
+    IS_STEER,
     OUT_OF_ORDER,
+    STEER,
     NewRun,
     Store,
     StoredEval,
@@ -27,8 +29,9 @@ from moot.store.base import (
     checked_offset,
     run_filters,
 )
-from moot.store.damage import read_decisions, read_messages, read_usage
+from moot.store.damage import read_decisions, read_messages, read_steers, read_usage
 from moot.store.lease import LOST, Lease
+from moot.store.location import files_of
 from moot.store.postgres.database import Database, awaitable
 from moot.store.postgres.memories import PostgresMemories
 from moot.store.postgres.monitor import RELEASE, STATUS, Monitor, lock_of
@@ -65,13 +68,13 @@ added AS (INSERT INTO moot.messages SELECT key, seq, data FROM fit, {ROWS} ON CO
 released AS (
     UPDATE moot.runs SET status = %(status)s, usage = %(usage)s, owner = NULL, changed = now()
     WHERE key = (SELECT key FROM fit) AND %(status)s::text IS NOT NULL
-) SELECT cancelled, owned, last FROM run"""
+) SELECT cancelled, owned, last, (SELECT count(*) FROM moot.decisions AS d WHERE d.run = key AND {IS_STEER}) FROM run"""
 CONDITIONS = {
     "start": "starts_with(id, %(start)s)",
     "search": "strpos(folded, %(search)s) > 0",
     "before": "key < %(before)s",
     "status": f"{STATUS} = %(status)s",
-    "decided": "EXISTS (SELECT FROM moot.decisions WHERE run = key)",
+    "decided": f"EXISTS (SELECT FROM moot.decisions WHERE run = key AND NOT {IS_STEER})",
 }
 PROBE = """WITH runs AS (DELETE FROM moot.runs WHERE false), messages AS (DELETE FROM moot.messages WHERE false)
 UPDATE moot.format SET version = version"""
@@ -92,6 +95,8 @@ class PostgresStore(Store):
             raise
         self._writes: dict[tuple[int, int], Future[Any]] = {}  # each lease's latest
         self.memories = PostgresMemories(self.database)
+        self.files = files_of(url)
+        self.paths = (self.files,)
         self.queue = ""
 
     @property
@@ -152,7 +157,7 @@ class PostgresStore(Store):
         def work(db: Db) -> None:
             nonlocal attempts
             attempts += 1
-            cancelled, owned, last = db.execute(APPEND, values).fetchone() or (False, False, 0)
+            cancelled, owned, last, lease.steers = db.execute(APPEND, values).fetchone() or (False, False, 0, 0)
             # An earlier try may have released the run, and its answer been lost.
             released_already = release and attempts > 1 and last >= (messages[-1].seq if messages else 1)
             if not owned and not released_already:
@@ -198,8 +203,18 @@ class PostgresStore(Store):
 
     @override
     async def decisions(self, key: int) -> dict[str, Decision]:
-        rows = await self.database.rows("SELECT request, data FROM moot.decisions WHERE run = %s", [key])
-        return read_decisions(rows)
+        query = f"SELECT request, data FROM moot.decisions WHERE run = %s AND NOT {IS_STEER}"
+        return read_decisions(await self.database.rows(query, [key]))
+
+    @override
+    def steer(self, key: int, id: str, steer: Steer) -> Awaitable[object]:
+        insert = "INSERT INTO moot.decisions SELECT key, %s, %s, NULL FROM moot.runs WHERE key = %s"
+        return self.database.rows(f"{insert} ON CONFLICT DO NOTHING", [STEER + id, steer.model_dump_json(), key])
+
+    @override
+    async def steers(self, key: int) -> dict[str, Steer]:
+        query = f"SELECT request, data FROM moot.decisions WHERE run = %s AND {IS_STEER}"
+        return read_steers(await self.database.rows(query, [key]))
 
     @override
     def mark(self, places: Collection[str], labels: Collection[str]) -> Awaitable[object]:

@@ -14,10 +14,12 @@ from typing import Any
 from typing_extensions import override
 
 from moot.core.errors import StoreError
-from moot.core.messages import Decision, Message, Usage, dump_message
+from moot.core.messages import Decision, Message, Steer, Usage, dump_message
 from moot.store.base import (
     ENDED,
+    IS_STEER,
     OUT_OF_ORDER,
+    STEER,
     NewRun,
     Store,
     StoredEval,
@@ -27,8 +29,10 @@ from moot.store.base import (
     checked_offset,
     run_filters,
 )
-from moot.store.damage import Damaged, read_decisions, read_messages, read_usage
+from moot.store.damage import Damaged, read_decisions, read_messages, read_steers, read_usage
+from moot.store.files import remove_tree
 from moot.store.lease import LOST, Lease
+from moot.store.location import files_of
 from moot.store.sqlite.memories import SqliteMemories, erase_memories
 from moot.store.sqlite.owners import Owners
 from moot.store.sqlite.schema import connect, last_written, of_run
@@ -43,14 +47,16 @@ BRIEF = """CASE CASE WHEN json_valid(CAST(data AS TEXT)) THEN json_extract(CAST(
     WHEN 'model_call' THEN json_replace(data, '$.body.prompt', json('[]'))
     ELSE data END"""
 LAST = f"FROM messages WHERE {of_run('key')} ORDER BY place DESC LIMIT 1"
-STATE = f"SELECT cancelled, (SELECT place - (key << 32) {LAST}) FROM runs WHERE key = ? AND epoch = ? AND owner NOTNULL"
+STATE = f"""SELECT cancelled, (SELECT count(*) FROM decisions WHERE run = key AND {IS_STEER}),
+    (SELECT place - (key << 32) {LAST}) FROM runs WHERE key = ? AND epoch = ? AND owner NOTNULL"""
+LEAVE = "INSERT OR IGNORE INTO decisions SELECT key, ?, ? FROM runs WHERE key = ?"
 OF_THREAD = "FROM runs WHERE scope = :scope AND crew = :crew AND thread = :name"
 CONDITIONS = {
     "start": "substr(id, 1, length(:start)) = :start",
     "search": "instr(casefold(id || ' ' || crew || ' ' || title), casefold(:search))",
     "before": "key < :before",
     "queue": ":queue = ''",
-    "decided": "key IN (SELECT run FROM decisions)",
+    "decided": f"key IN (SELECT run FROM decisions WHERE NOT {IS_STEER})",
 }
 
 
@@ -64,6 +70,9 @@ class SqliteStore(Store):
         except (OSError, sqlite3.Error) as error:
             raise explain(error, location) from None
         self.folder = None if location == ":memory:" else Path(location).resolve().parent
+        self.files = files_of(location)
+        beside = ("", "-wal", "-shm", "-owners") if self.folder else ()
+        self.paths = (self.files, *(Path(f"{Path(location).resolve()}{end}") for end in beside))
         self._leases: dict[int, Lease] = {}
         self._abandoned: set[tuple[int, int]] = set()  # keys and epochs, of which the store may not have heard yet
         self._writer = Writer(db, location, tick=self._notice_cancels)
@@ -137,7 +146,7 @@ class SqliteStore(Store):
             state = db.execute(STATE, (lease.key, lease.epoch)).fetchone()
             if state is None or lease.inherited:
                 raise StoreError(LOST)
-            cancelled, last_seq = state
+            cancelled, lease.steers, last_seq = state
             if rows and rows[0][0] != last_seq + 1:
                 raise StoreError(OUT_OF_ORDER)
             _insert(db, lease.key, rows)
@@ -171,15 +180,23 @@ class SqliteStore(Store):
 
     @override
     def decide(self, key: int, request: str, decision: Decision) -> Awaitable[bool]:
-        insert = "INSERT OR IGNORE INTO decisions SELECT key, ?, ? FROM runs WHERE key = ?"
         row = request, decision.model_dump_json(), key
-        return self._writer.submit(lambda db: db.execute(insert, row).rowcount == 1, "durable")
+        return self._writer.submit(lambda db: db.execute(LEAVE, row).rowcount == 1, "durable")
 
     @override
     async def decisions(self, key: int) -> dict[str, Decision]:
-        query = "SELECT request, data FROM decisions WHERE run = ?"
-        rows = await self._writer.submit(lambda db: db.execute(query, (key,)).fetchall(), "read")
-        return read_decisions(rows)
+        query = f"SELECT request, data FROM decisions WHERE run = ? AND NOT {IS_STEER}"
+        return read_decisions(await self._writer.submit(lambda db: db.execute(query, (key,)).fetchall(), "read"))
+
+    @override
+    def steer(self, key: int, id: str, steer: Steer) -> Awaitable[object]:
+        row = STEER + id, steer.model_dump_json(), key
+        return self._writer.submit(lambda db: db.execute(LEAVE, row).rowcount, "durable")
+
+    @override
+    async def steers(self, key: int) -> dict[str, Steer]:
+        query = f"SELECT request, data FROM decisions WHERE run = ? AND {IS_STEER}"
+        return read_steers(await self._writer.submit(lambda db: db.execute(query, (key,)).fetchall(), "read"))
 
     @override
     def mark(self, places: Collection[str], labels: Collection[str]) -> Awaitable[object]:
@@ -319,6 +336,8 @@ class SqliteStore(Store):
     def close(self) -> None:
         self._writer.close()
         self._owners.close()
+        if not self.folder:  # its runs were in memory, and are gone
+            remove_tree(self.files)
 
     def _hold(self, lease: Lease) -> Lease:
         self._abandoned.discard((lease.key, lease.epoch - 1))

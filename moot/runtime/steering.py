@@ -1,0 +1,32 @@
+"""A person's message to a run that is under way. It is left in the store, and the run's owner journals it."""
+
+from __future__ import annotations
+
+import secrets
+import time
+
+from moot.core.errors import CrewError, RunError
+from moot.core.messages import Steer, well_formed
+from moot.core.origins import Origin
+from moot.runtime.manager import RunManager
+from moot.store.damage import read_crew
+
+LONGEST = 10_000  # characters. Every later prompt holds it whole
+MOST = 100
+
+
+async def steer(run: RunManager, text: str, *, from_outside: bool) -> None:
+    """As `Handle.steer`. One `from_outside`, such as from a server's caller, is labelled as such a task would be."""
+    if not isinstance(text, str) or not text.strip():
+        raise CrewError("the message is empty; say what the agents should know or do")
+    if len(text) > LONGEST:
+        raise CrewError(f"the message is over the limit of {LONGEST:,} characters; shorten it")
+    store, stored = run.store, await run.stored()
+    if stored.status == "done":
+        raise RunError(f"run {run.id} is done, so no agent would read this; fork it, or start another")
+    if len(await store.steers(stored.key)) >= MOST:
+        raise RunError(f"run {run.id} has had the {MOST} messages that a run takes; fork it, or start another")
+    declared = read_crew(await store.definition(stored.key)).get("task_labels")
+    labels = Origin.task(declared, from_outside=from_outside, marked=()).labels
+    id = f"{time.time_ns():020}-{secrets.token_hex(4)}"  # so that they sort in the order sent
+    await store.steer(stored.key, id, Steer(text=well_formed(text), labels=tuple(sorted(labels))))

@@ -1,0 +1,174 @@
+"""What a run has changed in its workspaces: as a patch, or made in the user's own folder."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+from typing import Any
+
+from moot import Handle, RunError, ToolError
+from moot.core.concurrency import call_off_loop
+from moot.guard.folder import Folder
+from moot.guard.marks import mark_path, mark_words
+
+from .copy import link_bytes, scan
+from .files import MISSING, STATE, Saved
+from .ignoring import ignored_among, is_private
+from .snapshots import ABSENT, LINK, PROGRAM, Change, GitError, Snapshots, Version, git_mode
+
+MOST_NAMED = 10
+
+
+async def diff(run: Handle[Any]) -> bytes:
+    """A run's changes so far, as a patch that `git apply` takes. New files that the project ignores are left out.
+
+    If the run has several workspaces, a line before each patch says whose it is.
+    """
+    workspaces = await _workspaces(run)
+    patches = []
+    for workspace in workspaces:
+        with _explained(run, workspace):
+            if patch := await call_off_loop(workspace.patch):
+                patches.append(b"# In %s\n%s" % (os.fsencode(workspace.root), patch) if workspaces[1:] else patch)
+    return b"".join(patches)
+
+
+async def apply(run: Handle[Any]) -> list[Path]:
+    """Make a run's changes in the folder that it copied, and return the files that this changed.
+
+    Raises RunError, with nothing changed, if one of those files is no longer as the run found it.
+    """
+    if (await run.result(wait=False)).status in ("running", "queued"):
+        raise RunError(f"run {run.id} is still at work; wait for it, or cancel it first")
+    plans = []
+    for workspace in await _workspaces(run):
+        with _explained(run, workspace):
+            plans.append((workspace, await call_off_loop(workspace.left_to_make)))
+    store, changed = run.manager.store, []
+    for workspace, changes in plans:
+        written = [workspace.root / each.path for each in changes if each.new.mode != ABSENT]
+        for file in written:
+            await mark_path(store, file, workspace.labels)
+        with _explained(run, workspace):
+            await call_off_loop(workspace.make, changes)
+        for file in written:
+            if not file.is_symlink():
+                await mark_words(store, file, workspace.labels)
+        changed += [workspace.root / each.path for each in changes]
+    return changed
+
+
+class _Conflict(Exception):
+    """The user's folder is not as the run found it."""
+
+
+@dataclass(frozen=True)
+class _Changed:
+    """One workspace of a stored run."""
+
+    saved: Saved
+    snapshots: Snapshots
+    labels: Collection[str]
+
+    @property
+    def root(self) -> Path:
+        return Path(self.saved["root"])
+
+    def changes(self) -> list[Change]:
+        snapshot = self.saved["snapshot"]
+        changes = [each for each in self.snapshots.changes(self.saved["base"], snapshot) if not is_private(each.path)]
+        added = [each.path for each in changes if each.old.mode == ABSENT]
+        ignored = ignored_among(added, self.snapshots, snapshot) if added else ()
+        return [each for each in changes if each.path not in ignored]
+
+    def patch(self) -> bytes:
+        paths = [each.path for each in self.changes()]
+        return self.snapshots.patch(self.saved["base"], self.saved["snapshot"], paths)
+
+    def left_to_make(self) -> list[Change]:
+        """The changes that the folder lacks, removals first. Raises _Conflict."""
+        if not self.root.is_dir() or self.root.resolve() != self.root:
+            raise _Conflict("that folder is gone")
+        changes = sorted(self.changes(), key=lambda each: each.new.mode != ABSENT)
+        removed = {each.path for each in changes if each.new.mode == ABSENT}
+        left = [each for each in changes if not self._holds(each.path, each.new, removed)]
+        clashes = [f"{each.path!r} has changed since" for each in left if not self._holds(each.path, each.old, removed)]
+        clashes += [f"{each.path!r} is read-only" for each in left if _is_read_only(self.root / each.path)]
+        if clashes:
+            more = f", and {len(clashes) - MOST_NAMED} more" if clashes[MOST_NAMED:] else ""
+            raise _Conflict(", ".join(clashes[:MOST_NAMED]) + more)
+        return left
+
+    def make(self, changes: list[Change]) -> None:
+        folder = Folder(self.root, hidden=True)
+        for change in changes:
+            file, data = self.root / change.path, self._bytes(change.new)
+            if file.parent.resolve() != file.parent:
+                raise OSError(f"{change.path!r} lies behind a link")
+            if change.old.mode != ABSENT and LINK in (change.old.mode, change.new.mode or LINK):
+                file.unlink()
+            if change.new.mode == ABSENT:
+                self._remove_empty_folders(PurePath(change.path).parent)
+            elif change.new.mode == LINK:
+                file.parent.mkdir(parents=True, exist_ok=True)
+                file.symlink_to(os.fsdecode(data))
+            else:
+                folder.write(PurePath(change.path), data)
+                if (change.new.mode == PROGRAM) != (change.old.mode == PROGRAM):
+                    mode = stat.S_IMODE(file.stat().st_mode)
+                    file.chmod(mode | (mode & 0o444) >> 2 if change.new.mode == PROGRAM else mode & ~0o111)
+
+    def _holds(self, path: str, version: Version, removed: Collection[str]) -> bool:
+        """Whether the folder has this at a path, or will have once the files that the run `removed` are gone."""
+        for parent in map(str, reversed(PurePath(path).parents[:-1])):
+            outer = self.root / parent
+            if outer.is_symlink() or outer.is_file():
+                return version.mode == ABSENT and (parent in removed or path in removed)
+        file = self.root / path
+        if not os.path.lexists(file):
+            return version.mode == ABSENT
+        mode = file.lstat().st_mode
+        if stat.S_ISDIR(mode):
+            inside = [f"{path}/{each}" for each, status in scan(file).items() if not stat.S_ISDIR(status.st_mode)]
+            is_emptied = bool(inside) and all(each in removed for each in inside)
+            return version.mode == ABSENT and (is_emptied or path in removed)
+        if git_mode(mode) != version.mode or not (stat.S_ISREG(mode) or stat.S_ISLNK(mode)):
+            return False
+        return self._bytes(version) == (link_bytes(file) if version.mode == LINK else file.read_bytes())
+
+    def _bytes(self, version: Version) -> bytes:
+        return b"" if version.mode == ABSENT else self.snapshots.git("cat-file", "blob", version.blob)
+
+    def _remove_empty_folders(self, folder: PurePath) -> None:
+        with suppress(OSError):
+            while folder.name:
+                (self.root / folder).rmdir()
+                folder = folder.parent
+
+
+async def _workspaces(run: Handle[Any]) -> list[_Changed]:
+    states = [state for name, state in (await run.states()).items() if name.startswith(STATE) and state.value]
+    if not states:
+        raise RunError(f"run {run.id} has used no workspace, so it has changed no files")
+    return [_Changed(state.value, Snapshots(state.folder), state.labels) for state in states]
+
+
+@contextmanager
+def _explained(run: Handle[Any], workspace: _Changed) -> Iterator[None]:
+    try:
+        yield
+    except GitError as error:
+        raise RunError(f"run {run.id}: {MISSING.format(cause=error, folder=workspace.snapshots.folder)}") from None
+    except _Conflict as error:
+        remedy = f"Undo that, or merge the patch that `moot diff {run.id}` prints"
+        raise RunError(f"nothing was applied to {workspace.root}: {error}. {remedy}") from None
+    except (OSError, ToolError) as error:
+        raise RunError(f"cannot finish with {workspace.root}: {error}. Mend that, and try again") from None
+
+
+def _is_read_only(file: Path) -> bool:
+    return not file.is_symlink() and file.is_file() and not file.stat().st_mode & stat.S_IWUSR
