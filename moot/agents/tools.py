@@ -72,7 +72,8 @@ class AgentTools:
     def _has_changed(self, call: ToolCall, result: Message[ToolResult]) -> bool:
         """Whether anything is known to differ after this call: a tool's state, or else what a new call has written."""
         if note := self._job.journal.find("state", result.step):
-            before, self._states = self._states, self._states | note.body.kept
+            before = dict(self._states)
+            self._states.update(note.body.kept)
             return before != self._states
         is_new = _signature(call) not in self._tried
         self._tried.add(_signature(call))

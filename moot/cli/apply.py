@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import click
@@ -12,7 +13,6 @@ from moot.cli import options
 from moot.cli.runner import perform
 from moot.cli.screen import Screen, screen_for
 from moot.runtime.runtime import Runtime
-from moot.tools import workspace
 from moot.views.text import count, visible
 
 
@@ -29,7 +29,7 @@ def apply(run: str, scope: str | None, store: str | None, json: bool) -> None:
 
     async def make(runtime: Runtime) -> tuple[str, list[Path]]:
         handle = await runtime.find(run, scope=scope)
-        return (await handle.result(wait=False)).status, await workspace.apply(handle)
+        return (await handle.result(wait=False)).status, await import_module("moot.tools.workspace").apply(handle)
 
     (status, files), out = perform(make, store), screen_for(sys.stdout)
     if json:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from importlib import import_module
 
 import click
 
@@ -10,7 +11,6 @@ from moot.cli import options
 from moot.cli.runner import perform
 from moot.cli.screen import screen_for
 from moot.runtime.runtime import Runtime
-from moot.tools import workspace
 from moot.views.text import visible
 
 COLOURS = {"+": "green", "-": "red", "@": "cyan"}
@@ -24,7 +24,7 @@ def diff(run: str, scope: str | None, store: str | None) -> None:
     """Print the changes that RUN has made to its workspace, as a patch. Your own folder is as it was."""
 
     async def read(runtime: Runtime) -> bytes:
-        return await workspace.diff(await runtime.find(run, scope=scope))
+        return bytes(await import_module("moot.tools.workspace").diff(await runtime.find(run, scope=scope)))
 
     if not (patch := perform(read, store)):
         screen_for(sys.stderr).line("The run has changed no files.")

@@ -74,7 +74,8 @@ async def removing_files(store: Store, scope: str | None = None) -> AsyncIterato
     before = await folders()
     yield
     gone = before - await folders()
-    await call_off_loop(lambda: [remove_tree(folder.path) for folder in gone])
+    for folder in await call_off_loop(lambda: [each for each in gone if each.path.exists()]):
+        await call_off_loop(remove_tree, folder.path)
 
 
 def remove_tree(path: Path) -> None:

@@ -68,6 +68,11 @@ class SourceFile:
             shown.append(f"{number}\t{line}")
         return "\n".join(shown)
 
+    def around(self, line: int, count: int) -> str:
+        """As `shown`, for so many lines from this one, and a few on each side."""
+        start = max(1, min(line - AROUND, len(self.lines)))
+        return self.shown(start, max(start, line + min(count, 40) - 1 + AROUND))
+
     def rewritten(self, text: str) -> SourceFile:
         """With other text, under the same mark and with the same line endings."""
         if "\n" not in self.text:
@@ -76,20 +81,19 @@ class SourceFile:
 
     def edited(self, old: str, new: str) -> tuple[SourceFile, str]:
         """With the one place that holds `old` changed, and the lines around it. Raises ToolError."""
-        first, second = (self._find(old) + [None, None])[:2]
-        if not first:
+        if not (places := self._find(old)):
             raise ToolError(f"That text is not in the file, so nothing was changed. {self._hint(old)}", "not_found")
-        if second:
-            lines = ", ".join(str(self._line_at(start)) for start, _ in self._find(old))
+        if len(places) > 1:
+            lines = ", ".join(str(self._line_at(start)) for start, _ in places)
             problem = f"That text occurs more than once, at lines {lines}, so nothing was changed."
             raise ToolError(f"{problem} Add the lines around it to `old`, to single one out.", "bad_arguments")
-        start, end = first
+        start, end = places[0]
         found = self.text[start:end]
         new = LINE_END.sub(_ending(found if "\n" in found else self.text), new)
         if new == found:
             raise ToolError("`new` is the same as `old`, so nothing was changed.", "bad_arguments")
         after, line = replace(self, text=self.text[:start] + new + self.text[end:]), self._line_at(start)
-        return after, after._around(line, new.count("\n") + 1)
+        return after, after.around(line, new.count("\n") + 1)
 
     def _find(self, text: str) -> list[tuple[int, int]]:
         """The first few places that hold it, even if they overlap, whichever line endings either has."""
@@ -110,12 +114,8 @@ class SourceFile:
         offset, longest = max(enumerate(line.strip()[:200] for line in wanted), key=lambda each: len(each[1]))
         if not longest or not (close := get_close_matches(longest, lines, n=1)):
             return "Read the file again, and copy the text exactly."
-        nearest = self._around(lines.index(close[0]) + 1 - offset, len(wanted))
+        nearest = self.around(lines.index(close[0]) + 1 - offset, len(wanted))
         return f"Copy it exactly, with its spaces and tabs. These lines are the most like it:\n{nearest}"
-
-    def _around(self, line: int, count: int) -> str:
-        start = max(1, min(line - AROUND, len(self.lines)))
-        return self.shown(start, max(start, line + min(count, 40) - 1 + AROUND))
 
     def _line_at(self, offset: int) -> int:
         return self.text.count("\n", 0, offset) + 1

@@ -5,6 +5,7 @@ from __future__ import annotations
 import shutil
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -42,22 +43,22 @@ class Workspace(Sandbox, Toolkit):
 
     @override
     def tools(self) -> Mapping[str, Tool]:
-        common: dict[str, Any] = {"stateful": True, "yields": ["private"], "cache": False, "retries": 0}
-        common["place"] = None if names_in(str(self.root)) else fill(str(self.root), {})
-        reads = common | {"effect": "read"}
+        root = str(self.root)
+        place: Any = None if names_in(root) else fill(root, {})
+        declare = partial(tool, stateful=True, place=place, yields=["private"], cache=False, retries=0)
         # A call that is cut off is undone with the copy, so it can be made again.
-        writes = commands = common | {"effect": "write", "idempotent": True}
-        if self.sandbox == "none":
-            commands = common | {"effect": "act", "yields": ["private", "untrusted"]}
-        elif self.network:
-            commands = common | {"effect": "send", "yields": ["private", "untrusted"]}
+        writer = partial(declare, effect="write", idempotent=True)
+        run = writer(self._run, description=self._about_commands())
+        if self.sandbox == "none" or self.network:
+            effect: Any = "act" if self.sandbox == "none" else "send"
+            run = replace(run, effect=effect, idempotent=False, yields=["private", "untrusted"])
         return {
-            "read": tool(self._read, **reads),
-            "list": tool(self._list, **reads),
-            "search": tool(self._search, **reads),
-            "edit": tool(self._edit, **writes),
-            "write": tool(self._write, **writes),
-            "run": tool(self._run, description=self._about_commands(), **commands),
+            "read": declare(self._read, effect="read"),
+            "list": declare(self._list, effect="read"),
+            "search": declare(self._search, effect="read"),
+            "edit": writer(self._edit),
+            "write": writer(self._write),
+            "run": run,
         }
 
     @override

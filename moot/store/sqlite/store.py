@@ -71,7 +71,7 @@ class SqliteStore(Store):
             raise explain(error, location) from None
         self.folder = None if location == ":memory:" else Path(location).resolve().parent
         self.files = files_of(location)
-        beside = ("", "-wal", "-shm", "-owners") if self.folder else ()
+        beside = ("", "-wal", "-shm", "-owners", "-setup") if self.folder else ()
         self.paths = (self.files, *(Path(f"{Path(location).resolve()}{end}") for end in beside))
         self._leases: dict[int, Lease] = {}
         self._abandoned: set[tuple[int, int]] = set()  # keys and epochs, of which the store may not have heard yet
