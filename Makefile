@@ -60,6 +60,7 @@ bench: .venv/dev
 	$(BIN)/python benchmarks/recall.py
 	$(BIN)/python benchmarks/serving.py
 	$(BIN)/python benchmarks/viewer.py
+	$(BIN)/python benchmarks/workspace.py
 	$(BIN)/python benchmarks/batching.py
 	! command -v temporal >/dev/null || $(BIN)/python benchmarks/cluster.py
 

@@ -61,10 +61,13 @@ nav:
       - Put it to work:
           - conversations.md
           - documents.md
+          - workspace.md
       - Give it tools and memory:
           - tools.md
           - local-tools.md
           - network-tools.md
+          - sandbox.md
+          - skills.md
           - safety.md
           - memory.md
           - knowledge.md
@@ -93,6 +96,7 @@ nav:
           - api/moot.md
           - api/moot.spec.md
           - api/moot.protocols.md
+          - api/moot.tools.workspace.md
           - api/moot.models.md
           - api/moot.evals.md
           - api/moot.testing.md

@@ -24,6 +24,7 @@ CONSTRUCTED = ("moot.Runtime", "moot.ToolError", "moot.Turn", "moot.cluster.Work
 INTERNAL = ("Fault.file", "Input.shape", "Memory.tools", "Scope.bound", "Scope.on", "Scope.waits")
 INTERNAL += ("Scope.destinations", "Scope.held")
 MODULES = "moot moot.cluster moot.evals moot.interop moot.models moot.protocols moot.server moot.spec moot.testing"
+MODULES += " moot.tools.workspace"
 
 
 def parameters(name, function):

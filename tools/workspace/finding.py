@@ -59,12 +59,12 @@ def searched(pattern: str, paths: Iterable[str], read: Callable[[str], SourceFil
         if len(shown) >= MAX_MATCHES or time.monotonic() > deadline:
             shown.append("[The search stops here, and there may be more. Narrow the pattern, path or glob.]")
             break
-        lines: list[str] = []
+        source = SourceFile()
         with suppress(OSError, ValueError, ToolError):  # a link, a folder, or a file that is not text
-            lines = read(path).lines
-        if not matches("\n".join(lines)):
+            source = read(path)
+        if not matches(source.readable):
             continue
-        found = [(number, line.strip()) for number, line in enumerate(lines, 1) if matches(line)]
+        found = [(number, line.strip()) for number, line in enumerate(source.lines, 1) if matches(line)]
         for number, line in found[:MAX_MATCHES_IN_A_FILE]:
             shown.append(f"{_shown(path)}:{number}: {line[:MAX_EXCERPT]}{'…' if line[MAX_EXCERPT:] else ''}")
         if more := len(found[MAX_MATCHES_IN_A_FILE:]):

@@ -47,10 +47,15 @@ class SourceFile:
         return self.mark + self.text.encode(MARKS.get(self.mark, "utf-8"), "surrogateescape")
 
     @property
+    def readable(self) -> str:
+        """Its text as a model is shown it."""
+        text = self.text if self.text.isascii() else STRAY_BYTE.sub("\ufffd", self.text)
+        return text.replace("\r\n", "\n")
+
+    @property
     def lines(self) -> list[str]:
-        """As a model is shown them."""
-        text = STRAY_BYTE.sub("\ufffd", self.text).replace("\r\n", "\n")
-        return text.removesuffix("\n").split("\n") if text else []
+        """The lines of that."""
+        return self.readable.removesuffix("\n").split("\n") if self.text else []
 
     def shown(self, start: int = 1, end: int | None = None) -> str:
         """Numbered lines, as many of those asked for as there is room for."""
