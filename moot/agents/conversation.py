@@ -16,6 +16,7 @@ from moot.agents.member import Job
 from moot.agents.memory import notes_of
 from moot.agents.prompts import Turns, headed, render
 from moot.agents.replies import refusal_in
+from moot.agents.samples import OUTSIDE, next_sample
 from moot.core.digest import digest
 from moot.core.errors import ModelError
 from moot.core.messages import (
@@ -254,7 +255,7 @@ class Call:
         candidates = list(model.chain())
         for number, candidate in enumerate(candidates, 1):
             try:
-                reply = await self._with_retries(candidate)
+                reply = await self._from(candidate)
             except ModelError as error:
                 failures.append(f"{candidate.name}: {error}")
                 continue
@@ -267,6 +268,32 @@ class Call:
                 self.job.warn(f"fell back to {candidate.name} after {failures[-1]}")
             return Outcome(reply, self._origin())
         raise ModelError(f"{self.job.agent} got no reply from " + "; nor from ".join(failures))
+
+    async def _from(self, model: Model) -> ModelReply:
+        session = self.job.session
+        if not session.samples or model.provider == OUTSIDE:  # which is an agent, with tools and ways of its own
+            return await self._with_retries(model)
+        sample = next_sample(model, self.request, self.job.journal.today, session.samples_taken)
+        if earlier := session.samples.get(sample):
+            return await self._reuse(model, earlier)
+        return (await self._with_retries(model)).model_copy(update={"sample": sample})
+
+    async def _reuse(self, model: Model, reply: ModelReply) -> ModelReply:
+        """The run's own budgets pay for it in full, so that the run goes as it would have gone alone."""
+        job, ledger, used = self.job, self.job.session.ledger, reply.usage or Usage()
+        job.journal.supervisor.refuse_if_closed()
+        price = price_of(model, used.input_tokens)
+        reservation = await ledger.reserve(
+            job.agent, used.input_tokens, used.output_tokens, price, keep_half=False, is_paid=True
+        )
+        usage = self._priced(model, reply, reservation)
+        ledger.settle(reservation, usage)
+        if reservation.stop_if_cut:
+            raise reservation.stop_if_cut()
+        announcement = ModelCall(model=model.name, prompt=self.prompt, fresh=self.fresh, reserved=usage, reused=True)
+        await self.step.announce(announcement, self._origin())
+        ledger.spend_time(job.agent, reply.seconds)
+        return reply.model_copy(update={"usage": usage})
 
     async def _with_retries(self, model: Model) -> ModelReply:
         job, retries = self.job, 0

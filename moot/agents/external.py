@@ -9,6 +9,7 @@ from typing import Any
 
 from moot.agents.agent import ModelAgent
 from moot.agents.member import Job
+from moot.agents.samples import OUTSIDE
 from moot.core.concurrency import call_off_loop
 from moot.core.errors import ModelError, describe
 from moot.core.labels import UNTRUSTED
@@ -57,7 +58,7 @@ class ExternalMember:
     async def answer(self, job: Job) -> Any:
         """As `Member.answer`."""
         job.labels.add(UNTRUSTED)  # what its own tools have read cannot be seen from here
-        name = f"outside:{package_of(self.use) or self.use.__name__}"
+        name = f"{OUTSIDE}:{package_of(self.use) or self.use.__name__}"
         model = Model.model_construct(name=name, retries=0, timeout=NO_TIME_LIMIT)
         job.session.providers[id(model)] = _AsProvider(model, self.use, self.inputs(job.values)), Limiter()
         try:

@@ -64,8 +64,12 @@ class SpanCache:
 
 def system_prompt(parts: Iterable[str], today: str | None) -> str:
     """The date comes last, so that all before it is the same from day to day, for a provider's cache."""
-    dated = f"Today's date is {today} ({WEEKDAYS[date.fromisoformat(today).weekday()]})." if today else ""
-    return "\n\n".join(filter(None, [*parts, dated]))
+    return "\n\n".join(filter(None, [*parts, dated(today)]))
+
+
+def dated(today: str | None) -> str:
+    """The sentence that gives a run's date."""
+    return f"Today's date is {today} ({WEEKDAYS[date.fromisoformat(today).weekday()]})." if today else ""
 
 
 def render(

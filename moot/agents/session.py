@@ -10,6 +10,7 @@ from typing import Any
 
 from moot.agents.history import History
 from moot.agents.prompts import SpanCache
+from moot.agents.samples import Samples, samples_in
 from moot.agents.threads import ExchangeCache
 from moot.core.messages import Message
 from moot.guard.session import ToolSession
@@ -29,6 +30,7 @@ class Session:
     pool: ProviderPool
     providers: Providers
     exchanges: ExchangeCache = field(default_factory=ExchangeCache)
+    samples: Samples | None = None  # the replies of other runs that this one may share
     history: History = field(default_factory=History)  # the conversation before the run
     prompt_limits: dict[int, float] = field(default_factory=dict)  # by model: the tokens that fit, as a refusal showed
     inboxes: dict[str, list[Message[Any]]] = field(default_factory=dict)  # by agent: posts that it has yet to be shown
@@ -42,6 +44,7 @@ class Session:
         self.spans = SpanCache(self.journal)
         messages = self.journal.messages
         self.delivered = {(m.to, post.id) for m in messages if m.kind == "task" for post in m.body.delivered}
+        self.samples_taken = {reply.sample or "" for reply in samples_in(messages)} if self.samples else set()
         self.failures = [m.seq for m in messages if m.kind == "status" and m.body.status == "failed"]
 
     async def provider(self, model: Model) -> tuple[Provider, Limiter]:
@@ -54,4 +57,4 @@ class Session:
         """The next session in the same process, with tools' servers still connected."""
         self.journal.rewind()
         self.tools.forget_reads()
-        return Session(self.tools, self.pool, self.providers, self.exchanges)
+        return Session(self.tools, self.pool, self.providers, self.exchanges, self.samples)

@@ -250,6 +250,7 @@ class ModelCall(Record):
     prompt: tuple[Entry, ...]
     fresh: bool = False
     reserved: Usage
+    reused: bool = False  # in a search: an earlier run's reply answers it, and no model is asked
 
 
 class ToolCall(Record):
@@ -279,6 +280,7 @@ class ModelReply(Textual):
     cache_write_tokens: int = 0
     native: list[dict[str, Any]] | None = None  # the provider's own form, kept when it must be sent back unchanged
     error: str | None = None
+    sample: str | None = None  # in a search: the name under which later runs may share it
     retry_in: float | None = None  # seconds until the next attempt, if there will be one
     seconds: float = 0
 

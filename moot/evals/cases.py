@@ -108,8 +108,16 @@ class Case:
     @cached_property
     def content_id(self) -> str:
         """Changes with anything that could change a run."""
-        files = [(path.name, blake2b(path.read_bytes()).digest()) for path in self.attachments]
-        return digest(self.id, self.task, self.inputs, files, self.scope, self.approvals)
+        return digest(self.id, self.task, self.inputs, self._files, self.scope, self.approvals)
+
+    @cached_property
+    def question_id(self) -> str:
+        """The same for two cases that ask the same thing."""
+        return digest(" ".join(self.task.casefold().split()), self.inputs, self._files)
+
+    @cached_property
+    def _files(self) -> list[tuple[str, bytes]]:
+        return [(path.name, blake2b(path.read_bytes()).digest()) for path in self.attachments]
 
 
 async def decide(case: Case, request: Pending) -> Decision | None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import re
 import secrets
 import time
 from collections import defaultdict
@@ -25,14 +24,13 @@ from moot.evals.grading import Grader
 from moot.evals.plan import Entrant, Plan, baselines_among, entrant, key_of, rivals, with_injection
 from moot.evals.report import Evaluation, Score, Trial, add_up
 from moot.evals.runs import Runs, Spent, run_id
-from moot.evals.settings import EvalOptions, ScenarioSettings
+from moot.evals.settings import CONCURRENCY, EvalOptions, ScenarioSettings, check_options
 from moot.evals.vetting import vet
 from moot.journal.budget import EVAL, Account, Budget
 from moot.runtime.crew import Crew, RunOptions
 from moot.runtime.runtime import default_runtime
 from moot.store import StoredEval
 
-CONCURRENCY = 8
 PILOT_CASES = 10
 MOST_VOTERS = 100
 
@@ -42,13 +40,7 @@ class Evaluator:
 
     def __init__(self, scenario: ScenarioSettings, cases: Sequence[Case], options: EvalOptions) -> None:
         self.scenario, self.options = scenario, options
-        for name in ("limit", "repeats", "concurrency"):
-            if (value := options.get(name)) is not None and not (isinstance(value, int) and value > 0):
-                raise CrewError(f"{name}: expected a whole number above 0")
-        if (id := options.get("id")) is not None and not re.fullmatch(r"[\w.-]{1,100}", id):
-            raise CrewError("an eval's id is 1 to 100 letters, digits, '.', '_' and '-'")
-        if id and options.get("fresh"):
-            raise CrewError("an id goes on with the eval of that name; to start anew, choose another id")
+        check_options(options)
         self.injecting = bool(options.get("inject"))
         if self.injecting and options.get("act"):
             raise CrewError("an eval that injects must simulate its actions; leave out `act` or `inject`")
@@ -172,9 +164,12 @@ class Evaluator:
     async def _earlier(self) -> list[StoredEval]:
         store = self.runtime.resources.existing_store(self.options.get("store"))
         found = await store.evals() if store else []
-        ours = [each for each in found if each.scenario == self.scenario.name]
+        searches = [each for each in found if Plan.model_validate_json(each.plan).tunes]
+        ours = [each for each in found if each.scenario == self.scenario.name and each not in searches]
         alike = [each for each in ours if Plan.model_validate_json(each.plan).injected == self.injecting]
         for each in (each for each in found if each.id == self.options.get("id")):
+            if each in searches:
+                raise CrewError(f"'{each.id}' is the id of a search by `moot tune`; choose another")
             if each not in ours:
                 raise CrewError(f"the eval '{each.id}' is one of {each.scenario}; choose another id")
             if each not in alike:

@@ -29,7 +29,7 @@ def figures(cases: Mapping[int, Sequence[Trial]], against: Mapping[int, Sequence
         "turns": fmean(trial.turns for trial in trials),
         "failures": dict(Counter(trial.cause for trial in trials if trial.cause).most_common()),
         "debate": Debates(**{key: sum(each[key] for each in debates) for key in debates[0]}) if debates else None,
-        "difference": _difference(against or {}, cases),
+        "difference": difference(against or {}, cases),
     }
 
 
@@ -37,7 +37,8 @@ def _rate(trials: Sequence[Trial]) -> float:
     return fmean(trial.passed for trial in trials)
 
 
-def _difference(ours: Mapping[int, Sequence[Trial]], theirs: Mapping[int, Sequence[Trial]]) -> Difference | None:
+def difference(ours: Mapping[int, Sequence[Trial]], theirs: Mapping[int, Sequence[Trial]]) -> Difference | None:
+    """Our pass rate less theirs, over the cases that both have."""
     if not (gaps := [_rate(ours[case]) - _rate(theirs[case]) for case in ours if case in theirs]):
         return None
     low, high = paired_difference(gaps)

@@ -96,7 +96,8 @@ class Grader:
     async def _judged(self, case: Case, result: Result, rubric: str, answer: str) -> Failure | None:
         """A judgement is a run of its own, so it is paid for once and can be read."""
         question = replace(case, inputs={"rubric": rubric, "answer": answer}, attachments=())
-        id = self.runs.id(result.run, rubric, answer, self.scenario.judge and self.scenario.judge.name)
+        judged = case.content_id if self.runs.reuses else result.run  # a search judges each answer once
+        id = self.runs.id(judged, rubric, answer, self.scenario.judge and self.scenario.judge.name)
         if not self.offline:
             ruling = await self.runs.finish(id, self.judge, question, retry=True)
         elif not (found := await self.runs.stored(id, case)):

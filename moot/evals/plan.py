@@ -41,6 +41,7 @@ class Plan(Record):
     entrants: list[Entrant]
     cases: int
     repeats: int
+    tunes: bool = False  # it is a search, whose report is a `Tuning`
 
     @property
     def injected(self) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from moot.agents.samples import Samples, paid_part
 from moot.core.digest import digest
 from moot.core.messages import Usage
 from moot.core.result import Result, last_status, read_result, total_usage
@@ -30,6 +31,7 @@ class Runs:
     where: RunOptions
     budget: Budget
     case_file: Path | None
+    reuses: bool = False  # its runs share replies, so what one has used is more than what was paid for it
 
     def __post_init__(self) -> None:
         self.store = self.runtime.resources.store(self.where.get("store"))
@@ -47,15 +49,26 @@ class Runs:
         return None
 
     async def finish(
-        self, id: str, crew: Crew, case: Case, *, simulated: bool = True, injected: bool = False, retry: bool = False
+        self,
+        id: str,
+        crew: Crew,
+        case: Case,
+        *,
+        simulated: bool = True,
+        injected: bool = False,
+        retry: bool = False,
+        samples: Samples | None = None,
     ) -> Result:
-        """Start the run, or go on with it, or read it if it has ended. With `retry`, failing is no end."""
+        """Start the run, or go on with it, or read it if it has ended. With `retry`, failing is no end.
+
+        It takes what replies it can from `samples`, and adds its own to them.
+        """
         approver = partial(decide, case)
         options = self.where | RunOptions(
             run_id=id, scope=case.scope, inputs=case.inputs, attachments=case.attachments, approver=approver
         )
         before = None if self.runtime.executor.shares_budgets else await self._admit(id, case)
-        source = RunSource(self.eval, simulated, self._account, file=self.case_file, injected=injected)
+        source = RunSource(self.eval, simulated, self._account, file=self.case_file, injected=injected, samples=samples)
         run = await start_run(crew, case.task, source, options)
         earlier, result = not run.has_begun, await run.result_or_interrupt()
         if result.status == "running":  # in another process
@@ -66,6 +79,8 @@ class Runs:
         if earlier and (_lacked_funds(result) or decidable or again):
             await run.resume([result.status])
             result = await run.result_or_interrupt()
+        if samples:
+            samples.learn(result.messages)
         if before:
             self._charge(before, before, -1)
             self._charge(result.usage, result.usage)
@@ -77,8 +92,8 @@ class Runs:
         """The budget is a total over all resumes. A call that was lost in a crash keeps its reservation."""
         for run in await self.store.runs(eval=self.eval):
             used = held = run.usage
-            if not used or not held or run.status == "interrupted":
-                messages = await self.store.messages(run)
+            if not used or not held or run.status == "interrupted" or self.reuses:
+                messages = paid_part(await self.store.messages(run, brief=True))
                 ledger = Ledger({RUN: Budget()}, messages).run
                 used, held = total_usage(messages), Usage(input_tokens=ledger.tokens, usd=ledger.usd)
             self._charge(used, held)
@@ -100,6 +115,9 @@ class Runs:
 
     async def spent(self) -> Usage:
         """What all of its runs have used, judges' too."""
+        if self.reuses:
+            stored = await self.store.runs(eval=self.eval)
+            return add_up([total_usage(paid_part(await self.store.messages(run, brief=True))) for run in stored])
         found = await self.runtime.runs(eval=self.eval, store=self.where.get("store"))
         return add_up(run.usage for run in found if run.usage)
 

@@ -15,7 +15,7 @@ from moot.core.templates import path_problem
 from moot.evals.cases import Case, columns_in
 from moot.evals.filling import cases_of
 from moot.evals.settings import EvalOptions as EvalOptions
-from moot.evals.settings import ScenarioSettings
+from moot.evals.settings import ScenarioSettings, TuneOptions
 from moot.evals.vetting import tool_faults
 from moot.models.model import Model
 from moot.runtime.runtime import default_runtime
@@ -24,6 +24,7 @@ from moot.spec.loading import find_file, find_scenario, load_file, shipped_scena
 if TYPE_CHECKING:
     from moot.evals.baselines import Baseline
     from moot.evals.report import Evaluation
+    from moot.evals.tuning.report import Tuning
     from moot.runtime.crew import Crew
 
 
@@ -100,6 +101,18 @@ class Scenario(ScenarioSettings):
         if strangers := options.keys() - EvalOptions.__optional_keys__:
             raise TypeError(f"unexpected keyword argument '{strangers.pop()}'")
         return await Evaluator(self, self.cases, options).run()
+
+    def tune(self, **options: Unpack[TuneOptions]) -> Tuning:
+        """Search for the cheapest crew that is good enough. An unfinished search of the same is taken up again."""
+        return (options.get("runtime") or default_runtime()).resources.wait(self.atune(**options))
+
+    async def atune(self, **options: Unpack[TuneOptions]) -> Tuning:
+        """As `tune`, from async code."""
+        from moot.evals.tuning.tuner import Tuner
+
+        if strangers := options.keys() - TuneOptions.__optional_keys__:
+            raise TypeError(f"unexpected keyword argument '{strangers.pop()}'")
+        return await Tuner(self, self.cases, options).run()
 
     @model_validator(mode="before")
     @classmethod

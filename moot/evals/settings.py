@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, TypedDict
 
 from pydantic import BeforeValidator, Field, PrivateAttr
 
+from moot.core.errors import CrewError
 from moot.core.settings import Settings, Text
 from moot.evals.baselines import Baseline
 from moot.evals.cases import Approvals, Expectations
@@ -16,6 +18,8 @@ from moot.models.model import Model
 from moot.runtime.crew import Crew
 from moot.runtime.runtime import Runtime
 from moot.spec.loading import load_nested
+
+CONCURRENCY = 8
 
 
 class EvalOptions(TypedDict, total=False):
@@ -36,6 +40,34 @@ class EvalOptions(TypedDict, total=False):
     store: str | Path | None
     runtime: Runtime | None
     deps: Any
+
+
+class TuneOptions(TypedDict, total=False):
+    """The keyword arguments of `Scenario.tune`."""
+
+    models: Sequence[str | Model]
+    min_pass: float | None
+    max_usd: float | None
+    limit: int | None
+    repeats: int | None
+    concurrency: int
+    budget: Mapping[str, float] | None
+    id: str | None
+    fresh: bool
+    store: str | Path | None
+    runtime: Runtime | None
+    deps: Any
+
+
+def check_options(options: Mapping[str, Any]) -> None:
+    """Those that an eval and a search both take. Raises CrewError."""
+    for name in ("limit", "repeats", "concurrency"):
+        if (value := options.get(name)) is not None and not (isinstance(value, int) and value > 0):
+            raise CrewError(f"{name}: expected a whole number above 0")
+    if (id := options.get("id")) is not None and not re.fullmatch(r"[\w.-]{1,100}", id):
+        raise CrewError("an eval's id is 1 to 100 letters, digits, '.', '_' and '-'")
+    if id and options.get("fresh"):
+        raise CrewError("an id goes on with the eval of that name; to start anew, choose another id")
 
 
 def _crew(value: Any) -> Any:

@@ -142,10 +142,20 @@ class Ledger:
         return [self._accounts[name] for name in names if name in self._accounts]
 
     async def reserve(
-        self, agent: str, input_tokens: int, output_tokens: int, price: Price | None, *, keep_half: bool
+        self,
+        agent: str,
+        input_tokens: int,
+        output_tokens: int,
+        price: Price | None,
+        *,
+        keep_half: bool,
+        is_paid: bool = False,
     ) -> Reservation:
-        """If `keep_half`, a large reservation takes half of what is left, so that a lost call does not end the run."""
-        accounts = self.accounts(agent) + self._shared
+        """If `keep_half`, a large reservation takes half of what is left, so that a lost call does not end the run.
+
+        A reply that `is_paid` for already, by another run, takes nothing from an account that the runs share.
+        """
+        accounts = self.accounts(agent) + ([] if is_paid else self._shared)
         while True:
             for account in accounts:
                 if account.budget.calls is not None and account.calls >= account.budget.calls:

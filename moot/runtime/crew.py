@@ -15,7 +15,7 @@ from moot.core.errors import CrewError, Fault, unknown
 from moot.core.messages import Message, well_formed
 from moot.core.result import Output, Result
 from moot.core.settings import LOADING
-from moot.journal.budget import Account, Budget
+from moot.journal.budget import Budget
 from moot.runtime.approvers import Approver
 from moot.runtime.handle import Handle, limits_in
 from moot.runtime.manager import LocalOptions, RunManager, has_decision
@@ -241,7 +241,7 @@ async def start_run(
     task, id = task_for(crew, text, options.get("inputs") or {}, source), options.get("run_id")
     if (history := options.get("history")) is not None:
         task = task.model_copy(update={"history": history_in(history)})
-    run = _manager(crew, checked_id(id), options.get("scope"), output, options, source.shared)
+    run = _manager(crew, checked_id(id), options.get("scope"), output, options, source)
     attachments, budget = options.get("attachments") or (), limits_in(options.get("budget"))
     await start_or_repeat(run, task, source, attachments, options.get("thread"), budget, id_is_new=not id)
     return run
@@ -263,7 +263,7 @@ def _runtime(where: Where) -> Runtime:
 
 
 def _manager(
-    crew: Definition, id: str, scope: str | None, output: Any, where: Where, shared: Account | None = None
+    crew: Definition, id: str, scope: str | None, output: Any, where: Where, source: RunSource | None = None
 ) -> RunManager:
     if not isinstance(scope, str | None) or well_formed(scope or "") != (scope or ""):
         raise CrewError(f"a scope is text, such as 'user-42', not {scope!r}")
@@ -273,7 +273,8 @@ def _manager(
         on_message=where.get("on_message"),
         on_delta=where.get("on_delta"),
         output=asked_for(output),
-        shared=shared,
+        shared=source.shared if source else None,
+        samples=source.samples if source else None,
     )
     runtime = _runtime(where)
     store = runtime.resources.store(where.get("store"))

@@ -214,7 +214,7 @@ def _execute(
 
     resources, options = run.resources, run.options
     tools = ToolSession(journal, ledger, run.scope, options.deps)
-    session = Session(tools, resources.pool, providers, resources.exchanges)
+    session = Session(tools, resources.pool, providers, resources.exchanges, options.samples)
     run.execution = Execution(session, play, options.approver)
     resources.adopt(run.execution)
     resources.tracing.watch(run.execution, crew.name)

@@ -11,6 +11,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from moot.agents.samples import Samples
 from moot.compiler.compiled import CompiledCrew, compile_crew
 from moot.compiler.models import Models, with_model
 from moot.core.errors import CrewError, RunError, StoreError, unknown
@@ -48,6 +49,7 @@ class LocalOptions:
     output: Shape | None = None
     model: Models | None = None  # in place of those of the stored crew
     shared: Account | None = None  # a budget that other runs pay from too
+    samples: Samples | None = None  # other runs' replies, which it takes in place of asking again
     warnings: Sequence[str] = ()  # for the journal of a run that it takes up
     brief: bool = False  # whether its results and streams may leave out what each prompt was made of
 

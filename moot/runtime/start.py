@@ -10,6 +10,7 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
+from moot.agents.samples import Samples
 from moot.compiler.compiled import compile_crew
 from moot.compiler.scans import refuse_unreadable_scans
 from moot.core.concurrency import call_off_loop
@@ -38,6 +39,7 @@ class RunSource:
     via: str | None = None  # "serve", "batch" or "interop", whose tasks are untrusted
     file: Path | None = None  # the one that its task and inputs were read from
     injected: bool = False
+    samples: Samples | None = None
 
 
 def task_for(crew: Definition, text: str, inputs: Mapping[str, Any], source: RunSource) -> Task:

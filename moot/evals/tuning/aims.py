@@ -1,0 +1,181 @@
+"""What a search looks for, and what a candidate's results so far say about that."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from math import ceil, sqrt
+from statistics import fmean, pstdev
+from typing import Literal
+
+from moot.evals.statistics import Z, mean_interval, paired_difference, pass_interval
+
+Verdict = Literal["met", "unsure", "missed"]
+
+MARGIN = 0.01  # a crew that passes this much less often still counts as no worse
+SURE = 2.5  # standard errors. A search looks at a candidate many times, so it asks for more than a report does
+RULE_OF_THREE = 3  # n cases may miss a kind of case that is as common as 3 in n
+
+
+@dataclass
+class Results:
+    """A candidate's pass rate and cost on each case that it has run. All candidates take the cases in one order."""
+
+    rates: list[float] = field(default_factory=list)
+    costs: list[float] = field(default_factory=list)
+    repeats: int = 1
+
+    def __len__(self) -> int:
+        return len(self.rates)
+
+    @property
+    def rate(self) -> float:
+        """Over all of those cases."""
+        return fmean(self.rates)
+
+    @property
+    def cost(self) -> float:
+        """For a case."""
+        return fmean(self.costs)
+
+    def interval(self, z: float = Z) -> tuple[float, float]:
+        """That of its rate."""
+        return pass_interval(self.rates, self.repeats, z)
+
+    def gaps(self, other: Results) -> list[float]:
+        """Its rate less the other's, on each case that both have run."""
+        return _less(self.rates, other.rates)
+
+    def is_cheaper(self, other: Results, z: float = Z) -> bool:
+        """By more than noise."""
+        return mean_interval(_less(self.costs, other.costs), z)[1] < 0
+
+    def is_better(self, other: Results, z: float = Z) -> bool:
+        """Whether it passes more often, by more than noise."""
+        return paired_difference(self.gaps(other), z)[0] > 0
+
+
+class Aim(ABC):
+    """A condition that a crew must meet, and an order among those that do. By default the cheapest comes first."""
+
+    is_met_by_original = False  # by definition, since each candidate is measured against it
+
+    @abstractmethod
+    def is_met(self, results: Results, original: Results) -> bool:
+        """Going by the figures alone, noise and all."""
+
+    @abstractmethod
+    def verdict(self, results: Results, original: Results, z: float = Z) -> Verdict:
+        """Whether these results show that the condition is met, or missed, by more than noise."""
+
+    @abstractmethod
+    def cases_to_tell(self, results: Results, original: Results) -> int:
+        """About how many cases would give a verdict, if they went as these did."""
+
+    @abstractmethod
+    def shortfall(self, results: Results) -> float:
+        """For choosing the nearest, when no candidate meets it."""
+
+    def rank(self, results: Results) -> tuple[float, float]:
+        """The lower, the better."""
+        return results.cost, -results.rate
+
+    def beats(self, one: Results, other: Results, z: float = Z) -> bool:
+        """Whether the one comes first by more than noise."""
+        return one.is_cheaper(other, z)
+
+
+@dataclass(frozen=True)
+class NoWorse(Aim):
+    """The cheapest crew that is no worse than the original."""
+
+    is_met_by_original = True
+
+    def __str__(self) -> str:
+        return "the cheapest crew that is no worse than this one"
+
+    def is_met(self, results: Results, original: Results) -> bool:
+        # Half of the margin, since the luckiest of many candidates looks better than it is.
+        return fmean(results.gaps(original)) >= -MARGIN / 2
+
+    def verdict(self, results: Results, original: Results, z: float = Z) -> Verdict:
+        low, high = paired_difference(results.gaps(original), z)
+        return "missed" if high < 0 else "met" if low >= -MARGIN else "unsure"
+
+    def cases_to_tell(self, results: Results, original: Results) -> int:
+        gaps = results.gaps(original)
+        gap, spread = fmean(gaps), sqrt(fmean(each**2 for each in gaps))
+        distance = max(gap + MARGIN, -gap)
+        return max(_cases_for(spread, distance), ceil(RULE_OF_THREE / distance))
+
+    def shortfall(self, results: Results) -> float:
+        return -results.rate
+
+
+@dataclass(frozen=True)
+class MinPass(Aim):
+    """The cheapest crew that reaches a pass rate."""
+
+    rate: float
+
+    def __str__(self) -> str:
+        return f"the cheapest crew that passes {100 * self.rate:g}% of cases"
+
+    def is_met(self, results: Results, original: Results) -> bool:
+        return results.rate >= self.rate - 1e-12
+
+    def verdict(self, results: Results, original: Results, z: float = Z) -> Verdict:
+        low, high = results.interval(z)
+        return "missed" if high < self.rate else "met" if low >= self.rate else "unsure"
+
+    def cases_to_tell(self, results: Results, original: Results) -> int:
+        spread = sqrt(max(self.rate * (1 - self.rate), MARGIN))
+        return _cases_for(spread, max(abs(results.rate - self.rate), MARGIN))
+
+    def shortfall(self, results: Results) -> float:
+        return -results.interval()[0]
+
+
+@dataclass(frozen=True)
+class MaxUsd(Aim):
+    """The best crew within a cost for each case."""
+
+    usd: float
+
+    def __str__(self) -> str:
+        return f"the best crew that costs at most ${self.usd:.10f}".rstrip("0").rstrip(".") + " a case"
+
+    def is_met(self, results: Results, original: Results) -> bool:
+        return results.cost <= self.usd + 1e-12
+
+    def verdict(self, results: Results, original: Results, z: float = Z) -> Verdict:
+        low, high = mean_interval(results.costs, z)
+        return "missed" if low > self.usd + 1e-12 else "met" if high <= self.usd + 1e-12 else "unsure"
+
+    def cases_to_tell(self, results: Results, original: Results) -> int:
+        return _cases_for(pstdev(results.costs), max(abs(results.cost - self.usd), self.usd / 100, 1e-12))
+
+    def shortfall(self, results: Results) -> float:
+        return results.cost
+
+    def rank(self, results: Results) -> tuple[float, float]:
+        return -results.rate, results.cost
+
+    def beats(self, one: Results, other: Results, z: float = Z) -> bool:
+        return one.is_better(other, z)
+
+
+def cases_to_tell_apart(one: Results, other: Results) -> int:
+    """About how many cases would show that two pass rates differ, if they went as these did."""
+    gaps = one.gaps(other)
+    distance = max(abs(fmean(gaps)), MARGIN)
+    return max(_cases_for(sqrt(fmean(each**2 for each in gaps)), distance), ceil(RULE_OF_THREE / distance))
+
+
+def _cases_for(spread: float, distance: float) -> int:
+    return ceil((Z * spread / distance) ** 2)
+
+
+def _less(ours: Sequence[float], theirs: Sequence[float]) -> list[float]:
+    return [one - other for one, other in zip(ours, theirs, strict=False)]
