@@ -30,12 +30,14 @@ class Search:
         """A candidate, and how many cases it is to have run."""
         for candidate in range(len(self.results)):
             yield candidate, self.first_cases
-        while self._narrow():
+        self._narrow(list(self.open))
+        while self.open:
             candidate = min(self.open, key=lambda each: self.aim.rank(self.results[each]))
             cases = min(self.cases, 2 * len(self.results[candidate]))
             if self.aim.is_met_by_original and len(self.results[ORIGINAL]) < cases:
                 yield ORIGINAL, cases
             yield candidate, cases
+            self._narrow(list(self.open) if cases == self.cases else [candidate])  # a finished one may beat others
 
     def proposal(self) -> int:
         """Once the steps are over: the first of those that meet the aim, or else the nearest to it."""
@@ -67,17 +69,16 @@ class Search:
         found = [each for each in finished if self.aim.is_met(self.results[each], original)]
         return sorted({ORIGINAL, *found}) if self.aim.is_met_by_original else found
 
-    def _narrow(self) -> bool:
-        """Close the candidates that are finished, hopeless or beaten. False if none is left."""
+    def _narrow(self, candidates: Sequence[int]) -> None:
+        """Close those of these candidates that are finished, hopeless or beaten."""
         aim, sound = self.aim, self._sound()
         self.open = [each for each in self.open if each not in sound and len(self.results[each]) < self.cases]
-        for each in list(self.open):
+        for each in (each for each in candidates if each in self.open):
             results = self.results[each]
             is_hopeless = aim.verdict(results, self.results[ORIGINAL], SURE) == "missed"
             if is_hopeless or any(aim.beats(self.results[other], results, SURE) for other in sound):
                 self.open.remove(each)
                 self.dropped.append(each)
-        return bool(self.open)
 
 
 @dataclass(frozen=True)
