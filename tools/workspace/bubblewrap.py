@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryFile
 
 from typing_extensions import override
 
@@ -20,6 +21,7 @@ from moot.tools.workspace.launcher import SHELL, Launcher, kill_group
 from moot.tools.workspace.limits import OWN_PROCESSES, ProcessMeter
 from moot.tools.workspace.mounts import Mount, exposing
 from moot.tools.workspace.output import Limit
+from moot.tools.workspace.seccomp import filter_for
 
 ENVIRONMENT = {"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "HOME": "/tmp"}
 SYSTEM = "usr bin sbin lib lib32 lib64 libx32"
@@ -47,10 +49,18 @@ class Bubblewrap(Launcher):
         self._mounts = self.mounts([*_system(), *resolver])
         arguments = [program, *self._options(_options_of(program))]
 
+        descriptors = []
+        if rules := filter_for(os.uname().machine):
+            file = self.cleanup.enter_context(TemporaryFile())  # noqa: SIM115
+            os.pwrite(file.fileno(), rules, 0)
+            arguments += ["--seccomp", str(file.fileno())]
+            descriptors.append(file.fileno())
+
         reading, writing = os.pipe()
-        with open(reading, "rb") as report:
+        arguments += ["--info-fd", str(writing), *SHELL]
+        with os.fdopen(reading, "rb") as report:
             try:
-                process = self.spawn([*arguments, "--info-fd", str(writing), *SHELL], ENVIRONMENT, [writing])
+                process = self.spawn(arguments, ENVIRONMENT, pass_fds=[*descriptors, writing])
             finally:
                 os.close(writing)
             with suppress(ValueError):  # there is no report if it could not make the namespaces
@@ -65,7 +75,7 @@ class Bubblewrap(Launcher):
             yield "--disable-userns"
         yield from ("--proc", "/proc", "--dev", "/dev")
 
-        # Without this, root could change the kernel's settings, and anyone could fill memory with files.
+        # Made read-only last. Otherwise root could change the kernel's settings, and anyone could fill memory.
         sealed = ["/", "/proc", "/dev"]
         for mount in self._mounts:
             source, target = str(mount.source), str(mount.target)

@@ -90,7 +90,11 @@ class Launcher(ABC):
         return None
 
     def spawn(
-        self, arguments: Sequence[str], env: Mapping[str, str] | None, pass_fds: Sequence[int] = ()
+        self,
+        arguments: Sequence[str],
+        env: Mapping[str, str] | None,
+        cwd: Path = Path("/"),
+        pass_fds: Sequence[int] = (),
     ) -> subprocess.Popen[bytes]:
         """Start a program with pipes, and no terminal."""
         return subprocess.Popen(
@@ -99,7 +103,7 @@ class Launcher(ABC):
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            cwd=self.job.folder,
+            cwd=cwd,
             env=env,
             pass_fds=pass_fds,
             start_new_session=True,

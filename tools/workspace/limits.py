@@ -104,7 +104,7 @@ class ProcessMeter:
 
     def _read(self, path: str) -> bytes:
         try:
-            with open(os.open(path, os.O_RDONLY, dir_fd=self._proc), "rb", buffering=0) as file:
+            with os.fdopen(os.open(path, os.O_RDONLY, dir_fd=self._proc), "rb", buffering=0) as file:
                 return file.read()
         except OSError:  # the process has ended
             return b""

@@ -149,11 +149,12 @@ class Sandbox(Settings):
         self, command: str, folder: Path, at: Path, shared: Sequence[Path], hidden: Sequence[Path], seconds: float
     ) -> Launcher:
         folder = folder.resolve()
+        paths = [*self.read_only, *(path for path in shared if self._may_share(path, at))]
+        given = [Mount("read_only", path.resolve(), path) for path in paths if os.access(path, os.F_OK)]
         # What is in the copy may be a command's work, and must not decide what the next command sees.
-        real = [path for path in (*self.read_only, *shared) if not path.resolve().is_relative_to(folder)]
+        real = [mount.target for mount in given if not mount.source.is_relative_to(folder)]
         environments = [path for path in real if is_virtual_environment(path)]
         interpreters = exposing(part for path in environments for part in base_interpreter(path))
-        given = [Mount("read_only", path.resolve(), path) for path in (*self.read_only, *shared) if path.exists()]
         job = Job(
             command=command,
             folder=folder,
@@ -169,6 +170,11 @@ class Sandbox(Settings):
         if self.image:
             return Container(job, self.sandbox, self.image)
         return Unconfined(job) if self.sandbox == "none" else Bubblewrap(job)
+
+    def _may_share(self, path: Path, at: Path) -> bool:
+        """A link in the project could lead anywhere, so it is followed only to what `read_only` names."""
+        real = Path(os.path.realpath(path))
+        return real == at.resolve() / path.relative_to(at) or any(map(real.is_relative_to, self.read_only))
 
     def _program(self) -> str:
         """The path of the program that makes the sandbox."""

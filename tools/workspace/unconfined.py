@@ -23,7 +23,8 @@ class Unconfined(Launcher):
             if mount.kind == "read_only" and job.at in mount.target.parents:
                 points.link(mount.target.relative_to(job.at), mount.source)
         home = self.cleanup.enter_context(TemporaryDirectory(prefix="moot-", ignore_cleanup_errors=True))
-        return self.spawn(SHELL, {"PATH": os.environ.get("PATH", os.defpath), "HOME": home, "TMPDIR": home})
+        env = {"PATH": os.environ.get("PATH", os.defpath), "HOME": home, "TMPDIR": home}
+        return self.spawn(SHELL, env, cwd=job.folder)
 
     @override
     def kill(self, process: subprocess.Popen[bytes]) -> None:
