@@ -6,7 +6,6 @@ import shlex
 import socket
 import subprocess
 import sys
-import time
 import uuid
 import venv
 from concurrent.futures import ThreadPoolExecutor
@@ -173,7 +172,7 @@ async def test_tidying_up_follows_a_moved_folder_and_no_link(box):
     plant(box.folder / "web/index")
     await box(f"mv web moved; ln -s {box.top}/outside web", shared=[plant(box.at / "web/modules/a").parent])
     assert (box.top / "outside/modules").is_dir()
-    assert os.listdir(box.folder / "moved") == ["index"]
+    assert list((box.folder / "moved").iterdir()) == [box.folder / "moved/index"]
 
 
 async def test_a_shared_link_is_followed_only_to_a_read_only_path(box):

@@ -135,7 +135,8 @@ class Bubblewrap(Launcher):
 @cache
 def _system() -> list[Mount]:
     in_etc = (path for pattern in ETC.split() for path in Path("/etc").glob(pattern))
-    return list(exposing([*(Path("/", name) for name in SYSTEM.split()), *in_etc]))
+    mounts = exposing([*(Path("/", name) for name in SYSTEM.split()), *in_etc])
+    return [mount for mount in mounts if Path("/usr") not in mount.target.parents]
 
 
 @cache
