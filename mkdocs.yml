@@ -64,6 +64,7 @@ nav:
       - Give it tools and memory:
           - tools.md
           - local-tools.md
+          - sandbox.md
           - network-tools.md
           - safety.md
           - memory.md

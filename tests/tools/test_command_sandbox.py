@@ -120,16 +120,20 @@ async def test_it_sees_no_other_files(box):
 async def test_hidden_paths_stay_hidden_inside_mounted_ones(box):
     tools, modules = box.top / "tools", box.at / "node_modules"
     hidden = [plant(tools / ".env"), plant(tools / "store/runs.db").parent, plant(modules / "a/.env")]
-    hidden += [plant(box.at / ".env"), Path("/usr/share"), tools / "missing"]
+    hidden += [plant(box.at / ".env"), tools / "missing"]
     for path in (tools / "a", tools / "store/wanted/b", modules / "a/c"):
         plant(path, "seen\n")
     finished = await box(
-        f"find {tools} . -type f -exec cat {{}} + 2>/dev/null; cat .env {tools}/.env 2>/dev/null; ls /usr/share",
+        f"find {tools} . -type f -exec cat {{}} + 2>/dev/null; cat .env {tools}/.env 2>/dev/null",
         read_only=[tools, tools / "store/wanted"],
         shared=[modules, box.at / ".env"],
         hidden=hidden,
     )
     assert finished.output == "seen\n" * 3
+
+
+async def test_a_path_inside_a_system_folder_can_be_hidden(box):
+    assert await box("ls /usr/share", hidden=[Path("/usr/share")]) == Finished(0, "")
 
 
 async def test_the_copy_may_appear_inside_a_system_folder(box):

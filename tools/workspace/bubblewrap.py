@@ -17,11 +17,12 @@ from tempfile import TemporaryFile
 from typing_extensions import override
 
 from moot import ToolError
-from moot.tools.workspace.launcher import SHELL, Launcher, kill_group
-from moot.tools.workspace.limits import OWN_PROCESSES, ProcessMeter
-from moot.tools.workspace.mounts import Mount, exposing
-from moot.tools.workspace.output import Limit
-from moot.tools.workspace.seccomp import filter_for
+
+from .launcher import SHELL, Launcher, kill_group
+from .limits import OWN_PROCESSES, ProcessMeter
+from .mounts import Mount, exposing
+from .output import Limit
+from .seccomp import filter_for
 
 ENVIRONMENT = {"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "HOME": "/tmp"}
 SYSTEM = "usr bin sbin lib lib32 lib64 libx32"

@@ -10,9 +10,9 @@ from contextlib import suppress
 
 from typing_extensions import override
 
-from moot.tools.workspace.launcher import KILLED, SHELL, Job, Launcher, kill_group
-from moot.tools.workspace.limits import OWN_PROCESSES
-from moot.tools.workspace.output import Limit
+from .launcher import KILLED, SHELL, Job, Launcher, kill_group
+from .limits import OWN_PROCESSES
+from .output import Limit
 
 ISOLATION = "--read-only --cap-drop=ALL --security-opt=no-new-privileges --log-driver=none --pull=never --env=HOME=/tmp"
 SECONDS_TO_REMOVE = 30

@@ -22,11 +22,12 @@ from pathlib import Path
 from typing import IO, cast
 
 from moot import ToolError
-from moot.tools.credentials import MAX_ERROR, Secrets
-from moot.tools.workspace.limits import DiskMeter, Limits
-from moot.tools.workspace.mount_points import MountPoints
-from moot.tools.workspace.mounts import Mount, arrange, holder
-from moot.tools.workspace.output import MAX_PRINTED, Finished, Limit, Output
+
+from ..credentials import MAX_ERROR, Secrets
+from .limits import DiskMeter, Limits
+from .mount_points import MountPoints
+from .mounts import Mount, arrange, holder
+from .output import MAX_PRINTED, Finished, Limit, Output
 
 SHELL = ("/bin/sh", "-c", "echo; exec /bin/sh -s")
 SECONDS_TO_START = 60

@@ -10,7 +10,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from moot.tools.workspace.output import Limit
+from .output import Limit
 
 BLOCK = 4096
 # The launcher's shell, and the one that waits for Moot to go away.

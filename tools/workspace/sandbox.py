@@ -20,14 +20,15 @@ from pydantic import Field, field_validator, model_validator
 from moot import CrewError, ToolError
 from moot.core.secrets import Pairs
 from moot.spec import LocalPath, OneOrMany, Settings, Text, expand
-from moot.tools.credentials import Secrets
-from moot.tools.workspace.bubblewrap import Bubblewrap
-from moot.tools.workspace.containers import Container
-from moot.tools.workspace.launcher import Job, Launcher
-from moot.tools.workspace.limits import Limits
-from moot.tools.workspace.mounts import Mount, base_interpreter, exposing, is_virtual_environment
-from moot.tools.workspace.output import Finished
-from moot.tools.workspace.unconfined import Unconfined
+
+from ..credentials import Secrets
+from .bubblewrap import Bubblewrap
+from .containers import Container
+from .launcher import Job, Launcher
+from .limits import Limits
+from .mounts import Mount, base_interpreter, exposing, is_virtual_environment
+from .output import Finished
+from .unconfined import Unconfined
 
 __all__ = ["Finished", "Sandbox"]
 

@@ -8,8 +8,8 @@ from tempfile import TemporaryDirectory
 
 from typing_extensions import override
 
-from moot.tools.workspace.launcher import SHELL, Launcher, kill_group
-from moot.tools.workspace.mount_points import MountPoints
+from .launcher import SHELL, Launcher, kill_group
+from .mount_points import MountPoints
 
 
 class Unconfined(Launcher):
