@@ -15,6 +15,7 @@ from .limits import OWN_PROCESSES
 from .output import Limit
 
 ISOLATION = "--read-only --cap-drop=ALL --security-opt=no-new-privileges --log-driver=none --pull=never --env=HOME=/tmp"
+SECONDS_TO_END = 2
 SECONDS_TO_REMOVE = 30
 
 
@@ -68,8 +69,12 @@ class Container(Launcher):
 
     @override
     def kill(self, process: subprocess.Popen[bytes]) -> None:
-        if process.poll() is not None and process.returncode >= 0:
-            return
+        # The shell ends when its stdin does. That lets the engine tidy up, even if the container is still starting.
+        assert process.stdin is not None
+        process.stdin.close()
+        with suppress(subprocess.TimeoutExpired):
+            if process.wait(SECONDS_TO_END) >= 0:
+                return
         # Podman would otherwise give the command ten seconds.
         at_once = ["--time=0"] if self._engine == "podman" else []
         with suppress(subprocess.TimeoutExpired):
