@@ -22,11 +22,12 @@ from pathlib import Path
 from typing import IO, cast
 
 from moot import ToolError
-from moot.tools.credentials import MAX_ERROR, Secrets
-from moot.tools.workspace.limits import DiskMeter, Limits
-from moot.tools.workspace.mount_points import MountPoints
-from moot.tools.workspace.mounts import Mount, arrange, holder
-from moot.tools.workspace.output import MAX_PRINTED, Finished, Limit, Output
+
+from ..credentials import MAX_ERROR, Secrets
+from .limits import DiskMeter, Limits
+from .mount_points import MountPoints
+from .mounts import Mount, arrange, holder
+from .output import MAX_PRINTED, Finished, Limit, Output
 
 SHELL = ("/bin/sh", "-c", "echo; exec /bin/sh -s")
 SECONDS_TO_START = 60
@@ -90,7 +91,11 @@ class Launcher(ABC):
         return None
 
     def spawn(
-        self, arguments: Sequence[str], env: Mapping[str, str] | None, pass_fds: Sequence[int] = ()
+        self,
+        arguments: Sequence[str],
+        env: Mapping[str, str] | None,
+        cwd: Path = Path("/"),
+        pass_fds: Sequence[int] = (),
     ) -> subprocess.Popen[bytes]:
         """Start a program with pipes, and no terminal."""
         return subprocess.Popen(
@@ -99,7 +104,7 @@ class Launcher(ABC):
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            cwd=self.job.folder,
+            cwd=cwd,
             env=env,
             pass_fds=pass_fds,
             start_new_session=True,
