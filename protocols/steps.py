@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -32,7 +33,13 @@ from moot.spec import (
     unknown,
 )
 
-DOERS = ("agent", "protocol", "crew", "call")
+if TYPE_CHECKING:
+    from .hints import MixedList
+
+DOERS = ("agent", "protocol", "crew", "call", "steps")
+FOR_LOOPS = ("until", "max_rounds", "on_exhausted")
+NOT_FOR_LOOPS = ("task", "review", "hide", "output", "output_schema")
+USUAL_MAX_ROUNDS = 3
 NOT_LISTS = ("object", "string", "number", "integer", "boolean")
 
 
@@ -42,23 +49,55 @@ def _expression_or_list(value: Any) -> Any:
     return value
 
 
+def _one_or_several(value: Any) -> Any:
+    """One name stays text, as it is stored."""
+    names = list(value) if isinstance(value, list | tuple) else [value]
+    if not names or not all(type(name) is not bool and isinstance(name, str | int | float) for name in names):
+        raise ValueError("expected an agent's name, or a list of them")
+    for name, times in Counter(map(str, names)).items():
+        if times > 1:
+            raise ValueError(f"'{name}' is listed twice; name each reviewer once")
+    return names[0] if len(names) == 1 else tuple(names)
+
+
 class Review(Settings):
-    """`rounds` is the most revisions. Each is reviewed in its turn."""
+    """Who must approve a step's draft. `rounds` is the most revisions, each of which is reviewed in its turn."""
 
-    shorthand: ClassVar[dict[str, Any]] = {"type": "string"}
+    shorthand: ClassVar[dict[str, Any]] = {"type": ["string", "array"]}
 
-    by: AgentName
+    by: Annotated[AgentName | tuple[AgentName, ...], BeforeValidator(_one_or_several)]
     rounds: int = Field(default=2, ge=0, le=1000)
     task: Text | None = None
+    on_exhausted: Literal["fail", "warn"] = "warn"
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            by: str | Sequence[str],
+            rounds: int = 2,
+            task: str | None = None,
+            on_exhausted: Literal["fail", "warn"] = "warn",
+        ) -> None: ...
+
+    @property
+    def reviewers(self) -> tuple[str, ...]:
+        """`by`, whether that is one name or several."""
+        return (self.by,) if isinstance(self.by, str) else self.by
 
     @model_validator(mode="before")
     @classmethod
     def _from_name(cls, data: Any) -> Any:
-        return {"by": data} if isinstance(data, str) else data
+        return {"by": data} if isinstance(data, str | list | tuple) else data
 
 
 class Step(Typed):
-    """One step of a pipeline. It is done by an `agent`, a nested `protocol` or `crew`, or a function to `call`."""
+    """One step of a pipeline.
+
+    It is done by an `agent`, a nested `protocol` or `crew`, or a function to `call`. Or it is a loop, which repeats its
+    own `steps` `until` a condition holds.
+    """
 
     name: Text
     agent: AgentName | None = None
@@ -78,6 +117,10 @@ class Step(Typed):
     on_error: Literal["fail", "skip"] = "fail"
     review: Review | None = None
     save_to: Text | None = None
+    steps: Annotated[tuple[Step, ...], Field(min_length=1, max_length=1000)] | None = None
+    until: Text | None = None
+    max_rounds: int | None = Field(default=None, ge=1, le=1000)
+    on_exhausted: Literal["fail", "warn"] | None = None
 
     if TYPE_CHECKING:
 
@@ -100,8 +143,12 @@ class Step(Typed):
             for_each: str | Sequence[Any] | None = None,
             max_items: int = 50,
             on_error: Literal["fail", "skip"] = "fail",
-            review: str | Review | Mapping[str, Any] | None = None,
+            review: str | Sequence[str] | Review | Mapping[str, Any] | None = None,
             save_to: str | None = None,
+            steps: Sequence[Step | Mapping[str, Any]] | MixedList | None = None,
+            until: str | None = None,
+            max_rounds: int | None = None,
+            on_exhausted: Literal["fail", "warn"] | None = None,
             output: type[Any] | str | Sequence[str | float] | Mapping[str, Any] | None = None,
             output_schema: type[Any] | str | Mapping[str, Any] | None = None,
         ) -> None: ...
@@ -127,12 +174,52 @@ class Step(Typed):
 
     @cached_property
     def reads(self) -> set[str]:
-        """Every name that its templates, conditions and function use."""
+        """Every name that its templates, conditions and function use. A loop's steps add those from outside it."""
         used = [*self.parameters, *(path for text in self.templates.values() for path in placeholders(text))]
         for key, source in self.conditions.items():
             with suppress(ValueError):
                 used += [p for p in expressions.paths(source) if key != "stop_when" or p.partition(".")[0] != self.name]
-        return {path.partition(".")[0] for path in used}
+        within = self.until_reads.union(*({*step.reads, *(step.needs or ()), *step.after} for step in self.steps or ()))
+        within -= {self.name, *(step.name for step in self.steps or ())}
+        return {path.partition(".")[0] for path in used} | within
+
+    @cached_property
+    def until_reads(self) -> set[str]:
+        """The names that its `until` uses."""
+        with suppress(ValueError):
+            return {path.partition(".")[0] for path in expressions.paths(self.until)} if self.until else set()
+        return set()
+
+    @property
+    def most_rounds(self) -> int:
+        """A loop's `max_rounds`, or the default."""
+        return self.max_rounds or (USUAL_MAX_ROUNDS if self.until else 1)
+
+    @property
+    def item_counts(self) -> tuple[int, int]:
+        """How often `for_each` has it done: when all goes well, and at most."""
+        usual = len(self.for_each) if isinstance(self.for_each, list) else 1
+        return usual, self.max_items if isinstance(self.for_each, str) else usual
+
+    @property
+    def may_be_skipped(self) -> bool:
+        """Whether it may end with no output."""
+        may_come_to_nothing = self.on_error == "skip" or (self.steps and all(s.may_be_skipped for s in self.steps))
+        return bool(self.when or (may_come_to_nothing and self.for_each is None))
+
+    @property
+    def last_steps(self) -> Iterator[Step]:
+        """Those of a loop's steps that may be the last to run in a round."""
+        for step in reversed(self.steps or ()):
+            yield step
+            if not step.may_be_skipped:
+                return
+
+    @property
+    def stoppers(self) -> list[Step]:
+        """Itself and the steps within it, where they have a `stop_when`."""
+        within = [stopper for step in self.steps or () for stopper in step.stoppers]
+        return [self, *within] if self.stop_when else within
 
     @cached_property
     def item_sources(self) -> list[str]:
@@ -145,14 +232,12 @@ class Step(Typed):
         used = {*self.parameters, *self.item_sources}.union(*map(names_in, self.templates.values())) - {"item", "index"}
         hears = (*(() if self.call else shown), *sorted(used.difference(() if self.call else shown)))
         reads = used if self.call else used | {"task", "attachments"}.difference(self.hide)
-        usual = len(self.for_each) if isinstance(self.for_each, list) else 1
-        most = self.max_items if isinstance(self.for_each, str) else usual
+        usual, most = self.item_counts
         both: dict[str, Any] = {"key": self.name, "reads": reads, "times": usual}
         if self.review:
             critique, most = f"{self.name}#review", most * (1 + self.review.rounds)
-            yield Turn(
-                self.review.by, name=critique, hears=(*hears, self.name), most=most, task=self.review.task, **both
-            )
+            for reviewer in self.review.reviewers:
+                yield Turn(reviewer, name=critique, hears=(*hears, self.name), most=most, task=self.review.task, **both)
             hears += (critique, self.name) if self.review.rounds else ()
         doer, plays = None if self.call else self.agent or self.name, self.protocol or self.crew
         items = f"Do this for each of: {', '.join(map(str, self.for_each))}" if isinstance(self.for_each, list) else ""
@@ -164,19 +249,24 @@ class Step(Typed):
         nested = self.protocol or (self.crew and self.crew.protocol)
         if self.reply or self.agent:
             one: dict[str, Any] | None = self.reply_schema
+        elif self.steps:
+            last, *others = (step.output_fields() for step in self.last_steps)
+            one = last if all(other == last for other in others) else None
         else:
             one = nested.output_fields() if nested else None
         return one if self.for_each is None else {"items": one or {}}
 
-    def item_fields(self, names: Names) -> dict[str, Any] | None:
-        """The schema of an item, when `for_each` names a list that was declared."""
+    def with_item(self, names: Names) -> Names:
+        """These names, and those that `for_each` adds. An item has a schema if its list was declared."""
+        if self.for_each is None:
+            return names
         items = schema_at(self.for_each.strip(), names).get("items") if isinstance(self.for_each, str) else None
-        return items if isinstance(items, dict) else None
+        return {**names, "item": items if isinstance(items, dict) else None, "index": {"type": "integer"}}
 
     def faults(self, inputs: Names, names: Names, reviewed: Mapping[str, bool]) -> Iterator[Fault]:
         """`inputs` are the crew's own names, and `names` adds the steps to them."""
         if not any(doers := [key for key in DOERS if getattr(self, key)]):
-            yield Fault((), "a step needs one of `agent`, `protocol`, `crew` or `call`")
+            yield Fault((), "a step needs one of `agent`, `protocol`, `crew` or `call`, or `steps` to repeat")
         elif len(doers) > 1:
             yield Fault((doers[1],), f"a step has `{doers[0]}` or `{doers[1]}`, not both")
         for key in ("needs", "after"):
@@ -192,8 +282,7 @@ class Step(Typed):
         if isinstance(self.for_each, str) and schema_at(self.for_each.strip(), names).get("type") in NOT_LISTS:
             yield Fault(("for_each",), f"'{self.for_each}' is not a list; name a list, or declare it as one")
         yield from template_faults(self.save_to, names, ("save_to",))
-        if self.for_each is not None:
-            names = {**names, "item": self.item_fields(names), "index": {"type": "integer"}}
+        names = self.with_item(names)
         for location, template in self.templates.items():
             if location[0] not in ("inputs", "save_to"):
                 yield from template_faults(template, names, location)
@@ -215,3 +304,17 @@ class Step(Typed):
         for key in ("review", "task"):
             if self.call and getattr(self, key):
                 yield Fault((key,), f"a `call` step takes no `{key}`; its function is given values by parameter name")
+        yield from self._loop_faults()
+
+    def _loop_faults(self) -> Iterator[Fault]:
+        for key in NOT_FOR_LOOPS if self.steps else ():
+            if getattr(self, key):
+                yield Fault((key,), f"a loop takes no `{key}`; put it on one of its `steps`")
+        for key in () if self.steps else FOR_LOOPS:
+            if getattr(self, key) is not None:
+                hint = "; a review has its own `rounds` and `on_exhausted`" if self.review else ""
+                yield Fault((key,), f"`{key}` goes with `steps`, the list of steps to repeat{hint}")
+        if self.steps and self.on_exhausted and not self.until:
+            yield Fault(("on_exhausted",), "`on_exhausted` goes with `until`; without one, every round is run")
+        if self.steps and self.until is not None and not self.until.strip():
+            yield Fault(("until",), "this is empty; give a condition, or leave it out to run every round")

@@ -51,6 +51,7 @@ class Flows:
     def __init__(self, crew: Definition) -> None:
         self.graph: nx.DiGraph[Node] = nx.DiGraph()
         self.seats: list[Seat] = []
+        self.loops: list[tuple[str, list[Node]]] = []  # when each ends, in words, and its nodes. The last ends it
         self.task_labels = crew.task_labels
         self._numbers = count()
         self._grants: dict[tuple[int, str | None, str], list[Grant]] = {}
@@ -103,11 +104,16 @@ class Flows:
         said = {name: self._node() for name in outline.names}
         self.graph.add_edges_from((node, everything) for node in said.values())
         junctions: dict[tuple[str, ...], Node] = {}
+        starts: dict[str, int] = {}  # how many nodes there were before each key's
         for (name, key), turns in outline.places.items():
+            starts.setdefault(key or "", len(self.graph))
             heard = [self._junction(tuple(turn.hears), said, junctions) for turn in turns]
             heard += [given[n] for turn in turns for n in (given if turn.reads is None else turn.reads) if n in given]
             spoken = self._turn(name, key, turns, [setting.entry, *heard], setting, everything)
             for turn in turns:
+                if turn.loop and name is None:
+                    start = min(count for inner, count in starts.items() if f"{inner}/".startswith(f"{key}/"))
+                    self.loops.append((turn.loop, list(self.graph)[start:]))
                 if turn.saves:
                     self._places[place := str(Path(turn.saves.partition("{")[0] + "x").parent.resolve())] = None
                     self.graph.add_edge(self._node(spoken, name=turn.saves, kind="tool"), ("written", place))
@@ -128,6 +134,7 @@ class Flows:
         self, name: str | None, key: str | None, turns: list[Turn], heard: list[Any], setting: Setting, everything: Node
     ) -> Node:
         """Add what happens at one place, and return the node that its reply comes from."""
+        key = key and key.rpartition("/")[2]  # the drawing has frames for the loops around it
         if name is None:
             return self._node(*heard, name=f"{setting.prefix}{key}()", kind="code")
         played = [turn.plays for turn in turns if turn.plays]

@@ -22,6 +22,7 @@ CLASSES = {
     "key": "fill:none,stroke:none",
 }
 STROKES = {UNTRUSTED: "#c0392b", PRIVATE: "#7d3c98"}
+ROUND = "*()"  # the name of code whose key is only a number, such as that which opens a round
 CROWDED = 16  # lines, not counting those to tools and memories
 
 
@@ -53,6 +54,10 @@ class _Drawing:
             for node, data in self.nodes.items()
             if data.get("kind") == "code" and StepPath(data["name"]).is_internal and not _onward(flows, node)
         }
+        self.minor |= {node for node, data in self.nodes.items() if data.get("name", "").endswith(ROUND)}
+        # By the nodes that end them, outermost first.
+        self.conditions = {nodes[-1]: words for words, nodes in reversed(flows.loops)}
+        self.loops = {nodes[-1]: set(nodes) for _, nodes in reversed(flows.loops)}
         self.arrows: dict[Arrow, bool] = {
             (self.twins.get(start, start), self.twins.get(end, end)): closed
             for start, data in self.nodes.items()
@@ -94,7 +99,7 @@ class _Drawing:
         endangered = {node for arrow, label in self.paths.items() if label == UNTRUSTED for node in arrow}
         classes = {node: "untrusted" for node in shown if node in self.reached[UNTRUSTED]}
         classes |= dict.fromkeys(endangered, "unsafe")
-        links = list(self._links(arrows))
+        links = [*self._links(arrows), *self._ways_back([node for node in shown if node in actors])]
         key = {
             "red: an unsafe flow": bool(self.paths),
             "purple: the private data that it could leak": PRIVATE in self.paths.values(),
@@ -103,7 +108,7 @@ class _Drawing:
             "arrows that a longer way implies are left out": bool(implied),
         }
         yield "flowchart LR"
-        yield from self._boxes(shown, classes, 0)
+        yield from self._boxes(shown, classes, 0, [])
         yield from (f"  {link}" for link, _ in links)
         if any(key.values()):
             yield f'  key["{"<br><br>".join(note for note, applies in key.items() if applies)}"]:::key'
@@ -112,12 +117,17 @@ class _Drawing:
                 yield f"  linkStyle {','.join(numbers)} stroke:{colour},stroke-width:4px"
         yield from (f"  classDef {name} {style}" for name, style in CLASSES.items())
 
-    def _boxes(self, shown: list[Node], classes: Mapping[Node, str], depth: int) -> Iterator[str]:
-        """The nodes of one crew, with a frame around each crew that is nested in it."""
+    def _boxes(self, shown: list[Node], classes: Mapping[Node, str], depth: int, within: list[Node]) -> Iterator[str]:
+        """The nodes of one crew, with a frame around each crew and loop in it. `within` are the loops around them."""
         nested: dict[str, list[Node]] = {}
-        margin = "  " * (depth + 1)
+        looped: dict[Node, list[Node]] = {}
+        margin = "  " * (depth + len(within) + 1)
+        loops = [end for end in self.loops if end not in within and self.nodes[end]["name"].count("/") == depth]
         for node in shown:
             data = self.nodes[node]
+            if data["kind"] != "memory" and (around := [end for end in loops if node in self.loops[end]]):
+                looped.setdefault(around[0], []).append(node)
+                continue
             whole = self.nodes[self.holders.get(node, node)]["name"]
             is_common = data["kind"] == "memory" and whole.startswith("shared ")  # to all crews, whatever its name
             if not is_common and (crews := whole.split("/")[depth:-1]):
@@ -131,11 +141,25 @@ class _Drawing:
                 notes = [label for label, reached in self.reached.items() if node in reached]
             text = "<br>".join(map(_escaped, filter(None, [name, ", ".join(filter(None, notes))])))
             style = f":::{classes[node]}" if node in classes else ""
-            yield f"{margin}n{node}{SHAPES[data['kind']].format(text)}{style}"
+            if node in self.conditions:
+                yield f'{margin}n{node}{{"{_escaped(self.conditions[node])}"}}{style}'
+            else:
+                yield f"{margin}n{node}{SHAPES[data['kind']].format(text)}{style}"
         for name, members in nested.items():
             yield f'{margin}subgraph crew{depth}n{members[0]} ["{_escaped(name)}"]'
-            yield from self._boxes(members, classes, depth + 1)
+            yield from self._boxes(members, classes, depth + 1, within)
             yield f"{margin}end"
+        for end, members in looped.items():
+            name = self.nodes[end]["name"].rpartition("/")[2].removesuffix("()")
+            yield f'{margin}subgraph loop{end} ["{_escaped(name)}"]'
+            yield from self._boxes(members, classes, depth, [*within, end])
+            yield f"{margin}end"
+
+    def _ways_back(self, actors: list[Node]) -> Iterator[tuple[str, None]]:
+        """A line from the end of each loop to its first step."""
+        for end, members in self.loops.items():
+            first = next(node for node in actors if node in members)
+            yield f"n{end} -. next round .-> n{first}", None
 
     def _links(self, arrows: Mapping[Arrow, bool]) -> Iterator[tuple[str, str | None]]:
         """Each line, and the label whose path it is on. Two like arrows between the same nodes share one."""

@@ -21,11 +21,12 @@ class Turn:
     times: int = 1  # how often it is taken when all goes well
     most: int | None = None  # and at most, if that is more often
     reply: Any = None
-    key: str | None = None  # the first part of its steps' keys, to tell one agent's turns apart
+    key: str | None = None  # how its steps' keys begin, to tell one agent's turns apart: `draft`, or `fix/*/draft`
     name: str | None = None
     plays: Any = None  # the protocol or crew that `run.play` is given, under the name `agent`
     saves: str | None = None  # the path that `run.save` is given for its reply, as a template
     task: str | None = None  # the crew's own words for its task, as a template. `approval: auto` plans from them
+    loop: str | None = None  # for code that ends a loop of the turns whose keys are below its own: when, in words
 
     @property
     def agents(self) -> Sequence[str | None]:
@@ -56,12 +57,27 @@ class Outline:
             for agent in turn.agents:
                 self.places.setdefault((agent, turn.key), []).append(turn)
         self.names = {name for turn in self.turns for name in turn.heard_as}
+        keys = dict.fromkeys(turn.key for turn in self.turns if turn.key and "/" in turn.key)
+        self._long_keys = sorted((StepPath(key).keys for key in keys), key=len, reverse=True)
+
+    def head(self, key: str | None) -> str:
+        """The longest of the turns' keys that a step's key begins with, or else its first part."""
+        parts = StepPath(key or "").keys
+        return next(("/".join(long) for long in self._long_keys if _begins_with(parts, long)), parts[0])
 
     def place(self, agent: str | None, key: str | None) -> Place | None:
         """The place of a step, if the outline has one for it."""
-        if key and (place := (agent, StepPath(key).keys[0])) in self.places:
+        if key and (place := (agent, self.head(key))) in self.places:
             return place
         return (agent, None) if (agent, None) in self.places else None
+
+
+def _begins_with(parts: list[str], pattern: list[str]) -> bool:
+    """`*` stands for any one part, such as a round's number, but not for bookkeeping such as `#saved`."""
+    return len(parts) >= len(pattern) and all(
+        part == wanted or (wanted == "*" and not StepPath(part).is_internal)
+        for part, wanted in zip(parts, pattern, strict=False)
+    )
 
 
 def outline_of(protocol: Any) -> Outline | None:
@@ -105,7 +121,7 @@ class LabelTracker:
         if turns := self._turns(agent, key):
             heard = (self._said[name] for turn in turns for name in turn.hears if name in self._said)
             return set(self._always).union(*heard, *(self.given(turn.reads) for turn in turns))
-        head = StepPath(key or "").keys[0]
+        head = self.head(key)
         if self.outline and head in self.outline.names:  # a turn's replies, gathered
             return set(self._always).union(self._said.get(head, ()))
         return self.everything()
@@ -115,6 +131,10 @@ class LabelTracker:
         if labels:
             for name in [name for turn in self._turns(agent, key) for name in turn.heard_as] or [agent or ""]:
                 self._said[name].update(labels)
+
+    def head(self, key: str | None) -> str:
+        """As `Outline.head`, also where there is no outline."""
+        return self.outline.head(key) if self.outline else StepPath(key or "").keys[0]
 
     def template(self, agent: str, key: str | None) -> str:
         """The crew's own words for this step's task, if the outline has them."""

@@ -241,7 +241,7 @@ class Run:
 
         After a resume the first value stands, unless this one differs from it and is to `replace` it.
         """
-        labels = self._labels.before(None, key) | self._labels.of(StepPath(key).keys[0])
+        labels = self._labels.before(None, key) | self._labels.of(self._labels.head(key))
         message = self._post(self._claim(key), PostIntent(self.task.id, None, body, replace), labels)
         self._labels.after(None, key, set(message.labels) - labels)
         return message

@@ -44,6 +44,7 @@ REPLIES = {
         "critic": [REJECT, REJECT],
         "editor": [{"answer": "The ferry runs. [ferry-report.md]"}],
     },
+    "loop": {"reviewer": [REJECT, APPROVE], "legal": [REJECT, REJECT, APPROVE], "editor": [APPROVE] * 3},
     "moderation": {"screener": [{"finding": "DOUBTFUL"}]},
     "support": {
         "router": [{"category": "refund"}],
@@ -111,6 +112,24 @@ def test_a_ready_crews_prompts(name):
     model = model_for(name)
     Crew.load(name, model=model).run(TASK).raise_for_status()
     check(f"crew-{name}", model)
+
+
+def test_the_prompts_of_a_loop_and_of_several_reviewers():
+    outcomes = iter([False, True, True])
+    fix = [
+        {"name": "change", "agent": "coder"},
+        {"name": "tests", "call": lambda: {"passed": next(outcomes), "output": "The test runner's output."}},
+        {"name": "review", "agent": "reviewer", "when": "tests.passed", "output": {"feedback": "str", "approved": "bool"}},
+    ]
+    steps = [
+        {"name": "plan", "agent": "planner"},
+        {"name": "fix", "steps": fix, "until": "tests.passed and review.approved", "max_rounds": 3},
+        {"name": "notes", "agent": "writer", "needs": "fix", "task": "Write the notes.", "review": ["legal", "editor"]},
+    ]
+    model = model_for("loop")
+    agents = dict.fromkeys(["planner", "coder", "reviewer", "writer", "legal", "editor"])
+    Crew(model=model, agents=agents, protocol={"type": "pipeline", "steps": steps}).run(TASK).raise_for_status()
+    check("loop", model)
 
 
 @pytest.mark.parametrize("name", SCENARIOS)
