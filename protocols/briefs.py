@@ -15,6 +15,7 @@ Sees = dict[str, Message[Any]]
 DO_THE_TASK = "Do the task above."
 ANSWER_THE_USER = "Answer the user's message above."
 DO_YOUR_PART = "Do your part of the task above."
+DO_YOUR_STEP = "Do your part of the task above, which is the step '{name}'."  # so it knows its own earlier output
 ONE_ITEM = "Work on this item alone:"
 
 
@@ -27,7 +28,14 @@ class Brief(NamedTuple):
 
 
 def brief_for(
-    run: Run, step: Step, sees: Sees, values: Mapping[str, Any], marked: Callable[[str | None], str], *, has_item: bool
+    run: Run,
+    step: Step,
+    sees: Sees,
+    values: Mapping[str, Any],
+    marked: Callable[[str | None], str],
+    *,
+    has_item: bool,
+    in_loop: bool,
 ) -> Brief:
     """Add the run's task and the step's item to a step's own. `marked` fills in a template for a prompt."""
     task, about = marked(step.task), fill(step.task or "", values)
@@ -41,7 +49,7 @@ def brief_for(
             about = task if run.task.body.about is None else run.task.body.about
     if not task and is_alone and not has_item:
         task = ANSWER_THE_USER if is_conversation else DO_THE_TASK
-    task = task or DO_YOUR_PART
+    task = task or (DO_YOUR_STEP.format(name=step.name) if in_loop else DO_YOUR_PART)
     if has_item and "item" not in names_in(step.task):
         task = f"{task}\n\n{ONE_ITEM}\n{marked('{item}')}"
         about = f"{about}\n{fill('{item}', values)}"

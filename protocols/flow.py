@@ -235,8 +235,8 @@ class Flow:
         """A step's task, and what it sees beside it. Nothing that the task quotes whole is shown twice."""
         quoted = {message.id for name in placeholders(step.task or "") if (message := self.message(name, step))}
         sees = {heading: message for heading, message in self.sees(step).items() if message.id not in quoted}
-        has_item = self.graph.item_sources(step) is not None
-        return brief_for(self.run, step, sees, values, partial(self.fill, step, values), has_item=has_item)
+        has_item, marked = self.graph.item_sources(step) is not None, partial(self.fill, step, values)
+        return brief_for(self.run, step, sees, values, marked, has_item=has_item, in_loop=bool(self.round))
 
     def fill(self, step: Step, values: Values, template: str | None) -> str:
         """Fill in one of a step's templates."""

@@ -8,17 +8,16 @@ from .steps import Step
 
 REPEATED = "The steps are repeated until this holds: {until}"
 NOT_YET = "The work goes on because this did not hold after round {before}: {until}"
-MEND = "Build on round {before}, and mend what fell short in it. What was done then is still done."
-IMPROVE = "Build on round {before}. What was done then is still done."
+GO_ON = "Go on from where round {before} left off. What was done then is still done."
 
 
 def round_note(loop: Step, number: int) -> str:
     """What each agent of a round is told of it."""
     most, until = loop.most_rounds, _condition(loop)
-    left = f"{most - number} more {'may' if until else 'will'} follow" if number < most else "It is the last"
-    lines = [f"This is round {number} of {'at most ' if until else ''}{most}. {left}."]
+    left = f"{most - number} more {'may' if until else 'will'} follow" if number < most else "it is the last"
+    lines = [f"This is round {number} of {'at most ' if until else ''}{most}, so {left}."]
     if number > 1:
-        lines += [NOT_YET, MEND] if until else [IMPROVE]
+        lines += [NOT_YET, GO_ON] if until else [GO_ON]
     elif until:
         lines.append(REPEATED)
     return "\n".join(line.format(until=until, before=number - 1) for line in lines)

@@ -119,7 +119,12 @@ def test_the_prompts_of_a_loop_and_of_several_reviewers():
     fix = [
         {"name": "change", "agent": "coder"},
         {"name": "tests", "call": lambda: {"passed": next(outcomes), "output": "The test runner's output."}},
-        {"name": "review", "agent": "reviewer", "when": "tests.passed", "output": {"feedback": "str", "approved": "bool"}},
+        {
+            "name": "review",
+            "agent": "reviewer",
+            "when": "tests.passed",
+            "output": {"feedback": "str", "approved": "bool"},
+        },
     ]
     steps = [
         {"name": "plan", "agent": "planner"},

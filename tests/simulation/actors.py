@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from unittest.mock import patch
 
+from simulation.crews import all_steps
 from simulation.world import MARKER, ModelCall
 from support import example
 
@@ -169,8 +170,8 @@ async def run_function(context, settings, text, *, scrapes):
 
 
 async def run_step(context, text, *, scrapes):
-    steps = context.deps.runs[context.run].crew["protocol"]["steps"]
-    settings = next(step for step in steps if step["name"] == context.step.partition("/")[0])
+    steps = all_steps(context.deps.runs[context.run].crew["protocol"])
+    settings = next(step for step in steps if "call" in step and step["name"] in context.step.split("/"))
     return await run_function(context, settings, text, scrapes=scrapes)
 
 

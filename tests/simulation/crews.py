@@ -44,7 +44,7 @@ STEP_KINDS = ["agent", "agent", "call", "typed", "protocol", "crew"]
 WAYS_TO_READ = ["attachment", "knowledge", "knowledge folder", "read_file"]
 FEATURES = {
     *("pipeline", "debate", "vote", "hierarchy", "chat"),
-    *("crew", "call", "for_each", "review", "when", "save_to", "needs"),
+    *("crew", "call", "for_each", "review", "when", "save_to", "needs", "max_rounds"),
     *("fun", "hugh", "episodic", "knowledge", "remember", *TOOLS),
 }
 
@@ -103,12 +103,27 @@ def draw_nested_crew(draw):
     return {"name": "desk", "agents": {"eve": draw_agent(draw)}, "protocol": protocol}
 
 
-def draw_step(draw, number, earlier, members):
-    kind = draw(st.sampled_from(STEP_KINDS))
+def draw_loop(draw, number, earlier, members):
+    """The keys of a loop. The steps of `s2` are `s21` and `s22`."""
+    steps = []
+    for place in range(1, draw(st.integers(1, 2)) + 1):
+        steps.append(draw_step(draw, number * 10 + place, [*earlier, *steps], members, in_loop=True))
+    if "task" in steps[0] and draw(st.booleans()):
+        steps[0]["task"] += f" Heed {{{steps[-1]['name']}}}."
+    loop = {"steps": steps, "max_rounds": 2}
+    if typed := [step["name"] for step in steps if "output" in step]:
+        loop |= {"until": f"{typed[-1]}.go", "on_exhausted": "warn"}
+    return loop
+
+
+def draw_step(draw, number, earlier, members, *, in_loop=False):
+    kind = draw(st.sampled_from(STEP_KINDS if in_loop else [*STEP_KINDS, "loop"]))
     typed = [step["name"] for step in earlier if "output" in step]
     step = {"name": f"s{number}"}
     if kind == "call":
         step |= draw_function(draw)
+    elif kind == "loop":
+        step |= draw_loop(draw, number, earlier, members)
     else:
         step["task"] = f"Find words for job {number}."
         if earlier and sometimes(draw, 4):
@@ -116,14 +131,15 @@ def draw_step(draw, number, earlier, members):
     if kind == "agent":
         step["agent"] = draw(st.sampled_from(members))
         if sometimes(draw, 4):
-            step["review"] = {"by": draw(st.sampled_from(members)), "rounds": 1}
+            reviewers = draw(st.lists(st.sampled_from(members), min_size=1, max_size=2, unique=True))
+            step["review"] = {"by": reviewers, "rounds": 1}
     elif kind == "typed":
         step |= {"agent": draw(models), "output": {"go": "bool", "points": "list[str]"}}
     elif kind == "protocol":
         step["protocol"] = draw_protocol(draw, draw(st.sampled_from(["vote", "chat", "debate", "hierarchy"])), members)
     elif kind == "crew":
         step["crew"] = draw_nested_crew(draw)
-    if kind != "typed" and sometimes(draw, 3):
+    if kind not in ("typed", "loop") and not in_loop and sometimes(draw, 3):
         step["name"] = f"each{number}"
         step["for_each"] = f"{typed[-1]}.points" if typed and draw(st.booleans()) else ITEMS[:2]
         if kind == "call":
@@ -174,10 +190,17 @@ def reader(way, file):
     return {"name": "reader", "task_labels": [], "agents": {"ann": agent}, "protocol": protocol}
 
 
+def all_steps(holder):
+    """Those of a pipeline, and of its loops."""
+    for step in holder.get("steps", []):
+        yield step
+        yield from all_steps(step)
+
+
 def with_tools(crew):
     """The crew as it is loaded. Its tools' settings are always the same, and would only clutter a printed history."""
     crew = json.loads(json.dumps(crew))
-    for step in crew["protocol"].get("steps", []):
+    for step in all_steps(crew["protocol"]):
         if "crew" in step:
             step["crew"] = with_tools(step["crew"])
     granted = {name_of(grant) for agent in crew["agents"].values() for grant in agent.get("tools", [])}
@@ -194,7 +217,8 @@ def edits_of(crew):
     steps = {step["name"]: step for step in crew["protocol"].get("steps", [])}
     with_items = [name for name, step in steps.items() if isinstance(step.get("for_each"), list)]
     edits = {
-        "rename step": list(steps) * 2,
+        "rename step": [step["name"] for step in all_steps(crew["protocol"])] * 2,
+        "add round": [name for name, step in steps.items() if "steps" in step] * 3,
         "reword task": [name for name, step in steps.items() if "task" in step],
         "reorder items": with_items * 3,
         "change item": with_items * 3,
@@ -219,6 +243,8 @@ def edited(crew, edit, name, number):
         step["for_each"].reverse()
     elif edit == "change item":
         step["for_each"][0] = next(item for item in ITEMS if item not in step["for_each"])
+    elif edit == "add round":
+        step["max_rounds"] += 1
     elif edit == "add step":
         added = {"name": f"added{number}", "agent": next(iter(crew["agents"])), "task": "Add words.", "needs": []}
         steps.insert(steps.index(step) + 1, added)
