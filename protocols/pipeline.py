@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field
@@ -51,10 +50,18 @@ class Pipeline(Protocol):
             run.warn("there is no result, since every step that could give one was skipped")
         return flow.outputs[ran[0]] if ran else None
 
-    @cached_property
+    @property
     def graph(self) -> Graph:
-        """How its steps depend on each other."""
-        return Graph(self.steps, result=self.result)
+        """How its steps depend on each other, worked out once."""
+        graph: Graph | None = self.__dict__.get("_graph")
+        if not graph or graph.steps is not self.steps or graph.result != self.result:  # a copy carries the original's
+            graph = self.__dict__["_graph"] = Graph(self.steps, result=self.result)
+        return graph
+
+    @property
+    def waits(self) -> dict[str, list[str]]:
+        """The steps that each step waits for."""
+        return self.graph.waits
 
     def outline(self) -> Iterator[Turn]:
         """A step hears the steps that it is shown, and those that its templates use."""

@@ -1,9 +1,10 @@
 import asyncio
+import json
 from pathlib import Path
 
 import jsonschema
 import pytest
-from support import moot
+from support import load, moot
 
 from moot import Context, Crew, CrewError, tool
 from moot.spec.schema import crew_schema
@@ -191,6 +192,12 @@ async def test_loops_nest_and_hold_any_step():
     assert [each[each.rindex("[") :] for each in prompts(model, "a")] == ["[]", "[]", "[d2]", "[d2]"]
     assert "fix/2/inner/2/b/1" in labels_at(result, "reply")
     assert (await crew.attach(result.run).replay()).output == "d4"
+
+
+def test_a_replaced_model_reaches_a_crew_in_a_loop():
+    desk = {"model": "openai:x", "agents": {"e": {}}, "protocol": {"type": "pipeline", "steps": [step("e")]}}
+    crew = {"protocol": {"type": "pipeline", "steps": [loop(step("desk", crew=desk), max_rounds=2)]}}
+    assert load(json.dumps(crew), ScriptedModel(["e1", "e2"])).run("TASK").output == "e2"
 
 
 def test_each_item_has_its_own_rounds():
