@@ -63,6 +63,7 @@ class ModelAgent:
         for grant in self.grants:
             tools |= {name: (tool, grant) for name, tool in (await job.session.tools.tools(grant)).items()}
         work = Assignment(self, job, tools)
+        work.notes = await job.session.tools.notes(self.grants, job.labels)
         remembers = self.memory.episodic or "remember" in tools or "recall" in tools
         if remembers or self.memory.knowledge:
             work.recalled = await work.memory.brief(memories=remembers)
@@ -129,6 +130,7 @@ class Assignment:
     def __init__(self, agent: ModelAgent, job: Job, tools: Mapping[str, tuple[Tool, Grant]]) -> None:
         self.agent, self.job = agent, job
         self.recalled: Sequence[Quote] = ()
+        self.notes: Sequence[str] = ()  # from its toolkits, which a plan from trusted text must not see
         self.provenance: Provenance | None = None
         self._granted = tools
         self.schemas = [grant.shown(tool, job.values) for tool, grant in tools.values()]
@@ -160,7 +162,9 @@ class Assignment:
         return AgentMemory(self.job, self.agent.memory)
 
     def _context(self, path: StepPath) -> Context:
-        return AgentContext(**vars(self.job.team.context(self.job.session, path)), assignment=self)
+        granted = {name: grant.kit for name, (_, grant) in self._granted.items()}
+        context = replace(self.job.team.context(self.job.session, path), granted=granted)
+        return AgentContext(**vars(context), assignment=self)
 
 
 @dataclass(frozen=True)
@@ -205,7 +209,7 @@ class Loop:
         self.work, self.job, agent = work, work.job, work.agent
         self.conversation = Conversation(self.job, agent.model, work.schemas if offer_tools else (), name, agent.memory)
         history = None if brief else self.job.history
-        instructions = self.job.fill(agent.system), preface, IN_CONVERSATION if history else ""
+        instructions = self.job.fill(agent.system), *work.notes, preface, IN_CONVERSATION if history else ""
         self.conversation.add("system", system_prompt(instructions, self.job.journal.today))
         if history:
             self.job.labels |= self.job.session.history.labels_for(self.job.agent, history)

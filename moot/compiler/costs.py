@@ -141,11 +141,12 @@ def _ask(crew: Definition, agent: Agent, model: Model | None) -> tuple[float, Co
     ]
     consulted += [_ask(crew, crew.as_coworker(name), model)[1].times(UNKNOWN) for name in agent.coworkers]
     model = agent.model or model
-    strategy, memory, tools = agent.strategy, agent.memory, bool(agent.tools or agent.abilities or agent.most_subagents)
+    strategy, memory, grants = agent.strategy, agent.memory, crew.grants_of(agent)
+    tools = bool(grants)
     turn = _attempts(model)
     if memory.summary:  # any attempt may follow a compaction
         turn = _total([turn, _attempts(memory.summary.model or model).times(turn.calls)])
-    plans = int(any(grant.may_be_auto for grant in crew.grants_of(agent)))
+    plans = int(any(grant.may_be_auto for grant in grants))
     turns = strategy.most_calls(agent.max_turns - 1 if tools else 0) + plans * (1 + REPAIRS)
     turns *= 1 + agent.most_subagents
     own = turn.times(turns + 1 + REPAIRS if memory.reflect else turns)

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import json
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Any
 
 from pydantic import BaseModel
 
+from moot.compiler.roster import all_agents
 from moot.core.digest import digest
+from moot.documents.text import read_text
 from moot.journal.budget import Budget
 from moot.models.model import Model
 from moot.spec.definition import Definition
@@ -21,7 +23,16 @@ LEFT_OUT = ("model", "budget")
 
 def fingerprint_of(crew: Definition) -> str:
     """Stored with each run, and part of the id of each run of an eval."""
-    return digest(essence(crew.model_dump(mode="json", exclude_defaults=True), crew))
+    grants = (grant for owner, agent in all_agents(crew) for grant in owner.grants_of(agent))
+    files = dict.fromkeys(file for grant in grants for file in grant.kit.prompt_files)
+    return digest(essence(crew.model_dump(mode="json", exclude_defaults=True), crew), *map(_wording, files))
+
+
+def _wording(file: Path) -> str:
+    try:
+        return read_text(file)
+    except (OSError, ValueError):  # it has gone since the crew was loaded, which its toolkit will say
+        return ""
 
 
 def essence(data: Any, written: Any, *, is_code: bool = False) -> Any:

@@ -142,6 +142,7 @@ def _poll(crew: Crew, baseline: Baseline, name: str, voters: int, *, trusting: b
     agent: dict[str, Any] = {
         "goal": crew.description and f"Do by yourself what this team does. {crew.description}",
         "tools": tools,
+        "skills": list(dict.fromkeys(folder for _, member in members for folder in member.skills)),
         "memory": {"knowledge": knowledge, "embeddings": memories[0].embeddings} if memories else None,
     } | {key: getattr(baseline, key) for key in baseline.model_fields_set - Typed.model_fields.keys()}
     names = [f"voter-{n}" for n in range(1, voters + 1)] if voters > 1 else ["agent"]

@@ -138,6 +138,17 @@ class ToolSession:
             raise ModelError(f"the tool '{grant.name}' cannot be used: {describe(error)}") from error
         return tools
 
+    async def notes(self, grants: Collection[Grant], labels: set[str]) -> list[str]:
+        """What these grants' toolkits add to an agent's prompt. The labels of that are added to `labels`."""
+        notes = []
+        for kit in {id(grant.kit): grant.kit for grant in grants}.values():
+            if note := kit.prompt_note:
+                notes.append(note)
+                labels.update(kit.yields or ())
+                for file in kit.prompt_files:
+                    labels.update(await labels_of_file(self.journal.store, file))
+        return notes
+
     async def aclose(self) -> None:
         """Disconnect from every server, and remove tools' passing files."""
         self._closing.set()

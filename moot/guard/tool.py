@@ -78,6 +78,7 @@ class Context:
             A state that is to begin from the files at `source` gets their labels.
         toolkits: The entries of the crew's `tools`, by name.
         trusted_inputs: Those of the crew's inputs that no outsider or model can have written.
+        granted: The name of each tool that the calling agent has, with the toolkit that gives it.
     """
 
     run: str
@@ -91,6 +92,7 @@ class Context:
     state: _GivesState = field(default=_no_state, repr=False)
     toolkits: Mapping[str, Any] = field(default_factory=dict, repr=False)
     trusted_inputs: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    granted: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
 
 class ToolOptions(TypedDict, total=False):

@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, TypeVar
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -95,6 +96,16 @@ class Toolkit(Overrides):
     def templates(self) -> Mapping[str, str]:
         """Those of its settings that may use the crew's inputs as placeholders, by their keys."""
         return {}
+
+    @property
+    def prompt_note(self) -> str:
+        """Text for the system prompt of each agent that has it. It has the labels in the entry's `yields`."""
+        return ""
+
+    @property
+    def prompt_files(self) -> Sequence[Path]:
+        """The files that `prompt_note` is from. It has their labels too, and an edit to one makes another crew."""
+        return ()
 
     def connect(self) -> AbstractAsyncContextManager[Mapping[str, Tool]] | None:
         """For tools that only a server can list. Then `tools` gives stand-ins, which declare the worst case."""

@@ -15,12 +15,12 @@ from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, Va
 from moot.agents.external import makes_one, package_of, unfit
 from moot.agents.function import FUNCTION_TAKES
 from moot.agents.strategies import AnyStrategy, Strategy, StrategyName
-from moot.core.errors import Fault, suggestion_in, unknown
+from moot.core.errors import CrewError, Fault, suggestion_in, unknown
 from moot.core.labels import Label
 from moot.core.messages import READ_MORE
 from moot.core.origins import Origin
 from moot.core.plugins import installed
-from moot.core.references import Function
+from moot.core.references import Function, LocalPath
 from moot.core.settings import MAX_FAULTS, OneOrMany, Settings, Text, refuse
 from moot.core.shapes import Schema
 from moot.core.templates import LETTER, NAME, Names, names_in
@@ -36,7 +36,7 @@ from moot.spec.inputs import Input, missing_inputs
 from moot.spec.loading import load_nested
 from moot.spec.protocol import AnyProtocol, agent_names, find
 from moot.spec.role import Role, RoleCard
-from moot.spec.tools import AnyToolkit, Code, Granted, NestingToolkit, ability, grant_faults, grant_of
+from moot.spec.tools import AnyToolkit, Code, Granted, NestingToolkit, ability, grant_faults, grant_of, skills_grant
 
 if TYPE_CHECKING:
     from moot.spec.hints import CheckLike, MixedList, ScopedTools, ToolLike
@@ -44,7 +44,7 @@ if TYPE_CHECKING:
 MAX_AGENTS = 1000
 KINDS = {"crew": "a crew", "call": "a function", "human": "a person", "use": "from another framework"}
 FOR_PROMPTED = ("role", "backstory", "instructions", "checks")
-FOR_MODELS = ("tools", "strategy", "memory", "subagents", "coworkers")
+FOR_MODELS = ("tools", "skills", "strategy", "memory", "subagents", "coworkers")
 LACKS = {
     "crew": FOR_PROMPTED,
     "call": (*FOR_PROMPTED, "model", "budget"),
@@ -84,6 +84,7 @@ class Agent(Settings):
     instructions: Text | None = None
     model: Model | None = None
     tools: Annotated[tuple[Granted, ...], OneOrMany] = ()
+    skills: Annotated[tuple[LocalPath, ...], OneOrMany] = ()
     strategy: AnyStrategy = Strategy.model_construct()
     checks: Annotated[tuple[Check, ...], OneOrMany] = ()
     memory: Memory = Memory.model_construct()
@@ -119,6 +120,7 @@ class Agent(Settings):
             | Sequence[ToolLike | Definition | ScopedTools]
             | MixedList
             | None = (),
+            skills: str | Path | Sequence[str | Path] | None = (),
             strategy: StrategyName | Strategy | Mapping[str, Any] | None = ...,
             checks: CheckLike | Sequence[CheckLike] | None = (),
             memory: bool | Memory | Mapping[str, Any] | None = ...,
@@ -166,7 +168,7 @@ class Agent(Settings):
     @property
     def abilities(self) -> list[str]:
         """The names of the tools that come with its settings."""
-        others = self.tools or self.memory.knowledge or self.most_subagents or self.coworkers
+        others = self.tools or self.skills or self.memory.knowledge or self.most_subagents or self.coworkers
         names = [*self.memory.tools(has_others=bool(others))]
         return [*names, "ask_coworker"] if self.coworkers else names
 
@@ -178,6 +180,10 @@ class Agent(Settings):
         own = [name for name in self.abilities if name in crew.tools or name not in installed("tool")]
         if self.most_subagents:
             own.append("delegate")
+        try:
+            own += [name for grant in _skills_of(self) for name in grant.tools]
+        except CrewError as error:
+            yield from (Fault(("skills",), fault.message) for fault in error.faults)
         yield from grant_faults(self.tools, crew.tools, names, own)
         for path in (path for source in self.memory.knowledge for path in source.path if not path.exists()):
             others = [each.name for each in path.parent.glob("[!.]*")]
@@ -285,6 +291,7 @@ class Definition(Settings):
     def grants_of(self, agent: Agent) -> list[Grant]:
         """Those that it lists, and those that come with its settings."""
         grants = [grant_of(name, scope, self.tools) for entry in agent.tools for name, scope in entry.items()]
+        grants += _skills_of(agent)
         if self.approval:
             grants = [replace(grant, crew_approval=self.approval) for grant in grants]
         listed = {grant.name for grant in grants}
@@ -341,6 +348,14 @@ class Definition(Settings):
                 protocol,
             )
             yield getattr(holder, "name", crew.name), crew
+
+
+def _skills_of(agent: Agent) -> list[Grant]:
+    """The grant for its `skills`, if it has any. It is kept, so that the folders are read once, at load."""
+    if not agent.skills:
+        return []
+    kept: dict[tuple[Path, ...], Grant] = agent.__dict__.setdefault("_skills", {})  # a copy shares it
+    return [kept.get(agent.skills) or kept.setdefault(agent.skills, skills_grant(agent.skills))]
 
 
 def _headcount(crew: Definition) -> int:

@@ -154,6 +154,11 @@ def _as_it_comes(name: str) -> Toolkit:
         raise CrewError(f"{name} {why}; set it up under the crew's `tools`, as {name}: {{use: {name}, ...}}") from None
 
 
+def skills_grant(folders: tuple[Path, ...]) -> Grant:
+    """What an agent's `skills` is short for. Asking for its tools raises CrewError if a skill is faulty."""
+    return Grant("skills", plugin("tool", "skills")(path=folders), Scope())
+
+
 def ability(name: str, scope: Scope | None = None) -> Grant:
     """One of the tools that work on an agent's own task and memory."""
     return Grant(name, _ability(name), scope or Scope())

@@ -18,6 +18,7 @@ from moot.spec import LocalPath, fill, names_in
 
 from ..files import RelativePath
 from .files import STATE, Files
+from .lending import borrow
 from .sandbox import Finished, Sandbox
 
 COMMAND_SECONDS = 120
@@ -95,13 +96,14 @@ class Workspace(Sandbox, Toolkit):
         """
         files = await self._files(context)
         context.labels.update(self.applied_to(self.declared["run"]).yields)
+        lent, hidden = await borrow(context)
         files.copy.at = None
         finished = await self.execute(
             command,
             folder=files.copy.folder,
             at=files.root,
-            shared=files.shared,
-            hidden=files.hidden,
+            shared=[*files.shared, *lent],
+            hidden=[*files.hidden, *hidden],
             seconds=self.timeout or COMMAND_SECONDS,
         )
         await call_off_loop(files.keep_changes)
