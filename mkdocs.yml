@@ -65,7 +65,6 @@ nav:
       - Give it tools and memory:
           - tools.md
           - local-tools.md
-          - sandbox.md
           - network-tools.md
           - sandbox.md
           - skills.md

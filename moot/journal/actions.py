@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 from moot.core.messages import Attempt, Message
@@ -50,7 +51,7 @@ class EarlierActions:
         if same_name and same_arguments:
             return True
         if self._is_outdated(action):  # its work may have moved to another step, though not to another of its items
-            return same_name and StepPath(action.step).keys[0] != path.keys[0]
+            return same_name and _named_step(StepPath(action.step)) != _named_step(path)
         related = same_name or (action.body.acts and call.acts)
         return related and not self._may_yet_be_reached(action, path)
 
@@ -81,6 +82,11 @@ class EarlierActions:
             if call := StepPath(task.step).delegating_call:
                 yield call
             task = bus.by_id.get(task.caused_by or "")
+
+
+def _named_step(path: StepPath) -> list[str]:
+    """Its first key, and any that follows a number: the step of a loop, whichever round it is in."""
+    return [path.keys[0], *(key.partition("#")[0] for before, key in pairwise(path.keys) if before.isdecimal())]
 
 
 def _likeness(one: Attempt, other: Attempt) -> tuple[bool, bool]:
