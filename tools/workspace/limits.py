@@ -10,7 +10,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from moot.tools.workspace.output import Limit
+from .output import Limit
 
 BLOCK = 4096
 # The launcher's shell, and the one that waits for Moot to go away.
@@ -104,7 +104,7 @@ class ProcessMeter:
 
     def _read(self, path: str) -> bytes:
         try:
-            with open(os.open(path, os.O_RDONLY, dir_fd=self._proc), "rb", buffering=0) as file:
+            with os.fdopen(os.open(path, os.O_RDONLY, dir_fd=self._proc), "rb", buffering=0) as file:
                 return file.read()
         except OSError:  # the process has ended
             return b""
