@@ -126,6 +126,15 @@ class Conversation:
         call.request, call.prompt, call.fresh = shorter, after, True
         return True
 
+    def add_late_steers(self, call: Call) -> None:
+        """Add to a call's prompt whatever people have sent while it queued, or waited to be tried again."""
+        if not self.job.journal.steers:
+            return
+        before = call.prompt if call.fresh else (*self._sent, *call.prompt)
+        if late := self._steering(before):
+            system, turns = self._render([*before, *late])
+            call.request, call.prompt = replace(call.request, system=system, turns=turns), (*call.prompt, *late)
+
     def listener(self) -> OnText | None:
         """What passes on the text of one attempt as it is written, if anyone is listening."""
         job = self.job
@@ -274,9 +283,10 @@ class Call:
         if self.request.tools and not provider.sees_tools:
             job.warn(f"{model.name} is offered no tools, so {job.agent} answers without them")
         while True:
-            request = self._for(provider)
             await limiter.enter(model.concurrency or provider.default_concurrency, model.rpm)
             try:
+                self.conversation.add_late_steers(self)
+                request = self._for(provider)
                 reply, failure = await self._attempt(provider, request)
             finally:
                 limiter.leave()
