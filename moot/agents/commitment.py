@@ -120,7 +120,8 @@ def _name_of(exchange: Exchange) -> str:
 
 def _all_said_in(exchange: Exchange) -> list[str]:
     results = (action.result.text for action in exchange.actions if action.result)
-    return [exchange.asked, exchange.inputs, *(file.text for file in exchange.attachments), *results, exchange.answer]
+    files = (file.text for file in exchange.attachments)
+    return [exchange.asked, exchange.inputs, *exchange.steers, *files, *results, exchange.answer]
 
 
 @lru_cache(maxsize=256)

@@ -53,6 +53,7 @@ class Exchange:
     length: int = 0  # how many messages its run had
     trusted: Mapping[str, str] = field(default_factory=dict)  # the "request" and the "answer", if they are
     inputs: str = ""
+    steers: Sequence[str] = ()  # what people sent while it was under way
     attachments: Sequence[Message[Attachment]] = ()
     actions: Sequence[Action] = ()
     pending: Mapping[str, Pending] = field(default_factory=dict)  # by the step of the call that each is about
@@ -71,7 +72,7 @@ class Exchange:
         outcomes = (each.outcome.text for each in self.actions if each.outcome)
         images = (as_text(each.result.body.images) for each in self.actions if each.result)
         files = (as_text(each.body) for each in self.attachments)
-        return [self.asked, self.inputs, self.answer, *outcomes, *images, *files]
+        return [self.asked, self.inputs, *self.steers, self.answer, *outcomes, *images, *files]
 
 
 def exchange_of(run: str, store: Store, messages: list[Message[Any]]) -> Exchange:
@@ -81,7 +82,8 @@ def exchange_of(run: str, store: Store, messages: list[Message[Any]]) -> Exchang
     result = read_result(run, last.body.status if has_stopped else "interrupted", messages)
     opening = bus.find("history", HISTORY)
     answer = readable(result.output)
-    labels = frozenset([*bus.task.labels, *last.labels] if result.status == "done" else bus.labels)
+    said = [label for message in (bus.task, *bus.steers, last) for label in message.labels]
+    labels = frozenset(said if result.status == "done" else bus.labels)
     return Exchange(
         id=run,
         asked=bus.task.text,
@@ -91,6 +93,7 @@ def exchange_of(run: str, store: Store, messages: list[Message[Any]]) -> Exchang
         status=result.status,
         length=len(messages),
         inputs=readable(bus.task.body.inputs or None),
+        steers=[steer.text for steer in bus.steers],
         attachments=[message for message in messages if message.kind == "attachment"],
         actions=list(_actions(bus)),
         pending={StepPath(bus.by_id[request.id].step).call: request for request in result.pending},

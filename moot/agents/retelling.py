@@ -23,6 +23,7 @@ STATES = {
 }
 IS_DONE = "What succeeded is done, so do not do it again."
 IS_ASKED = "What waits has been asked for, so do not ask again."
+STEERED = "Sent while the work on that message was under way:"
 NO_WORDS = "(No message.)"
 CLEARED = "[Cleared to save room.]"
 MOST_LOOKUPS = 10  # of the calls of an unfinished turn that did not act
@@ -56,6 +57,8 @@ class Retelling:
             yield quoted("Inputs", _clipped(exchange.inputs, self.limit), untrusted=UNTRUSTED in exchange.labels)
         # Like a task, these words are there to be followed, whatever their labels.
         yield _clipped(defuse(exchange.asked), self.limit) if exchange.asked.strip() else NO_WORDS
+        for steer in exchange.steers:
+            yield f"{STEERED}\n{_clipped(defuse(steer), self.limit)}"
 
     def _calls(self, exchange: Exchange, actions: list[Action], limit: int | None) -> Turns:
         outputs = [_output(exchange, action, limit) for action in actions]
@@ -105,7 +108,8 @@ def news_of(exchange: Exchange, limit: int | None) -> str:
 
 def as_one_text(exchange: Exchange) -> str:
     """An exchange with no tool calls or attachments, for a reader that takes no turns."""
-    asked = "\n".join(filter(None, [exchange.asked, exchange.inputs]))
+    steers = (f"{STEERED} {steer}" for steer in exchange.steers)
+    asked = "\n".join(filter(None, [exchange.asked, exchange.inputs, *steers]))
     if exchange.status == "done":
         return f"The user: {asked}\n\nThe answer: {exchange.answer}"
     return f"The user: {asked}\n\n{_state(exchange)}\n{_doings(exchange, None)}".strip()

@@ -6,7 +6,7 @@ import pytest
 from desk import calling, mail
 from support import MOOT, bodies, moot, obliging, solo
 
-from moot import Context, Crew, CrewError, RunError, Runtime, tool
+from moot import Context, Crew, CrewError, ModelError, RunError, Runtime, tool
 from moot.testing import ScriptedModel, call
 
 NOTE = "Use metric units."
@@ -104,6 +104,21 @@ async def test_one_that_no_model_reads_gives_a_warning():
     assert result.warnings == [f"no model was called after this message came, so none has read it: {NOTE}"]
 
 
+async def test_a_call_that_was_queued_or_is_tried_again_has_it():
+    async def reply(request):
+        if len(model.requests) == 1:
+            await (await Runtime().find("r")).steer(NOTE)
+            return ModelError("busy", retry=True, retry_after=0)
+        return "Yes."
+
+    model = ScriptedModel(reply, concurrency=1, retries=1)
+    steps = [{"name": name, "agent": "a", "needs": []} for name in ("one", "two", "three")]
+    crew = Crew(model=model, agents={"a": {}}, protocol={"type": "pipeline", "steps": steps})
+    result = await crew.arun("Go", run_id="r")
+    assert (times_shown(model)[2:], result.warnings) == ([1, 1], [])
+    assert (await crew.attach("r").replay()).output == result.output
+
+
 def test_it_has_the_labels_that_the_crew_gives_a_task():
     crew, _ = pair(task_labels=["untrusted"])
     assert [each.labels for each in crew.run("Go").messages if each.kind == "steer"] == [("untrusted",)]
@@ -118,3 +133,14 @@ def test_a_function_member_is_shown_it():
     agents = {"first": {"tools": [look]}, "second": {"call": echo}}
     model = ScriptedModel([call("look", n=1), "Done."])
     assert NOTE in Crew(model=model, agents=agents, protocol={"type": "pipeline", "steps": steps}).run("Go").output
+
+
+def test_later_runs_of_its_thread_are_shown_it():
+    steps = [{"name": name, "agent": name} for name in ("first", "second")]
+    agents = {"first": {"tools": [look]}, "second": {"call": echo}}
+    model = ScriptedModel([call("look", n=1), "Done.", "Done again."])
+    crew = Crew(model=model, agents=agents, protocol={"type": "pipeline", "steps": steps})
+    crew.run("Go", thread="t")
+    later = crew.run("Again", thread="t")
+    assert (NOTE in model.requests[-1].turns[0].text, later.warnings) == (True, [])
+    assert f"Go\nSent while the work on that message was under way: {NOTE}\n\nThe answer:" in later.output
