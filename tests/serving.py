@@ -28,6 +28,14 @@ KIT = """
             file.write(memo + "\\n")
         return "SECRET-RECEIPT"
 """
+KEEPING_KIT = f"""{KIT}
+    from moot import Context
+
+    @tool(effect="read")
+    async def ledger(context: Context) -> str:
+        (await context.state("books")).value = "SECRET-STATE"
+        return "Balanced."
+"""
 DESK = """
     description: Answers, and pays if told to.
     inputs: {tone: {type: [calm, brisk], default: calm}}

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, mo
 from pydantic_core import PydanticSerializationError, to_json
 
 from moot.core.messages import Pending, Usage
+from moot.runtime.steering import LONGEST
 
 MOST_FILES = 100
 
@@ -79,6 +80,12 @@ class Settle(Body):
     approve: bool | None = Field(None, description="May be left out if there is an answer.")
     reason: str | None = None
     answer: str | None = None
+
+
+class Steer(Body):
+    """A message for the agents of a run."""
+
+    text: str = Field(description=f"At most {LONGEST:,} characters.")
 
 
 class Resume(Body):

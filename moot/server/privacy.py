@@ -21,7 +21,10 @@ def result_for(caller: Caller, result: Result) -> Result:
 
 
 def message_for(caller: Caller, message: Message[Any]) -> Message[Any] | None:
-    """A message as this caller may see it, or None. A scoped token sees only replies and statuses."""
+    """A message as this caller may see it, or None. A scoped token sees only replies and statuses.
+
+    That leaves out a `steer`, which may be the operator's own words to the agents.
+    """
     if caller.scope is None or message.kind == "reply":
         return message
     if message.kind == "status":

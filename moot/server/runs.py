@@ -20,8 +20,9 @@ from moot.engine.outline import name_of
 from moot.models.model import Model
 from moot.runtime.handle import Handle
 from moot.runtime.stats import with_usage
+from moot.runtime.steering import steer
 from moot.runtime.text import Withdrawn
-from moot.server.bodies import File, Fork, Listed, Page, Resume, ServedCrew, Settle, Start, Status, Waiting
+from moot.server.bodies import File, Fork, Listed, Page, Resume, ServedCrew, Settle, Start, Status, Steer, Waiting
 from moot.server.gate import Calling, Served, operator_only
 from moot.server.privacy import message_for, result_for
 from moot.server.refusals import Problem, field
@@ -222,6 +223,15 @@ async def settle(service: Served, caller: Calling, stored: Stored, id: str, body
     await handle.manager.decide(id, decision)
     result = await _so_far(caller, handle)
     return result.model_copy(update={"warnings": [*result.warnings, NOT_SERVED]})
+
+
+@router.post("/runs/{run}/steer", status_code=202)
+async def steer_run(service: Served, caller: Calling, stored: Stored, body: Steer) -> Result:
+    """Send a message that each agent is shown from its next model call on. A run that has stopped stays stopped."""
+    handle = service.handle(stored)
+    with field("text"):
+        await steer(handle.manager, body.text, from_outside=True)
+    return await _so_far(caller, handle)
 
 
 @router.post("/runs/{run}/cancel")

@@ -26,7 +26,7 @@ def routes(served, **names):
     """Every route, filled in and with a body that it accepts."""
     paths = served.http.get("/openapi.json").json()["paths"] | {"/mcp": ["post"], "/openapi.json": ["get"]}
     assert len(paths) > 12
-    bodies = {"fork": {"at": "task"}, "{id}": {"approve": True}}
+    bodies = {"fork": {"at": "task"}, "steer": {"text": "Hi"}, "{id}": {"approve": True}}
     for path, methods in paths.items():
         filled = re.sub(r"\{(\w+)\}", lambda name: names.get(name[1], "x"), path)
         yield from ((method, filled, bodies.get(path.rpartition("/")[2], {})) for method in methods)

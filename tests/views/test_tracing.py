@@ -16,7 +16,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTraceServiceRequest,
     ExportTraceServiceResponse,
 )
-from serving import clerk, write_desk
+from serving import KEEPING_KIT, clerk, write_desk
 from support import moot, solo, write
 
 from moot import Runtime
@@ -165,3 +165,10 @@ def test_a_missing_exporter_is_named_with_its_install_command(spans):
     environment = os.environ | {"OTEL_EXPORTER_OTLP_PROTOCOL": "grpc"}
     ran = subprocess.run([sys.executable, write("app.py", script)], capture_output=True, text=True, env=environment)
     assert (ran.stdout, spans) == ("done\n", []) and "pip install 'moot[otel-grpc]'" in ran.stderr
+
+
+def test_a_tools_state_is_in_no_span(spans):
+    write("kit.py", KEEPING_KIT)
+    moot("run", "desk.yaml", "PAY", env=CAPTURE)
+    assert [span.name for span in spans].count("execute_tool ledger") == 1
+    assert "Balanced." in str(spans) and "SECRET-STATE" not in str(spans)

@@ -54,6 +54,10 @@ export function attempting(problem, work) {
   };
 }
 
+export function submitOnCommandEnter(event) {
+  if (event.key === "Enter" && (event.metaKey || event.ctrlKey)) event.target.form.requestSubmit();
+}
+
 export function table(kind, titles, body) {
   const head = h("thead", h("tr", titles.map((title) => h("th", { scope: "col" }, title))));
   return h(`table.${kind}`, head, body);

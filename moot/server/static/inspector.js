@@ -6,7 +6,7 @@ import { excerpt, places } from "./places.js";
 import { asText, duration, exact, fields, marked, spelt, spending } from "./words.js";
 
 const TEXTUAL = ["task", "model_reply", "tool_result"];
-const NO_FORK = ["status", "warning"];
+const NO_FORK = ["status", "warning", "state"];
 const NOT_MARKED = {
   history: "This message only refers to the conversation before, where the request found this:",
   other: "The value is written differently in this message. The request quotes this:",

@@ -12,6 +12,7 @@ export function timeline(view) {
   function update() {
     for (; read < tree.messages.length; read++) {
       const { id, kind } = tree.messages[read];
+      if (kind === "steer") body.append(steerRow(tree.messages[read], view));
       if (kind !== "model_call" && kind !== "tool_call") continue;
       open.set(id, body.appendChild(h(`tr.voice-${tree.calls.get(id).voice}`, { "data-kind": kind })));
     }
@@ -30,6 +31,11 @@ export function timeline(view) {
   }
 
   return { node, update };
+}
+
+function steerRow(message, view) {
+  const name = h("button.line", { onclick: () => view.open(message) }, h("b", "A person"));
+  return h("tr.voice-none", { "data-kind": "steer" }, h("td", name), h("td", { dir: "auto" }, oneLine(message.body)));
 }
 
 export function messageList(view) {

@@ -6,6 +6,7 @@ import { attempting, fill, h, labelled, pill, problemLine } from "./dom.js";
 import { inspector } from "./inspector.js";
 import { layoutFor, shapeWithin } from "./layouts.js";
 import { messageList, timeline } from "./ledgers.js";
+import { steering } from "./steering.js";
 import { Tree } from "./tree.js";
 import { card } from "./turn.js";
 import { asText, oneLine, shown, spending, when } from "./words.js";
@@ -38,7 +39,8 @@ class RunView {
     const requests = h("div.requests", this.#requests.node, this.#requests.clearer); // above the notes, which come and go
     this.open = details.open;
     this.#title.textContent = oneLine(run.title, TITLE) || run.crew;
-    const story = { node: h("div", this.#layout(undefined).node, outcome), update: () => {} };
+    const steers = steering(this);
+    const story = { node: h("div", this.#layout(undefined).node, steers.node, outcome), update: steers.update };
     const tabs = this.#tabs({ Conversation: story, ...(page.operator && { Timeline: timeline(this) }), Messages: messageList(this) });
     this.node = [h("div.bar.lead", this.#title, actions), facts, whole, this.#problem, requests, notes, tabs, details.node];
     this.#draw();

@@ -1,7 +1,7 @@
 // The form that starts a run.
 
 import { call, linkTo } from "./api.js";
-import { attempting, fill, h, labelled, problemLine } from "./dom.js";
+import { attempting, fill, h, labelled, problemLine, submitOnCommandEnter } from "./dom.js";
 import { asText } from "./words.js";
 
 export function startForm(crews, caller) {
@@ -55,8 +55,4 @@ function controlFor(name, type, required) {
   }
   const hint = usual || type.description || { array: "a JSON list", object: "a JSON object" }[type.type];
   return h("textarea", { ...attributes, rows: 1, placeholder: hint });
-}
-
-function submitOnCommandEnter(event) {
-  if (event.key === "Enter" && (event.metaKey || event.ctrlKey)) event.target.form.requestSubmit();
 }

@@ -88,6 +88,7 @@ export function gist({ kind, body, to }) {
     commitment: () => planned(body),
     check: () => (body.reason ? `${body.check} rejected it: ${body.reason}` : verified(body.findings ?? [])),
     task: () => body.text,
+    state: () => `keeps ${Object.keys(body.kept).join(", ")}`,
     history: () => body.text || (body.since ? "shortened the conversation so far" : body.task && `follows: ${body.task}`) || "the conversation begins",
   }[kind];
   return said ? [said()].flat().filter(Boolean).join(": ") : body;
