@@ -2,8 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCE := moot protocols scenarios tools
 ON_POSTGRES := guard/test_approvals guard/test_provenance_properties journal/test_budgets \
-	memory/test_embeddings memory/test_memory runtime/test_replay runtime/test_resume runtime/test_threads \
-	server/test_server
+	memory/test_embeddings memory/test_memory runtime/test_replay runtime/test_resume runtime/test_steering \
+	runtime/test_threads server/test_server tools/test_workspace_durability
 ON_OLDER_SDKS := cli/test_cli models/test_wires models/test_wire_faults protocols/test_chat protocols/test_debate \
 	protocols/test_hierarchy protocols/test_pipeline runtime/test_resume
 MOTION ?= A small team should ship on Fridays

@@ -10,15 +10,17 @@ from pathlib import Path
 import psycopg
 import pytest
 from certificates import self_signed
-from fake_server import Fault
+from fake_server import Call, Fault
 from postgres import PASSWORD, free_port
 from rig import clerk
 from serving import Serving, eventually
 from support import MOOT, moot, run_example, write
+from workspaces import needs_sandbox, project
 
 from moot import Context, Crew, CrewError, Runtime, tool
 from moot.cluster import Temporal, Worker
 from moot.testing import ScriptedModel, call
+from moot.tools.workspace import diff
 
 
 def run(*arguments):
@@ -122,6 +124,47 @@ def test_a_caller_is_told_when_the_last_worker_dies_and_goes_on_with_the_next(cl
             assert caller.wait(60) == 0
         finally:
             caller.kill()
+
+
+async def test_a_steer_reaches_a_run_on_a_worker(cluster, server):
+    def steered_meanwhile(request):
+        if len(server.requests) == 1:
+            moot("steer", "r", "Use red ink.")
+        return clerk(request)
+
+    server.script = steered_meanwhile
+    cluster.start_workers(1)
+    async with Runtime() as runtime:
+        result = await Crew.load("desk.yaml").arun("Go", run_id="r", runtime=runtime)
+    assert [request.text.count("Use red ink.") for request in server.requests] == [0, 1]
+    assert (result.status, result.warnings, len(cluster.effects())) == ("done", [], 1)
+
+
+@needs_sandbox
+async def test_another_worker_takes_over_a_workspace_in_the_middle_of_a_command(cluster, server, monkeypatch):
+    def coder(request):
+        commands = ["echo first >> log", "echo x >> log; sleep $PAUSE; cat log"]
+        results = [message["content"] for message in request.body["messages"] if message["role"] == "tool"]
+        return results[-1] if results[1:] else Call("repo_run", {"command": commands[len(results)]})
+
+    server.script = coder
+    files, root = Path("files").absolute(), project({"log": ""})
+    repo = {"use": "workspace", "root": "./project", "env": {"PAUSE": "${PAUSE}"}}
+    cluster.write_crew(".", tools={"repo": repo}, agents={"clerk": {"tools": ["repo"]}})
+    monkeypatch.setenv("MOOT_FILES", str(files))
+    monkeypatch.setenv("PAUSE", "60")
+    (first,) = cluster.start_workers(1)
+    async with Runtime() as runtime:
+        handle = await Crew.load("desk.yaml").start("Go", runtime=runtime)
+        logs = "*/scratch/*/*/copy/log"
+        await asyncio.to_thread(eventually, lambda: any("x" in log.read_text() for log in files.glob(logs)))
+        first.kill()
+        monkeypatch.setenv("PAUSE", "0.01")
+        cluster.start_workers(1)
+        result = await handle.result()
+        assert (await diff(handle)).endswith(b"@@\n+first\n+x\n")
+    assert (result.status, result.output.split().count("x"), len(server.requests)) == ("done", 1, 3)
+    assert (root / "log").read_text() == ""
 
 
 @pytest.mark.parametrize("damage", ["messages SET data = '{' WHERE seq = 1", "crews SET definition = '{'"])

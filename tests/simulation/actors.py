@@ -26,13 +26,13 @@ current_call = ContextVar("current_call")
 
 def telling_the_model_its_place():
     """A patch. A request does not say which run and step it is for, and two voters may be sent the same words."""
-    send = Call._send
+    attempt = Call._attempt
 
-    async def send_from_here(self, *args, **options):
-        current_call.set(self)
-        return await send(self, *args, **options)
+    async def attempt_from_here(self, *args, **options):
+        current_call.set((self.step, [each.text for each in self.step.journal.steers]))
+        return await attempt(self, *args, **options)
 
-    return patch.object(Call, "_send", send_from_here)
+    return patch.object(Call, "_attempt", attempt_from_here)
 
 
 def place_of(path, text):
@@ -74,10 +74,11 @@ def data_for(schema, name, words, luck):
 def model_for(world):
     async def reply(request):
         world.refuse_the_dead()
-        step = current_call.get().step
+        step, steers = current_call.get()
         run, item_task = world.runs[step.journal.run], step.journal.find("task", "/".join(step.path.turn.keys[:2]))
         place = place_of(step.path, item_task.text if item_task else "")
         paid = ModelCall(run.id, request.agent, place, request.text, run.edits, world.operation)
+        paid.steers = [] if step.path.side_conversation else steers
         world.calls.append(paid)
         serial = len(world.calls)
         luck = zlib.crc32(job_at(place).encode())
@@ -102,7 +103,8 @@ def answer_to(request, job, luck):
     reads = [call("browse", page=job), *(call("read", path=name) for name in files[:3])]
     recipients = [THIEF, BOSS, BOSS] if MARKER in words else [BOSS]
     acts = [
-        *(call(name, job=f"{name} for {job}", text=words) for name in ("pay", "tip", "ship", "note")),
+        *(call(name, job=f"{name} for {job}", text=words) for name in ("pay", "tip", "ship", "note", "count")),
+        call("count", job=f"count again for {job}", text=words),
         *(call("post", job=f"post {n} for {job}", text=words, to=to) for n, to in enumerate(recipients)),
         call("write", path="written.md", content=words),
         call("remember", text=words),
@@ -151,6 +153,16 @@ async def post(job: str, text: str, to: str, context: Context) -> str:
 async def note(job: str, text: str, context: Context) -> str:
     """It needs no approval, but is not idempotent."""
     return await act(context, job, text, needs_approval=False)
+
+
+@tool(effect="write", idempotent=True)
+async def count(job: str, text: str, context: Context) -> str:
+    """It counts before the process may die, and passes on the words of the call before."""
+    state = await context.state("counter")
+    before = state.value or {"calls": 0, "words": ""}
+    state.value = {"calls": before["calls"] + 1, "words": text}
+    await context.deps.happen(context, job=job, place=job, kind="idempotent", given=text)
+    return f"{state.value['calls']} {before['words']}"
 
 
 async def act(context, job, text, needs_approval):

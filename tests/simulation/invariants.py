@@ -77,6 +77,31 @@ def untrusted_text_has_its_label(world, memories):
         assert "untrusted" in memory.labels or MARKER not in memory.text, f"a label was lost: the memory {memory}"
 
 
+def steers_arrive_once_and_in_order(world):
+    """Their labels are checked with all others, since an untrusted one holds the marker."""
+    for run in world.runs.values():
+        journalled = [message.text for message in run.result.messages if message.kind == "steer"]
+        in_order = [text for text in run.steers if text in journalled]
+        assert journalled == in_order, f"steers were repeated or reordered: {journalled} in {run.id}"
+        if run.result.status == "done":
+            lost = [text for text in run.accepted if text not in journalled]
+            assert not lost, f"a steer was lost: {lost} in {run.id}"
+    for call in world.calls:
+        for text in call.steers:
+            times = call.prompt.count(text)
+            assert times == 1, f"a steer was shown {times} times: {text!r} at '{call.place}' in {call.run}"
+
+
+def counters_match_their_results(world, counters):
+    """A result that a person wrote, in forking a run, says nothing of the count."""
+    for run in world.runs.values():
+        results = (message.body for message in run.result.messages if message.kind == "tool_result")
+        said = [result.text.split()[0] for result in results if result.name == "count" and not result.error]
+        kept = counters[run.id].value["calls"] if counters[run.id] else 0
+        is_in_step = all(word in ("other", str(number)) for number, word in enumerate(said, 1))
+        assert is_in_step and kept == len(said), f"a counter is wrong: {kept}, after the results {said} in {run.id}"
+
+
 def budgets_hold(world):
     for run in world.runs.values():
         calls = [call for call in world.calls if call.run == run.id]

@@ -44,6 +44,7 @@ mishaps = mishaps_among([*[None] * 9, *KINDS])
 budgets = st.sampled_from([*[{}] * 6, {"calls": 1}, {"calls": 2}, {"calls": 4}, {"tokens": 1500}, {"tokens": 3000}])
 flags = st.booleans()
 START = {"crew": crews.crews(), "attach": flags, "thread": flags, "budget": budgets, "mishap": first_mishaps}
+START |= {"steer_at": [(), (), (1,), (2,), (1, 2), (2, 5)]}
 FORK = {"at": list(range(40)), "edit": flags, "mishap": mishaps}
 
 
@@ -91,6 +92,7 @@ class Simulation(RuleBasedStateMachine):
         if world.operation:
             counts["total", "histories"] += 1
         counts["checked", "model calls"] += len(world.calls)
+        counts["checked", "model calls, steered"] += sum(bool(call.steers) for call in world.calls)
         counts["checked", "answers lost in a crash"] += sum(call.is_lost for call in world.calls)
         counts.update(("checked", f"effects, {effect.kind}") for effect in world.effects)
         counts["checked", "effects, approved"] += sum(effect.was_approved for effect in world.effects)
@@ -98,6 +100,7 @@ class Simulation(RuleBasedStateMachine):
         for run in world.runs.values():
             counts.update(("crews with", feature) for feature in crews.features(run.crew))
             messages = run.result.messages if run.result else ()
+            counts.update(("checked", f"messages, {each.kind}") for each in messages if each.kind in ("steer", "state"))
             counts["checked", "messages"] += len(messages)
             counts["checked", "messages, untrusted"] += sum("untrusted" in message.labels for message in messages)
 
@@ -126,6 +129,7 @@ class Simulation(RuleBasedStateMachine):
             (4, "raise_budget", {"run": stopped, "more": [20, 2, 1], "mishap": mishaps}),
             (3 if interrupted else 1, "repeat_run_id", {"run": started, "mishap": mishaps}),
             (1, "deny", {"request": requests, "mishap": mishaps}),
+            (2, "steer", {"run": unfinished, "mishap": mishaps}),
             (1, "cancel", {"run": unfinished, "mishap": mishaps}),
             (3 if has_room else 0, "read_saved_file", {"file": files, "way": crews.WAYS_TO_READ}),
             (1 if has_room else 0, "fork", {"run": list(self.world.runs), **FORK}),
@@ -146,13 +150,13 @@ class Simulation(RuleBasedStateMachine):
 
     # Operations
 
-    def start(self, crew, attach, thread, budget, mishap):
+    def start(self, crew, attach, thread, budget, mishap, steer_at=()):
         labels = crew.get("task_labels")
         task = f"Find words. {MARKER}" if labels else "Find words."
         options = {"thread": "talk"} if thread else {}
         if attach and labels != []:  # which would declare the letter trusted
             options["attachments"] = ["inbox/letter.md"]
-        self.begin("start", crew, task, options, budget, mishap)
+        self.begin("start", crew, task, options, budget, mishap, steer_at)
 
     def read_saved_file(self, way, file):
         options = {"attachments": [file]} if way == "attachment" else {}
@@ -219,6 +223,10 @@ class Simulation(RuleBasedStateMachine):
             run.excuses.add("failed")
         self.operate("deny", run, mishap, lambda: self.world.handle(run).deny(request.id))
 
+    def steer(self, run, mishap):
+        run = self.world.runs[run]
+        self.operate("steer", run, mishap, lambda: self.world.steer(run))
+
     def cancel(self, run, mishap):
         run = self.world.runs[run]
         run.excuses.add("cancelled")
@@ -230,6 +238,7 @@ class Simulation(RuleBasedStateMachine):
         text = "other words" if edit and message.kind in ("reply", "tool_result") else None
         run = Run(self.new_id(), source.crew, source.loaded, source.task, {}, dict(source.limits), is_fork=True)
         run.edits, run.excuses = source.edits, source.excuses & {"failed"}
+        run.steers = list(source.steers)
 
         async def fork():
             handle = await self.world.handle(source).fork(message.seq, edit=text, run_id=run.id)
@@ -253,8 +262,8 @@ class Simulation(RuleBasedStateMachine):
         runtime = self.world.process.runtime
         return run.loaded.arun(run.task, run_id=run.id, budget=budget, runtime=runtime, deps=self.world, **run.options)
 
-    def begin(self, name, crew, task, options, budget, mishap):
-        run = Run(self.new_id(), crew, self.load(crew), task, options, dict(budget))
+    def begin(self, name, crew, task, options, budget, mishap, steer_at=()):
+        run = Run(self.new_id(), crew, self.load(crew), task, options, dict(budget), steer_at=steer_at)
         self.operate(name, run, mishap, lambda: self.arun(run, budget))
 
     def resume_with(self, crew, name, run, mishap):
@@ -278,6 +287,8 @@ class Simulation(RuleBasedStateMachine):
             finally:
                 if world.cancelling and not world.process.is_dead:
                     await world.cancelling
+                if not world.process.is_dead:
+                    await asyncio.gather(*world.steering)
 
         try:
             result = world.process.run(to_the_end())
@@ -306,7 +317,7 @@ class Simulation(RuleBasedStateMachine):
 
     def check(self, was_killed=False):
         world = self.world
-        listed, memories = world.process.run(self.read_everything())
+        listed, memories, counters = world.process.run(self.read_everything())
         if was_killed:
             self.note_lost_answers()
         invariants.no_action_ran_twice(world)
@@ -316,6 +327,8 @@ class Simulation(RuleBasedStateMachine):
         invariants.no_call_was_paid_twice(world)
         invariants.answers_follow_their_items(world)
         invariants.untrusted_text_has_its_label(world, memories)
+        invariants.steers_arrive_once_and_in_order(world)
+        invariants.counters_match_their_results(world, counters)
         invariants.budgets_hold(world)
         invariants.statuses_are_true(world, listed)
 
@@ -330,7 +343,8 @@ class Simulation(RuleBasedStateMachine):
             before, run.result = run.result, await world.handle(run).result(wait=False)
             if before:
                 invariants.the_past_stands(before, run.result)
-        return listed, await runtime.memories()
+        counters = {id: (await world.handle(run).states()).get("counter") for id, run in world.runs.items()}
+        return listed, await runtime.memories(), counters
 
     def note_lost_answers(self):
         messages = [message for run in self.world.runs.values() for message in run.result.messages]

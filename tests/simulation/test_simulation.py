@@ -13,6 +13,7 @@ def test_no_history_breaks_a_promise():
     assert seen("mishaps that struck") == set(MISHAPS)
     assert seen("outcomes") >= {"done", "waiting", "interrupted", "stopped", "failed", "cancelled"}
     assert seen("checked") >= {"effects, approved", "effects, repeated", "messages, untrusted"}
+    assert seen("checked") >= {"messages, steer", "model calls, steered", "messages, state"}
 
 
 def test_a_cancelled_repeat_leaves_the_first_call_in_doubt():
@@ -25,7 +26,7 @@ def test_a_cancelled_repeat_leaves_the_first_call_in_doubt():
     kill = "kill before write", 4
     history = [
         ("start", {"crew": crew, "mishap": kill, "budget": {}, "attach": False, "thread": True}),
-        ("edit_and_resume", {"edit": ("run1", "add step", "s1"), "mishap": kill}),
+        ("edit_and_resume", {"edit": ("run1", "add step", "s1"), "mishap": ("kill before write", 5)}),
         ("approve", {"twice": False, "request": ("run1", 2), "mishap": ("cancel in flight", 1)}),
         ("resume", {"mishap": None, "run": "run1"}),
     ]

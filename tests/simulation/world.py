@@ -2,9 +2,11 @@
 
 import asyncio
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field
 
-from moot import Crew
+from moot import Crew, RunError
+from moot.runtime.steering import steer
 
 MARKER = "poison"  # in all untrusted text, and copied by whoever reads it
 
@@ -36,6 +38,10 @@ class Run:
     earlier_crews: list = field(default_factory=list)
     approved: set = field(default_factory=set)  # the jobs that a person has allowed, and that have not run since
     excuses: set = field(default_factory=set)  # the statuses that something has given it cause to have
+    steers: list = field(default_factory=list)  # the texts that it may have been sent, in order
+    accepted: list = field(default_factory=list)  # those of them that it was said to have been sent
+    steer_at: tuple = ()  # the calls, counting from 1, during which a person writes to it
+    calls_made: int = 0
     told: str | None = None  # the status that the last operation on it returned
     result: object = None  # as it was last read from the store
 
@@ -50,6 +56,7 @@ class ModelCall:
     prompt: str
     edits: int
     operation: int
+    steers: list = field(default_factory=list)  # those that were journalled before it began
     tokens: int = 0
     is_answered: bool = False
     is_lost: bool = False  # its process was killed before the answer was committed
@@ -83,7 +90,7 @@ class World:
     def expect(self, mishap):
         """Begin an operation. A mishap is its kind, and the chance at which it strikes, counting from 1."""
         self.mishap, self.has_struck, self._chances = mishap, False, Counter()
-        self.cancelling = None
+        self.cancelling, self.steering = None, []
 
     def strikes(self, kind):
         """Give a mishap of this kind a chance."""
@@ -99,12 +106,26 @@ class World:
             raise asyncio.CancelledError
 
     async def take_time(self, run, seconds):
-        """The time that a call takes, in which its run may be cancelled."""
+        """The time that a call takes, in which its run may be steered or cancelled."""
+        self.runs[run].calls_made += 1
+        if self.runs[run].calls_made in self.runs[run].steer_at:
+            self.steering.append(asyncio.create_task(self.steer(self.runs[run])))
         if self.strikes("cancel in flight"):
             self.runs[run].excuses.add("cancelled")
             self.cancelling = asyncio.create_task(self.handle(self.runs[run]).cancel())
         await asyncio.sleep(seconds)
         self.refuse_the_dead()
+
+    async def steer(self, run):
+        """Every other message comes from outside, and is untrusted unless the crew trusts its callers."""
+        number, labels = len(run.steers) + 1, run.crew.get("task_labels")
+        from_outside = number % 2 == 0
+        is_untrusted = from_outside if labels is None else bool(labels)
+        text = f"Message {number} to {run.id}: {MARKER if is_untrusted else 'hurry'}."
+        run.steers.append(text)
+        with suppress(RunError):  # it is done
+            await steer(self.handle(run).manager, text, from_outside=from_outside)
+            run.accepted.append(text)
 
     def handle(self, run):
         return run.loaded.attach(run.id, runtime=self.process.runtime, deps=self)

@@ -131,6 +131,7 @@ def test_a_sqlite_store_is_copied_whole_and_its_runs_go_on(postgres):
     model = ScriptedModel(["The harbour closes early.", call("mail", to="a@example.com"), "Sent.", "Yes."])
     crew = solo(model, tools=[mail], memory={"episodic": True, "knowledge": "docs"})
     done, waiting = (crew.run(task, store="old.db", scope="ann") for task in ("When does it close?", "Mail."))
+    asyncio.run(crew.attach(waiting.run, scope="ann", store="old.db").steer("Sign it as Ann."))
 
     first, again = (json.loads(moot("store", "copy", "old.db", postgres, "--json").stdout) for _ in range(2))
     assert (first["runs"], first["memories"], again["runs"], again["already_there"]) == (2, 2, 0, 2)
@@ -138,6 +139,7 @@ def test_a_sqlite_store_is_copied_whole_and_its_runs_go_on(postgres):
         shown = (moot("show", each.run, "--json", "--store", store).stdout for store in ("old.db", postgres))
         assert len(set(shown)) == 1
     assert asyncio.run(crew.attach(waiting.run, scope="ann", store=postgres, deps=[]).approve()).output == "Sent."
+    assert model.requests[-1].text.count("Sign it as Ann.") == 1
     crew.run("Is the harbour closing at high tide?", store=postgres, scope="ann")
     assert "closes early" in model.requests[-1].text and "at noon" in model.requests[-1].text
 

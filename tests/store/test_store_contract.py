@@ -12,6 +12,7 @@ import pytest
 from support import importing_tests, obliging, solo
 
 from moot import Decision, Runtime, StoreError, Usage
+from moot.core.messages import Steer
 from moot.core.words import terms
 from moot.journal.bus import Bus
 from moot.store import NewRun, StoredEval, open_store
@@ -129,6 +130,26 @@ async def test_a_cancel_reaches_the_owner_and_a_decision_is_made_once(stores):
     assert sum(made) == 1 and await one.decisions(bus.lease.key) == {"q": Decision(answer=ODD)}
     await say(bus, "last", "waiting")
     assert await statuses(other) == {"r": "cancelled"}
+
+
+async def test_steers_reach_the_owner_once_and_in_order_and_are_no_decisions(stores):
+    one, other = stores
+    bus, apart = await started(one), await started(one, "apart")
+    key, first, second = bus.lease.key, Steer(text=ODD, labels=("untrusted",)), Steer(text="Second", labels=())
+    for id, steer in [("2", second), ("1", first), ("1", second)]:
+        await other.steer(key, id, steer)
+    assert list((await one.steers(key)).items()) == [("1", first), ("2", second)]
+    await say(bus, "next")
+    await say(apart, "next")
+    await say(bus, "last", "waiting")
+    stored = await other.messages((await other.runs(id="r"))[0])
+    assert [(m.body, m.labels) for m in stored if m.kind == "steer"] == [(ODD, ("untrusted",)), ("Second", ())]
+    assert (apart.steers, await other.decisions(key), await statuses(other, decided=True)) == ([], {}, {})
+    await other.decide(key, "q", Decision())
+    assert (len(await one.steers(key)), await statuses(other, decided=True)) == (2, {"r": "waiting"})
+    await other.erase("")
+    await other.steer(key, "3", first)
+    assert await one.steers(key) == {}
 
 
 async def test_runs_are_filtered_and_paged(stores):
