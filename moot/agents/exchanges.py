@@ -82,8 +82,8 @@ def exchange_of(run: str, store: Store, messages: list[Message[Any]]) -> Exchang
     result = read_result(run, last.body.status if has_stopped else "interrupted", messages)
     opening = bus.find("history", HISTORY)
     answer = readable(result.output)
-    said = [label for message in (bus.task, *bus.steers, last) for label in message.labels]
-    labels = frozenset(said if result.status == "done" else bus.labels)
+    steered = [label for steer in bus.steers for label in steer.labels]
+    labels = frozenset([*bus.task.labels, *steered, *last.labels] if result.status == "done" else bus.labels)
     return Exchange(
         id=run,
         asked=bus.task.text,
