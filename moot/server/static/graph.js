@@ -41,7 +41,7 @@ export function graph(steps, turns, view) {
     steps.forEach((step, place) => {
       const own = turns.get(step.name).map((turn) => turn.state);
       const state = URGENT.find((each) => own.includes(each)) ?? (view.status === "done" ? "skipped" : "ahead");
-      const doer = step.agent ?? (step.call ? "function" : (step.protocol?.type ?? step.crew?.name));
+      const doer = step.steps ? "loop" : (step.agent ?? (step.call ? "function" : (step.protocol?.type ?? step.crew?.name)));
       states.set(step.name, (boxes[place].dataset.state = state));
       boxes[place].disabled = !own.length;
       boxes[place].lastChild.textContent = state === "ahead" ? doer : `${state} · ${doer}`;
