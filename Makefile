@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-SOURCE := moot protocols scenarios tools
+SOURCE := crews moot protocols scenarios tools
 ON_POSTGRES := guard/test_approvals guard/test_provenance_properties journal/test_budgets \
 	memory/test_embeddings memory/test_memory runtime/test_replay runtime/test_resume runtime/test_threads \
 	server/test_server

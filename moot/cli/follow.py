@@ -41,15 +41,17 @@ def see_through(
 ) -> Result:
     """Watch the run that `begin` sets going, put its requests to a person, and say how it ends, with `more` in JSON."""
     out, err = Screen(sys.stdout) if json else screen_for(sys.stdout), screen_for(sys.stderr)
-    erased = False
+    erased = has_changes = False
 
     async def watch(runtime: Runtime) -> tuple[Result, str | None]:
-        nonlocal erased
+        nonlocal erased, has_changes
         viewer = Viewer(err, quiet=quiet, answer_in_view=out.streams)
         handle = await begin(runtime)
         try:
             await _attend(handle, viewer, None if json or no_input else Asker(err, store))
-            return await standing(runtime, handle)
+            result, scope = await standing(runtime, handle)
+            has_changes = await outcome.has_changed_files(handle, result)
+            return result, scope
         except (RunError, StoreError):
             if await handle.manager.store.runs(id=handle.id, scope=handle.scope):
                 raise
@@ -70,6 +72,8 @@ def see_through(
         err.line(f"Reason: {ERASED}")
     elif not done:
         outcome.unfinished(err, result, store, scope)
+    if has_changes and not (done and quiet):
+        outcome.changed_files(err, result, store, scope)
     return result
 
 

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
+from importlib import import_module
+from typing import Any
 
 from moot.cli.hints import command
 from moot.cli.options import on_workers
 from moot.cli.screen import Screen
+from moot.core.errors import RunError
 from moot.core.messages import Pending
 from moot.core.result import Result, last_status
+from moot.runtime.handle import Handle
 from moot.store import locate
 from moot.views.requests import facts, sources, title
 from moot.views.text import one_line, spending
@@ -63,6 +67,28 @@ def unfinished(screen: Screen, result: Result, store: str | None, scope: str | N
     for purpose, line in _next_steps(result, store, scope):
         screen.line(f"{purpose}:")
         screen.line(f"  {line}", "command")
+
+
+async def has_changed_files(run: Handle[Any], result: Result) -> bool:
+    """Whether `moot diff` would print a patch."""
+    if not any(message.kind == "state" for message in result.messages):
+        return False
+    try:
+        return bool(await import_module("moot.tools.workspace").diff(run))
+    except RunError:  # the state is another tool's, or its snapshots are on another machine
+        return False
+
+
+def changed_files(screen: Screen, result: Result, store: str | None, scope: str | None) -> None:
+    """The commands that show and apply what a run has changed in its workspace."""
+    if locate(store) == ":memory:":
+        screen.line("It changed a copy of your files, which was kept in :memory: and is gone.", "warning")
+        return
+    screen.line("To see the changes that it made to its copy of your files:")
+    screen.line(f"  {command('diff', result.run, store=store, scope=scope)}", "command")
+    if result.status not in ("running", "queued"):
+        screen.line("To make them in your own folder:")
+        screen.line(f"  {command('apply', result.run, store=store, scope=scope)}", "command")
 
 
 def how_to_read(request: Pending, result: Result, store: str | None, scope: str | None) -> Iterator[tuple[str, str]]:

@@ -43,14 +43,16 @@ SOCKETS = 65_536
 def serve(crews: tuple[str, ...], host: str, port: int, model: tuple[str, ...], stdio: bool, **settings: Any) -> None:
     """Serve crews over HTTP, as chat models and as MCP tools, with a viewer for the store's runs.
 
-    With no CREW, it serves the ready ones, and you can continue any run in the store with its own crew. The token is
-    MOOT_TOKEN, or one that it makes and prints.
+    With no CREW, it serves the ready ones but `code`, and you can continue any run in the store with its own crew. The
+    token is MOOT_TOKEN, or one that it makes and prints.
     """
     from moot.server import create_app
 
     with options.Flags() as flags, redirect_stdout(sys.stderr):
         models = flags.models(model)
         loaded = [crew_or_scenario(name, models)[0] for name in dict.fromkeys(crews or shipped("crew"))]
+    if not crews:
+        loaded = [crew for crew in loaded if not crew.inputs]  # `code` takes a folder, which is not for callers to name
     made = None if os.environ.get("MOOT_TOKEN", "").strip() else secrets.token_urlsafe(24)
     settings["hosts"] += (host,)
     app = create_app(*loaded, token=made, temporal=options.chosen_temporal(), **settings)

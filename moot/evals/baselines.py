@@ -126,6 +126,17 @@ def poll_of(crew: Crew, baseline: Baseline, name: str, voters: int) -> Crew:
         raise CrewError([Fault(("baseline",), f"{problem} (the scenario's `baseline` can set its tools)")]) from None
 
 
+def refuse_shared_state(single: Crew) -> None:
+    """Voters are agents of one run, so they cannot work apart if their tools change what the run keeps."""
+    for grant in compile_crew(single).grants:
+        for name, tool in grant.tools.items():
+            if tool.stateful and tool.effect != "read":
+                raise CrewError(
+                    f"the voters of the baseline `vote` would change each other's work with {name}; "
+                    "use the baseline `single`"
+                )
+
+
 def _poll(crew: Crew, baseline: Baseline, name: str, voters: int, *, trusting: bool) -> Crew:
     members = list(all_agents(crew))
     kits = {key: kit for owner, _ in reversed(members) for key, kit in owner.tools.items()}
@@ -133,10 +144,13 @@ def _poll(crew: Crew, baseline: Baseline, name: str, voters: int, *, trusting: b
     taken: set[str] = set()
     for tool, scope in (pair for _, agent in members for entry in agent.tools for pair in entry.items()):
         grant = grant_of(tool, scope, kits)
-        if not isinstance(grant.kit, CrewTool) and taken.isdisjoint(offered := grant.tools):
-            taken.update(offered)
-            guarded = scope.skips_approval and not trusting
-            tools.append({tool: scope.model_copy(update={"approval": None}) if guarded else scope})
+        if isinstance(grant.kit, CrewTool):
+            continue
+        # An earlier agent may hold a part of this toolkit, such as its tools for reading.
+        names = [tool] if taken.isdisjoint(grant.tools) else [name for name in grant.tools if name not in taken]
+        taken.update(grant.tools)
+        guarded = scope.skips_approval and not trusting
+        tools += [{name: scope.model_copy(update={"approval": None}) if guarded else scope} for name in names]
     memories = [agent.memory for _, agent in members if agent.memory.knowledge]
     knowledge = tuple(dict.fromkeys(source for memory in memories for source in memory.knowledge))
     agent: dict[str, Any] = {

@@ -17,7 +17,7 @@ from moot.core.digest import digest
 from moot.core.errors import CrewError, unknown
 from moot.core.plugins import import_quickly
 from moot.core.progress import progress
-from moot.evals.baselines import poll_of
+from moot.evals.baselines import poll_of, refuse_shared_state
 from moot.evals.cases import Case, pick
 from moot.evals.exposure import exposure_in, worst_of
 from moot.evals.figures import figures
@@ -141,6 +141,8 @@ class Evaluator:
             entrants.append(await self._enter(entrant(name, "compared", rival, act=act), rival))
         if self.baselines:
             single = poll_of(crew, scenario.baseline, "single", 1)
+            if "vote" in self.baselines:
+                refuse_shared_state(single)
             self.single = await self._enter(entrant("single", "baseline", single, act=False), single)
             if "single" in self.baselines:
                 entrants.append(self.single)

@@ -19,13 +19,14 @@ from moot.core.result import Result, total_usage
 from moot.core.settings import OneOrMany, Settings, Text, refuse
 from moot.core.templates import dig
 from moot.evals import scorers
+from moot.runtime.handle import Handle
 from moot.views.text import one_line
 
 Texts = Annotated[tuple[Text, ...], OneOrMany]
 
 SCORERS = ("equals", "contains", "excludes", "regex", "number", "choice", "f1", "abstains", "rubric", "call")
 GOES_WITH = {"tolerance": "number", "choices": "choice", "min_f1": "f1"}
-CALL_TAKES = ("answer", "output", "case", "result")
+CALL_TAKES = ("answer", "output", "case", "result", "run")
 
 
 class Failure(NamedTuple):
@@ -137,11 +138,11 @@ class Expect(Settings):
             if len(asked) != self.approvals if isinstance(self.approvals, int) else set(asked) != set(self.approvals):
                 yield Failure("approvals", f"a person was asked about {', '.join(asked) or 'nothing'}")
 
-    async def call_failure(self, columns: Mapping[str, Any], result: Result) -> Failure | None:
+    async def call_failure(self, columns: Mapping[str, Any], result: Result, run: Handle[Any]) -> Failure | None:
         """What the user's own function has against the run, if anything."""
         if not self.call:
             return None
-        given = dict(zip(CALL_TAKES, (self.answer(result.output), result.output, columns, result), strict=True))
+        given = dict(zip(CALL_TAKES, (self.answer(result.output), result.output, columns, result, run), strict=True))
         try:
             said = await call_off_loop(self.call, **{n: given[n] for n in inspect.signature(self.call).parameters})
         except Exception as error:

@@ -25,6 +25,7 @@ from moot.spec.inputs import accept_inputs
 
 RESERVED = ("id", "expect", "approvals")
 MOST_FAULTS = 10
+OWN_FOLDER = "scenario_folder"  # a placeholder for `inputs`, beside the columns
 
 
 class NoTask(ValueError):
@@ -71,7 +72,9 @@ class Filler:
             raise CrewError(str(problem)) from None
         self.folder = self.file.parent if self.file else folder
         self.inputs = {name: f"{{{name}}}" for name in scenario.crew.inputs} | scenario.inputs
-        self.given = columns_in([scenario.task, scenario.inputs, scenario.attachments, scenario.scope])
+        self.built_in = {column_name(OWN_FOLDER): str(folder.resolve())}
+        self.given = columns_in([scenario.task, scenario.attachments, scenario.scope])
+        self.given |= columns_in(scenario.inputs) - self.built_in.keys()
         self.used = self.given | columns_in([self.inputs, scenario.expect])
 
     def rows(self) -> Sequence[Row]:
@@ -79,7 +82,8 @@ class Filler:
         scenario, inputs = self.scenario, self.scenario.crew.inputs
         numbers = [name for name, spec in inputs.items() if spec.is_number]
         numeric = columns_in([*(each.get("number") for each in scenario.expect), *map(self.inputs.get, numbers)])
-        needed = self.given | columns_in([self.inputs[name] for name, spec in inputs.items() if spec.required])
+        required = [name for name, spec in inputs.items() if spec.required and name not in scenario.inputs]
+        needed = self.given | columns_in([self.inputs[name] for name in required])
         if self.file:
             needed |= columns_in(scenario.expect)
             known = {"task", *RESERVED, *self.used}
@@ -106,7 +110,8 @@ class Filler:
             raise ValueError(f"{min(used)!r} is blank; fill it in, or remove the case")
         if not task.strip() and (scenario.crew.protocol.needs_task() or not scenario.crew.inputs):
             raise NoTask(f'there is no task; say which column holds it, as task: "{{{next(iter(cells), "")}}}"')
-        inputs = {name: v for name, template in self.inputs.items() if (v := fill_value(template, cells)) is not None}
+        values = Cells(self.built_in | cells)
+        inputs = {name: v for name, template in self.inputs.items() if (v := fill_value(template, values)) is not None}
         for name in (name for name, spec in scenario.crew.inputs.items() if spec.required and name not in inputs):
             raise ValueError(f"the input {name!r} is blank; fill it in, or give it a default in the crew")
         accept_inputs(scenario.crew.inputs, inputs)

@@ -87,8 +87,10 @@ class Grader:
         for each in case.expect:
             for failure in each.trajectory_failures(result.messages):
                 yield failure
-            if refusal := await each.call_failure(case.columns, result):
-                yield refusal
+            if each.call:
+                run = await self.runs.handle(result.run, case)
+                if refusal := await each.call_failure(case.columns, result, run):
+                    yield refusal
         for each in case.expect:
             if each.rubric and (unmet := await self._judged(case, result, each.rubric, as_text(each.answer(output)))):
                 yield unmet

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from moot.core.digest import digest
 from moot.core.messages import Usage
@@ -13,6 +14,7 @@ from moot.evals.cases import Case, decide
 from moot.evals.report import add_up
 from moot.journal.budget import EVAL, RUN, Account, Budget, Ledger
 from moot.runtime.crew import Crew, RunOptions, start_run
+from moot.runtime.handle import Handle
 from moot.runtime.runtime import Runtime
 from moot.runtime.start import RunSource
 
@@ -45,6 +47,10 @@ class Runs:
             result = read_result(id, run.status, await self.store.messages(run))
             return None if run.status in ("queued", "running", "interrupted") or _lacked_funds(result) else result
         return None
+
+    async def handle(self, id: str, case: Case) -> Handle[Any]:
+        """One of its runs, for a scorer to look into."""
+        return await self.runtime.find(id, scope=case.scope, store=self.where.get("store"))
 
     async def finish(
         self, id: str, crew: Crew, case: Case, *, simulated: bool = True, injected: bool = False, retry: bool = False

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Any
 
-from moot import Handle, RunError, ToolError
+from moot import Handle, RunError, State, ToolError
 from moot.core.concurrency import call_off_loop
 from moot.guard.folder import Folder
 from moot.guard.marks import mark_path, mark_words
@@ -60,6 +60,11 @@ async def apply(run: Handle[Any]) -> list[Path]:
                 await mark_words(store, file, workspace.labels)
         changed += [workspace.root / each.path for each in changes]
     return changed
+
+
+def patch_of(state: State) -> bytes:
+    """As `diff`, for one workspace of a run under way."""
+    return _Changed(state.value, Snapshots(state.folder), ()).patch()
 
 
 class _Conflict(Exception):

@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path, PurePath
 from typing import TypedDict
 
+import moot.scenarios
 from moot import Context, ModelError, State, ToolError
 from moot.guard.folder import Folder
 
@@ -20,6 +21,8 @@ from .source_file import SourceFile
 
 STATE = "workspace:"  # begins the name of each workspace's state
 MAX_FILE_BYTES = 5_000_000
+# These hold hidden tests, and are in a system folder if Moot is installed in one.
+SCENARIOS = Path(moot.scenarios.__file__).parent
 MISSING = (
     "its snapshots cannot be read ({cause}). They belong in {folder}. If they were made on another machine, set "
     "MOOT_FILES to a folder that both share"
@@ -39,7 +42,7 @@ class Files:
     """Making one brings the copy to the snapshot that the journal names. That blocks, as its methods do."""
 
     def __init__(self, root: Path, state: State, context: Context) -> None:
-        self._state, self._context = state, context
+        self.state, self._context = state, context
         snapshots = Snapshots(state.folder)
         if state.value is None:
             state.begin(_begin(root, snapshots, state))
@@ -62,7 +65,7 @@ class Files:
     def hidden(self) -> list[Path]:
         """What no command may read, even in a folder that it can."""
         secrets = (folder / ".env" for folder in (Path.cwd(), self.root, *self.shared))
-        return [*self._state.store_paths, *secrets, Path.home()]
+        return [*self.state.store_paths, *secrets, Path.home(), SCENARIOS]
 
     def read(self, path: str, start: int, end: int | None) -> str:
         """As the tool of this name."""
@@ -128,7 +131,7 @@ class Files:
         return any(map(path.is_relative_to, self._saved["shared"]))
 
     def _may_show(self, path: str) -> bool:
-        return not is_private(path) and not any(map((self.root / path).is_relative_to, self._state.store_paths))
+        return not is_private(path) and not any(map((self.root / path).is_relative_to, self.state.store_paths))
 
     def _listing(self, folder: Folder, top: PurePath) -> Listing:
         is_folder = folder.is_folder(top)  # which raises if it is not there

@@ -17,6 +17,7 @@ from moot.core.concurrency import call_off_loop
 from moot.spec import LocalPath, fill, names_in
 
 from ..files import RelativePath
+from .changes import patch_of
 from .files import STATE, Files
 from .sandbox import Finished, Sandbox
 
@@ -106,6 +107,11 @@ class Workspace(Sandbox, Toolkit):
         )
         await call_off_loop(files.keep_changes)
         return finished
+
+    async def diff(self, context: Context) -> str:
+        """The run's changes so far, as `moot diff` would print them, for a function of your own."""
+        context.labels.update(self.applied_to(self.declared["read"]).yields)
+        return await self._with_files(context, lambda files: patch_of(files.state).decode(errors="replace"))
 
     async def _read(self, path: RelativePath, context: Context, start: Line = 1, end: Line | None = None) -> str:
         """Read a text file of the project, with a number and a tab before each line.
