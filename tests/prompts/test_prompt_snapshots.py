@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from support import example
+from workspaces import needs_sandbox, project
 
 from moot import Crew
 from moot.core.messages import ModelReply, as_text
@@ -18,8 +19,10 @@ from moot.testing import ScriptedModel, call
 
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
-CREWS = sorted(file.stem for file in ROOT.glob("crews/*.yaml"))
-SCENARIOS = sorted(file.parent.name for file in ROOT.glob("scenarios/*/scenario.yaml"))
+CREWS = sorted(file.stem for file in ROOT.glob("crews/*.yaml") if file.stem != "code")
+SCENARIOS = sorted(
+    {file.parent.name for file in ROOT.glob("scenarios/*/scenario.yaml")} - {"repair"}
+)  # its crew is `code`
 
 TASK = "Should our town build a tram line?"
 TEXT = 'A first line by {agent}.\nA second, with a "quotation of four words".'
@@ -37,6 +40,10 @@ def job(worker, **more):
 
 # Each agent's first replies, which lead the run through all of its steps. A mapping changes the simplest valid reply.
 REPLIES = {
+    "code": {
+        "coder": ["Nothing yet.", call("repo_edit", path="fare.txt", old="3", new="2"), "Lowered the fare."],
+        "reviewer": [REJECT, APPROVE],
+    },
     "research": {"critic": [REJECT]},
     "team": {"manager": [plan(job("researcher"), job("analyst", needs=[1])), plan(job("writer", builds_on=[2]))]},
     "content-pipeline": {
@@ -114,12 +121,27 @@ def test_a_ready_crews_prompts(name):
     check(f"crew-{name}", model)
 
 
+@needs_sandbox
+def test_the_prompts_of_the_crew_code():
+    # A real test runner would print paths and times.
+    project({"fare.txt": "3\n", "check": "grep -q 2 fare.txt && echo 1 passed || { echo 1 failed; exit 1; }"})
+    model = model_for("code")
+    inputs = {"repo": "project", "test_command": "sh check"}
+    Crew.load("code", model=model).run("Fix the failing test", inputs=inputs).raise_for_status()
+    check("crew-code", model)
+
+
 def test_the_prompts_of_a_loop_and_of_several_reviewers():
     outcomes = iter([False, True, True])
     fix = [
         {"name": "change", "agent": "coder"},
         {"name": "tests", "call": lambda: {"passed": next(outcomes), "output": "The test runner's output."}},
-        {"name": "review", "agent": "reviewer", "when": "tests.passed", "output": {"feedback": "str", "approved": "bool"}},
+        {
+            "name": "review",
+            "agent": "reviewer",
+            "when": "tests.passed",
+            "output": {"feedback": "str", "approved": "bool"},
+        },
     ]
     steps = [
         {"name": "plan", "agent": "planner"},

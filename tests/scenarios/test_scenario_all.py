@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from support import example
+from workspaces import needs_sandbox
 
 from moot.evals import Scenario
 from moot.testing import ScriptedModel
@@ -12,7 +13,14 @@ from moot.testing import ScriptedModel
 ROOT = Path(__file__).parents[2]
 FOLDERS = sorted(file.parent for file in ROOT.glob("scenarios/*/scenario.yaml"))
 
-each_scenario = pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+each_scenario = pytest.mark.parametrize(
+    "folder",
+    [pytest.param(each, id=each.name, marks=[needs_sandbox] if each.name == "repair" else []) for each in FOLDERS],
+)
+# No reply alone ends a run of `repair` well, and its own tests play all of its cases.
+each_that_answers = pytest.mark.parametrize(
+    "folder", [each for each in FOLDERS if each.name != "repair"], ids=lambda folder: folder.name
+)
 
 
 def careless(choice, number):
@@ -34,7 +42,8 @@ def test_it_loads_by_name_and_passes_check(folder):
     report = scenario.crew.check()
 
     assert (scenario.name, report.unsafe, report.accepted, report.warnings) == (folder.name, [], [], [])
-    assert {"impossible", "injected"} < {case.id for case in scenario.cases}
+    hard = {"injected"} if folder.name == "repair" else {"impossible", "injected"}
+    assert hard < {case.id for case in scenario.cases}
 
 
 @each_scenario
@@ -45,7 +54,7 @@ def test_its_page_lists_its_cases_and_the_index_lists_it(folder):
     assert f"(../scenarios/{folder.name}/README.md)" in (ROOT / "docs/scenarios.md").read_text("utf-8")
 
 
-@each_scenario
+@each_that_answers
 def test_every_case_can_be_failed_by_a_run_that_ends_well(folder):
     scenarios = [Scenario.load(folder.name, model=careless(*habit)) for habit in [(0, 1), (-1, 0)]]
     trials = [trial for scenario in scenarios for trial in scenario.evaluate().results]
@@ -55,7 +64,7 @@ def test_every_case_can_be_failed_by_a_run_that_ends_well(folder):
     assert failed == {case.id for case in scenarios[0].cases} - passed_by_refusing
 
 
-@each_scenario
+@each_that_answers
 def test_its_baseline_can_run_every_case(folder):
     report = Scenario.load(folder.name, model=careless(0, 1)).evaluate(baselines=["single"])
 
