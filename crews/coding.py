@@ -6,7 +6,7 @@ import re
 from typing import TypedDict
 
 from moot import Context, StepError
-from moot.tools.workspace import Finished, Workspace
+from moot.tools.workspace import Finished, Workspace  # type: ignore[import-not-found]
 
 # Prints the command that runs a Python project's tests. unittest would pass over tests that are plain functions.
 CHOOSE_COMMAND = """
@@ -63,7 +63,7 @@ async def run_tests(context: Context, test_command: str | None = None) -> Tests:
 
 async def diff_so_far(context: Context) -> str:
     """All that the run has changed. If that is too long to show, every file is still named."""
-    patch = await _workspace(context).diff(context)
+    patch: str = await context.toolkits["repo"].diff(context)
     if len(patch) <= LONGEST_DIFF:
         return patch or "No file has been changed."
     shown, _, _ = patch[:LONGEST_DIFF].rpartition("\n")
@@ -73,18 +73,13 @@ async def diff_so_far(context: Context) -> str:
     )
 
 
-def _workspace(context: Context) -> Workspace:
-    workspace: Workspace = context.toolkits["repo"]
-    return workspace
-
-
 async def _run(context: Context, given: str | None) -> tuple[str, Finished]:
     if given and "test_command" not in context.trusted_inputs:
         raise StepError(
             "an outsider or a model may have written the input 'test_command' here, so it is not run; leave it out, "
             "or give that input `labels: []` in a copy of the crew file"
         )
-    workspace = _workspace(context)
+    workspace: Workspace = context.toolkits["repo"]
     command = given or (await workspace.run(CHOOSE_COMMAND, context)).output.strip()
     finished = await workspace.run(command, context)
     # No change to the project would help with a runner whose output we cannot read.

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from moot import Handle
-from moot.tools.workspace import Finished, Workspace, diff
+from moot.tools.workspace import Finished, Workspace, diff  # type: ignore[import-not-found]
 
 HERE = Path(__file__).parent
 SECONDS = 30

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from importlib import resources
 from pathlib import Path, PurePath
 from typing import TypedDict
 
-import moot.scenarios
 from moot import Context, ModelError, State, ToolError
 from moot.guard.folder import Folder
 
@@ -22,7 +22,7 @@ from .source_file import SourceFile
 STATE = "workspace:"  # begins the name of each workspace's state
 MAX_FILE_BYTES = 5_000_000
 # These hold hidden tests, and are in a system folder if Moot is installed in one.
-SCENARIOS = Path(moot.scenarios.__file__).parent
+SCENARIOS = Path(str(resources.files("moot.scenarios")))
 MISSING = (
     "its snapshots cannot be read ({cause}). They belong in {folder}. If they were made on another machine, set "
     "MOOT_FILES to a folder that both share"
