@@ -12,6 +12,7 @@ from fastapi.testclient import TestClient
 from sample_files import pdf
 from serving import TOKEN, Serving, bearer, eventually, for_scope
 from support import moot, obliging, solo, write
+from workspaces import needs_sandbox
 
 from moot import Context, CrewError, tool
 from moot.server import create_app
@@ -249,3 +250,14 @@ def test_a_run_takes_files_by_their_content_and_never_by_a_path(served, model):
     ]:
         answer = post(**file)
         assert answer.status_code == 422 and words in answer.text
+
+
+@needs_sandbox
+def test_no_caller_chooses_a_folder_for_the_crew_code(model):
+    Path("project").mkdir()
+    request = {"crew": "code", "task": "Hi", "inputs": {"repo": "project"}}
+    with Serving(model) as server:
+        assert "unknown crew" in server.http.post("/runs", json=request).text
+    with Serving(model, "code") as server:
+        run = server.ended(server.http.post("/runs", json=request).json()["run"])
+    assert run["status"] == "failed" and "could name any folder" in run["reason"] and not model.requests
