@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 import sys
-from importlib import import_module
 from pathlib import Path
 
 import click
 
 from moot.cli import options
+from moot.cli.changes import warn_of_left_out, workspace_changes
 from moot.cli.runner import perform
 from moot.cli.screen import Screen, screen_for
 from moot.runtime.runtime import Runtime
@@ -28,15 +28,15 @@ def apply(run: str, scope: str | None, store: str | None, json: bool) -> None:
     """
 
     async def make(runtime: Runtime) -> tuple[str, list[Path]]:
-        handle = await runtime.find(run, scope=scope)
-        return (await handle.result(wait=False)).status, await import_module("moot.tools.workspace").apply(handle)
+        await warn_of_left_out(handle := await runtime.find(run, scope=scope))
+        return (await handle.result(wait=False)).status, await workspace_changes().apply(handle)
 
     (status, files), out = perform(make, store), screen_for(sys.stdout)
     if json:
         Screen(sys.stdout).json({"files": [os.fsencode(file).decode(errors="replace") for file in files]})
         return
     for file in files:
-        out.line(f"{'wrote  ' if os.path.lexists(file) else 'removed'} {visible(os.path.relpath(file))}")
+        out.line(f"{'wrote  ' if file.is_symlink() or file.is_file() else 'removed'} {visible(os.path.relpath(file))}")
     out.line(f"Changed {count(len(files), 'file')}." if files else "There is nothing left to apply.")
     if files and status != "done":
         screen_for(sys.stderr).line(f"The run is {status}, so its work may be unfinished.", "warning")

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import sys
-from importlib import import_module
 
 import click
 
 from moot.cli import options
+from moot.cli.changes import warn_of_left_out, workspace_changes
 from moot.cli.runner import perform
 from moot.cli.screen import screen_for
 from moot.runtime.runtime import Runtime
@@ -24,7 +24,8 @@ def diff(run: str, scope: str | None, store: str | None) -> None:
     """Print the changes that RUN has made to its workspace, as a patch. Your own folder is as it was."""
 
     async def read(runtime: Runtime) -> bytes:
-        return bytes(await import_module("moot.tools.workspace").diff(await runtime.find(run, scope=scope)))
+        await warn_of_left_out(handle := await runtime.find(run, scope=scope))
+        return bytes(await workspace_changes().diff(handle))
 
     if not (patch := perform(read, store)):
         screen_for(sys.stderr).line("The run has changed no files.")

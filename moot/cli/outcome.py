@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
-from importlib import import_module
 from typing import Any
 
+from moot.cli.changes import workspace_changes
 from moot.cli.hints import command
 from moot.cli.options import on_workers
 from moot.cli.screen import Screen
@@ -74,7 +74,7 @@ async def has_changed_files(run: Handle[Any], result: Result) -> bool:
     if not any(message.kind == "state" for message in result.messages):
         return False
     try:
-        return bool(await import_module("moot.tools.workspace").diff(run))
+        return bool(await workspace_changes().diff(run))
     except RunError:  # the state is another tool's, or its snapshots are on another machine
         return False
 

@@ -326,6 +326,12 @@ class Definition(Settings):
                 yield from template_faults(value, names, ("inputs", name))
         for name in missing_inputs(self.inputs, given):
             yield Fault(("crew",), f"{self.name} needs the input '{name}'; give it under `inputs`")
+        for entry, kit in self.tools.items():
+            for key in (key for key, template in kit.templates.items() if names_in(template)):
+                problem = (
+                    f"{self.name} takes tools.{entry}.{key} from an input, and a nested crew's inputs are not trusted"
+                )
+                yield Fault(("crew",), f"{problem}; nest a copy of its file in which that is written out")
 
     def crews_within(self) -> Iterator[tuple[str, Definition]]:
         """Those that its protocol plays, and those that are its agents' tools."""

@@ -13,6 +13,7 @@ from pathlib import Path
 from moot.core.concurrency import call_off_loop
 from moot.core.digest import digest
 from moot.store.base import Store, StoredRun
+from moot.store.location import make_folder
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class RunFolder:
 
     def scratch(self, name: str, epoch: int) -> Path:
         """A new folder for a state's passing files. Each owner has its own, since a former one may yet wake up."""
-        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        make_folder(self.path)
         scratch = self.path / "scratch" / str(epoch) / digest(name)
         for folder in (scratch, self.kept(name)):
             folder.mkdir(parents=True, exist_ok=True)
@@ -45,7 +46,7 @@ class RunFolder:
     def share_with(self, other: RunFolder) -> None:
         """Give another run the lasting files. They never change, so links will do."""
         if (self.path / "kept").is_dir():
-            other.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            make_folder(other.path)
             shutil.copytree(self.path / "kept", other.path / "kept", copy_function=_link, dirs_exist_ok=True)
 
 

@@ -32,6 +32,15 @@ def locate(store: str | Path | None) -> str:
     return os.path.abspath(os.path.expanduser(location))  # noqa: PTH100, PTH111 (each run asks, and Path is slow)
 
 
+def make_folder(folder: Path) -> None:
+    """Make a folder that is private to its user. If it is in a new `.moot`, git is told to ignore all of that."""
+    is_new = [each for each in (folder, *folder.parents) if each.name == ".moot" and not each.exists()]
+    for each in (*is_new, folder):
+        each.mkdir(mode=0o700, parents=True, exist_ok=True)
+    for each in is_new:
+        (each / ".gitignore").write_text("*\n")
+
+
 def files_of(location: str) -> Path:
     """The folder for the files that tools keep for a store's runs."""
     if location == ":memory:":

@@ -146,7 +146,7 @@ def test_a_script_runs_on_the_projects_files(skills, script, root):
         read(), sh(script), call("repo_read", path="out"), entries=entries, tools="repo", skills="skills"
     )
     assert "Run its scripts with repo_run" in told.text
-    assert "Read-only file system" in ran.text and "hush" not in ran.text
+    assert ("Read-only file system" in ran.text) == (root == "project") and "hush" not in ran.text
     assert out.text == "1\tmade"
 
 

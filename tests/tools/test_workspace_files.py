@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import bodies, load
+from support import bodies, load, moot
 from workspaces import coder, needs_sandbox, project, results, sh, tree
 
 from moot import CrewError, Runtime
@@ -219,3 +219,47 @@ def test_a_command_counts_as_what_it_could_do(settings, effect):
     """)
     assert crew.tools["repo"].declared["run"].effect == effect
     assert [each.tool for each in crew.check().waits] == ([] if effect == "write" else ["repo_run"])
+
+
+async def test_one_package_of_a_larger_repository():
+    files = {".gitignore": "*.pem\ngen/\n*.tmp\n", "node_modules/x": "hoisted", "other/b": "", "app/gen/made": ""}
+    top = project(files | {"app/a": "1\n", "app/k.pem": "", "app/mine.yml": "", "app/.env.test": "A=1\n"})
+    for command in ("init -q", "add app/.env.test"):
+        subprocess.run(["git", "-C", top, *command.split()], check=True)
+    (top / ".git/info/exclude").write_text("*.yml\n")
+    change = sh("cat ../node_modules/x; ls ..; echo 2 | tee a x.tmp new.yml")
+    writes = [call("repo_write", path=path, content="A=2\n") for path in (".env.test", "b.pem", ".env")]
+    handle = await coder(call("repo_list"), change, *writes, root=top / "app").start("Go")
+    listed, ran, _, ignored, secret = bodies(await handle.result(), "tool_result")
+    assert listed.text.split("\n") == [".env.test", "a", "gen/ (read-only)"]
+    assert (ran.text.split()[:2], "will not be among" in ignored.text) == (["hoistedapp", "node_modules"], True)
+    printed = moot("diff", handle.id)
+    assert (secret.error, "3 new files (b.pem, new.yml, x.tmp)" in printed.stderr) == ("not_allowed", True)
+    subprocess.run(["git", "apply"], input=printed.stdout.encode(), cwd=top / "app", check=True)
+    assert [(top / "app" / name).read_text() for name in ("a", ".env.test")] == ["2\n", "A=2\n"]
+
+
+def test_a_folder_that_its_repository_ignores_is_a_project_of_its_own():
+    project({"a": ""})
+    Path(".gitignore").write_text("project\n")
+    subprocess.run(["git", "init", "-q"], check=True)
+    assert results(call("repo_list"))[0].text == "a"
+    assert subprocess.check_output(["git", "status", "--short"], text=True) == "?? .gitignore\n"
+
+
+def test_a_secret_stays_hidden_when_it_passes_through_a_file(monkeypatch):
+    project({})
+    monkeypatch.setenv("TOKEN", "hunter22")
+    calls = (
+        sh("echo key=$T > log"),
+        read("log"),
+        call("repo_search", pattern="key"),
+        edit("log", "key=hunter", "k=hunter"),
+    )
+    found = results(*calls, edit("log", "k=hunter23", ""), env={"T": "${TOKEN}"})
+    assert [("hunter22" in each.text, "${TOKEN}" in each.text) for each in found[1:]] == [(False, True)] * 4
+
+
+def test_a_crew_whose_root_is_an_input_cannot_be_nested():
+    with pytest.raises(CrewError, match="nest a copy"):
+        load("protocol: {type: pipeline, steps: [{name: a, crew: code, inputs: {repo: .}}]}")

@@ -16,8 +16,8 @@ from moot.guard.folder import Folder
 from moot.guard.marks import mark_path, mark_words
 
 from .copy import link_bytes, scan
-from .files import MISSING, STATE, Saved
-from .ignoring import ignored_among, is_private
+from .ignoring import is_always_ignored
+from .saved import MISSING, STATE, Saved, never_applied, place_of
 from .snapshots import ABSENT, LINK, PROGRAM, Change, GitError, Snapshots, Version, git_mode
 
 MOST_NAMED = 10
@@ -62,6 +62,15 @@ async def apply(run: Handle[Any]) -> list[Path]:
     return changed
 
 
+async def left_out(run: Handle[Any]) -> list[str]:
+    """The files that a run added and `diff` does not show, but for caches, dependencies and git's own."""
+    found: set[str] = set()
+    for workspace in await _workspaces(run):
+        with _explained(run, workspace):
+            found |= (await call_off_loop(workspace.all_changes))[1]
+    return sorted(path for path in found if not is_always_ignored(path) and ".git" not in path.split("/"))
+
+
 def patch_of(state: State) -> bytes:
     """As `diff`, for one workspace of a run under way."""
     return _Changed(state.value, Snapshots(state.folder), ()).patch()
@@ -84,15 +93,19 @@ class _Changed:
         return Path(self.saved["root"])
 
     def changes(self) -> list[Change]:
-        snapshot = self.saved["snapshot"]
-        changes = [each for each in self.snapshots.changes(self.saved["base"], snapshot) if not is_private(each.path)]
-        added = [each.path for each in changes if each.old.mode == ABSENT]
-        ignored = ignored_among(added, self.snapshots, snapshot) if added else ()
+        changes, ignored = self.all_changes()
         return [each for each in changes if each.path not in ignored]
+
+    def all_changes(self) -> tuple[list[Change], set[str]]:
+        """With the paths of those that are left out."""
+        changes = self.snapshots.changes(self.saved["base"], self.saved["snapshot"])
+        return changes, never_applied(
+            self.saved, self.snapshots, [each.path for each in changes if each.old.mode == ABSENT]
+        )
 
     def patch(self) -> bytes:
         paths = [each.path for each in self.changes()]
-        return self.snapshots.patch(self.saved["base"], self.saved["snapshot"], paths)
+        return self.snapshots.patch(self.saved["base"], self.saved["snapshot"], paths, place_of(self.saved))
 
     def left_to_make(self) -> list[Change]:
         """The changes that the folder lacks, removals first. Raises _Conflict."""
@@ -101,7 +114,7 @@ class _Changed:
         changes = sorted(self.changes(), key=lambda each: each.new.mode != ABSENT)
         removed = {each.path for each in changes if each.new.mode == ABSENT}
         left = [each for each in changes if not self._holds(each.path, each.new, removed)]
-        clashes = [f"{each.path!r} has changed since" for each in left if not self._holds(each.path, each.old, removed)]
+        clashes = [self._clash(each.path) for each in left if not self._holds(each.path, each.old, removed)]
         clashes += [f"{each.path!r} is read-only" for each in left if _is_read_only(self.root / each.path)]
         if clashes:
             more = f", and {len(clashes) - MOST_NAMED} more" if clashes[MOST_NAMED:] else ""
@@ -144,6 +157,10 @@ class _Changed:
         if git_mode(mode) != version.mode or not (stat.S_ISREG(mode) or stat.S_ISLNK(mode)):
             return False
         return self._bytes(version) == (link_bytes(file) if version.mode == LINK else file.read_bytes())
+
+    def _clash(self, path: str) -> str:
+        folder = (self.root / path).parent
+        return f"{path!r} has changed since" if folder.resolve() == folder else f"{path!r} now lies behind a link"
 
     def _bytes(self, version: Version) -> bytes:
         return b"" if version.mode == ABSENT else self.snapshots.git("cat-file", "blob", version.blob)

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib import resources
 from pathlib import Path, PurePath
-from typing import TypedDict
 
 from moot import Context, ModelError, State, ToolError
 from moot.guard.folder import Folder
@@ -15,27 +14,15 @@ from moot.guard.folder import Folder
 from ..files import reaching
 from . import finding
 from .copy import Copy, Listing, TooLarge, first_snapshot, scan
-from .ignoring import ignored_in, is_private
+from .ignoring import Project, hoisted, is_private
+from .saved import MISSING, Saved, never_applied
 from .snapshots import GitError, Snapshots
 from .source_file import SourceFile
 
-STATE = "workspace:"  # begins the name of each workspace's state
 MAX_FILE_BYTES = 5_000_000
 # These hold hidden tests, and are in a system folder if Moot is installed in one.
 SCENARIOS = Path(str(resources.files("moot.scenarios")))
-MISSING = (
-    "its snapshots cannot be read ({cause}). They belong in {folder}. If they were made on another machine, set "
-    "MOOT_FILES to a folder that both share"
-)
-
-
-class Saved(TypedDict):
-    """A workspace's state: the snapshot of `root` that the run began from, and the latest."""
-
-    root: str
-    shared: list[str]
-    base: str
-    snapshot: str
+NOT_HANDED_BACK = "The project ignores this file, so it will not be among the changes that the user gets."
 
 
 class Files:
@@ -58,7 +45,7 @@ class Files:
     @property
     def shared(self) -> list[Path]:
         """The user's ignored folders, such as `node_modules`, that are still there."""
-        folders = (self.root / path for path in self._saved["shared"])
+        folders = [*(self.root / path for path in self._saved["shared"]), *hoisted(self.root, Path(self._saved["top"]))]
         return [folder for folder in folders if folder.is_dir() and folder.resolve() == folder]
 
     @property
@@ -76,7 +63,9 @@ class Files:
         """As the tool of this name."""
         with self._reaching(path) as (folder, top):
             listing = self._listing(folder, top)
-            shared = {str(each.relative_to(self.root)): each.stat() for each in self.shared}
+            shared = {
+                str(each.relative_to(self.root)): each.stat() for each in self.shared if self.root in each.parents
+            }
             paths = finding.paths_below(top, listing, glob)
             return finding.listed(paths, listing, finding.paths_below(top, shared, glob))
 
@@ -98,11 +87,21 @@ class Files:
         with self._reaching(path, to_write=True) as (folder, file):
             if path.endswith(("/", "/.")):
                 raise ToolError("That is a folder. Name a file.", "bad_arguments")
-            before = SourceFile()
+            is_new, before = str(file) not in self.copy.listing, SourceFile()
+            if is_new and is_private(str(file)):
+                raise ToolError("Secrets and git's own files are kept out of the workspace.", "not_allowed")
             with suppress(FileNotFoundError, ValueError):
                 before = _source(folder, file)
             self._write(folder, file, after := before.rewritten(content))
-        return f"Wrote {len(after.lines):,} line(s) to {file}."
+        done = f"Wrote {len(after.lines):,} line(s) to {file}."
+        is_ignored = is_new and never_applied(self._saved, self.copy.snapshots, [str(file)])
+        return f"{done} {NOT_HANDED_BACK}" if is_ignored else done
+
+    def holds(self, folder: Path) -> bool:
+        """Whether the copy has its own version of this folder of the user's."""
+        return folder == self.root or (
+            self.root in folder.parents and str(folder.relative_to(self.root)) in self.copy.listing
+        )
 
     def keep_changes(self) -> None:
         """Take a snapshot of whatever has been done to the copy."""
@@ -148,12 +147,13 @@ class Files:
 
 def _begin(root: Path, snapshots: Snapshots, state: State) -> Saved:
     try:
-        ignored = ignored_in(root, snapshots, state.store_paths)
-        base = first_snapshot(root, snapshots, lambda path: path in ignored.paths or is_private(path))
+        project = Project(root, snapshots, state.store_paths)
+        base = first_snapshot(root, snapshots, project.leaves_out)
+        rules = snapshots.save(None, project.outer_rules(), (), {})
     except (TooLarge, GitError, OSError) as error:
         remedy = "name a smaller folder, or list what is not needed in its .gitignore"
         raise ModelError(f"cannot copy {root}: {error}; {remedy}") from None
-    return Saved(root=str(root), shared=ignored.shared, base=base, snapshot=base)
+    return Saved(root=str(root), top=str(project.top), shared=project.shared, rules=rules, base=base, snapshot=base)
 
 
 def _source(folder: Folder, file: PurePath) -> SourceFile:

@@ -5,9 +5,8 @@ from __future__ import annotations
 import os
 import re
 import tempfile
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path, PurePath
-from typing import NamedTuple
 
 from .snapshots import FILE, Snapshots, git
 
@@ -16,54 +15,94 @@ DEPENDENCIES = ("node_modules", ".venv")
 CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".tox", ".nox", ".cache")
 OUTPUTS = ("build", "dist", "target", "out", "coverage", "htmlcov", "log", "logs", "tmp", ".next", ".gradle")
 ALWAYS_IGNORED = (*DEPENDENCIES, *CACHES)
-
-
-class Ignored(NamedTuple):
-    """What a copy goes without, by its path from the root. The folders that are `shared` can be read where they are."""
-
-    paths: set[str]
-    shared: list[str]
+BUILT = ("_version.py", "version.py", "*.so", "*.node")  # ignored files without which a project cannot be imported
 
 
 def is_private(path: str) -> bool:
-    """Whether it is never to be copied from a project, nor written to one."""
+    """Whether it is not to be copied from a project, nor added to one."""
     return any(map(PRIVATE.fullmatch, path.split("/")))
 
 
-def ignored_in(root: Path, snapshots: Snapshots, store_paths: Collection[Path]) -> Ignored:
-    """By its `.gitignore` files, whether or not it is a repository. A file that git tracks is not ignored."""
-    snapshots.create()
-    repository = root / ".git" if (root / ".git").exists() else snapshots.folder
-    listing = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"]
-    listed = _paths(git(repository, *listing, *(f"--exclude={name}/" for name in ALWAYS_IGNORED), within=root))
-    # Git also lists a folder that is not ignored itself, if all that it holds is.
-    folders = [path for path in listed if path.endswith("/")]
-    folders = sorted(_matching(repository, root, folders) | set(filter(_is_always_ignored, folders)))
-    folders = [path.removesuffix("/") for path in folders]
-    stored = {str(path.relative_to(root)) for path in store_paths if path.is_relative_to(root)}
-    # A command must be able to make its own caches and outputs.
-    shared = [path for path in folders if PurePath(path).name not in (*CACHES, *OUTPUTS) and not is_private(path)]
-    return Ignored({*listed, *folders, *stored}, [path for path in shared if path not in stored])
-
-
-def ignored_among(paths: Collection[str], snapshots: Snapshots, snapshot: str) -> set[str]:
-    """Those of these paths that a snapshot's own `.gitignore` files leave out."""
-    versions = snapshots.versions(snapshot).items()
-    rules = {path: each.blob for path, each in versions if PurePath(path).name == ".gitignore" and each.mode == FILE}
-    with tempfile.TemporaryDirectory() as folder:
-        for text, path in zip(snapshots.read(rules.values()), rules, strict=True):
-            Path(folder, path).parent.mkdir(parents=True, exist_ok=True)
-            Path(folder, path).write_bytes(text)
-        return _matching(snapshots.folder, Path(folder), paths) | set(filter(_is_always_ignored, paths))
-
-
-def _is_always_ignored(path: str) -> bool:
+def is_always_ignored(path: str) -> bool:
+    """Whether it lies in a cache, or among dependencies."""
     return any(name in ALWAYS_IGNORED for name in path.split("/")[:-1])
 
 
-def _matching(repository: Path, within: Path, paths: Iterable[str]) -> set[str]:
-    given = b"".join(b"./%s\0" % os.fsencode(path) for path in paths)  # or a name that starts with ':' is an option
-    found = git(repository, "check-ignore", "-z", "--stdin", "--no-index", within=within, given=given) if given else b""
+class Project:
+    """A user's folder, as git sees it, whether or not it is in a repository.
+
+    Attributes:
+        top: That of the repository which the folder is part of, or else the folder itself.
+        shared: The ignored folders that commands can read where they are, by their paths from `root`.
+    """
+
+    def __init__(self, root: Path, snapshots: Snapshots, store_paths: Collection[Path]) -> None:
+        snapshots.create()
+        self.root = root
+        self.top = next((each for each in (root, *root.parents) if (each / ".git").exists()), root)
+        self._repository = self.top / ".git" if (self.top / ".git").exists() else snapshots.folder
+        if self.top != root and _matching(self._repository, self.top, self.top, [f"{root.relative_to(self.top)}/"]):
+            self.top, self._repository = root, snapshots.folder  # it lies in that repository, but is no part of it
+        always = (f"--exclude={name}/" for name in ALWAYS_IGNORED)
+        listed = self._listed("--others", "--ignored", "--exclude-standard", "--directory", *always)
+        # Git also lists a folder that is not ignored itself, if all that it holds is.
+        candidates = [path for path in listed if path.endswith("/") and path != "./"]
+        matching = _matching(self._repository, self.top, root, candidates)
+        folders = [path.removesuffix("/") for path in candidates if path in matching or is_always_ignored(path)]
+        files = [path for path in listed if not any(map(PurePath(path).match, BUILT))]
+        stored = {str(path.relative_to(root)) for path in store_paths if path.is_relative_to(root)}
+        self._ignored = {*files, *folders, *stored}
+        self._tracked = set(self._listed("--cached", "--", ":(glob)**/.env.*"))
+        # A command must be able to make its own caches and outputs.
+        usable = (path for path in folders if PurePath(path).name not in (*CACHES, *OUTPUTS))
+        self.shared = [path for path in usable if path not in stored and not is_private(path)]
+
+    def leaves_out(self, path: str) -> bool:
+        """Whether a copy goes without the file or folder at this path from `root`."""
+        return path in self._ignored or (is_private(path) and path not in self._tracked)
+
+    def outer_rules(self) -> Iterator[tuple[str, int, bytes]]:
+        """What its repository ignores from outside `root`, as `.gitignore` files by their paths from `top`."""
+        for folder in _folders_above(self.root, self.top) or [self.top]:
+            files = [self._repository / "info/exclude"] if folder == self.top else []
+            files += [folder / ".gitignore"] if folder != self.root else []
+            rules = b"\n".join(file.read_bytes() for file in files if file.is_file())
+            yield str(folder.relative_to(self.top) / ".gitignore"), FILE, rules
+
+    def _listed(self, *which: str) -> list[str]:
+        return _paths(git(self._repository, "ls-files", "-z", *which, top=self.top, within=self.root))
+
+
+def hoisted(root: Path, top: Path) -> list[Path]:
+    """Where a package of a larger repository may have its dependencies, above its own folder."""
+    return [folder / name for folder in _folders_above(root, top) for name in DEPENDENCIES]
+
+
+def ignored_among(paths: Collection[str], snapshots: Snapshots, snapshot: str, outer: str, place: PurePath) -> set[str]:
+    """Those of a snapshot's paths that git would ignore, if it stood at `place` beneath the `outer` rules."""
+    rules = [(PurePath(path), each) for path, each in snapshots.versions(outer).items()]
+    rules += [
+        (place / path, each) for path, each in snapshots.versions(snapshot).items() if path.endswith(".gitignore")
+    ]
+    rules = [(path, each) for path, each in rules if each.mode == FILE]
+    with tempfile.TemporaryDirectory() as folder:
+        top = Path(folder)
+        (top / place).mkdir(parents=True, exist_ok=True)
+        for text, (path, _) in zip(snapshots.read(each.blob for _, each in rules), rules, strict=True):
+            (top / path).parent.mkdir(parents=True, exist_ok=True)
+            with (top / path).open("ab") as file:
+                file.write(text.removeprefix(b"\xef\xbb\xbf") + b"\n")
+        return _matching(snapshots.folder, top, top / place, paths) | set(filter(is_always_ignored, paths))
+
+
+def _folders_above(root: Path, top: Path) -> list[Path]:
+    return [folder for folder in root.parents if folder.is_relative_to(top)]
+
+
+def _matching(repository: Path, top: Path, within: Path, paths: Iterable[str]) -> set[str]:
+    if not (given := b"".join(b"./%s\0" % os.fsencode(path) for path in paths)):  # or a name with ':' is an option
+        return set()
+    found = git(repository, "check-ignore", "-z", "--stdin", "--no-index", top=top, within=within, given=given)
     return {path.removeprefix("./") for path in _paths(found)}
 
 

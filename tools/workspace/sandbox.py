@@ -118,7 +118,7 @@ class Sandbox(Settings):
             command: For bash, or for sh where there is no bash.
             folder: The only place on disk that the command can write to.
             at: Where the command sees `folder`, and starts.
-            shared: Real paths below `at`, which it sees read-only on top of `folder`.
+            shared: Real paths, which it sees read-only. One that is below `at` lies on top of `folder`.
             hidden: Paths that it cannot read, even inside a system folder, `shared` or `read_only`.
             seconds: The time limit.
 
@@ -175,7 +175,8 @@ class Sandbox(Settings):
     def _may_share(self, path: Path, at: Path) -> bool:
         """A link in the project could lead anywhere, so it is followed only to what `read_only` names."""
         real = Path(os.path.realpath(path))
-        return real == at.resolve() / path.relative_to(at) or any(map(real.is_relative_to, self.read_only))
+        unlinked = at.resolve() / path.relative_to(at) if path.is_relative_to(at) else path
+        return real == unlinked or any(map(real.is_relative_to, self.read_only))
 
     def _program(self) -> str:
         """The path of the program that makes the sandbox."""

@@ -14,7 +14,7 @@ import subprocess
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import IO, NamedTuple
 
 FILE, PROGRAM, LINK = stat.S_IFREG | 0o644, stat.S_IFREG | 0o755, stat.S_IFLNK  # the only modes that git has
@@ -117,9 +117,10 @@ class Snapshots:
             found.append(Change(_path(path), Version(int(old_mode, 8), old_blob), Version(int(new_mode, 8), new_blob)))
         return found
 
-    def patch(self, old: str, new: str, paths: Sequence[str]) -> bytes:
-        """The changes to these paths, as `git apply` takes them."""
-        command = ("--literal-pathspecs", "diff-tree", "-p", "--binary", "--relative=files", old, new, "--")
+    def patch(self, old: str, new: str, paths: Sequence[str], place: PurePath) -> bytes:
+        """The changes to these paths, as `git apply` takes them in a repository that has the files at `place`."""
+        prefixes = f"--src-prefix={'a' / place}/", f"--dst-prefix={'b' / place}/"
+        command = ("--literal-pathspecs", "diff-tree", "-p", "--binary", "--relative=files", *prefixes, old, new, "--")
         batches = (paths[start : start + PATHS_AT_ONCE] for start in range(0, len(paths), PATHS_AT_ONCE))
         return b"".join(self.git(*command, *(f"files/{path}" for path in batch)) for batch in batches)
 
@@ -152,10 +153,13 @@ class Snapshots:
             raise GitError(_first_line(errors))
 
 
-def git(repository: Path, *arguments: str, within: Path | None = None, given: bytes = b"") -> bytes:
-    """What a git command prints, with none of the user's settings. `within` is its work tree, if it needs one."""
-    command = _command(repository, [f"--work-tree={within}", *arguments] if within else arguments)
-    done = subprocess.run(command, input=given, capture_output=True, env=_environment(), cwd=within or "/")
+def git(
+    repository: Path, *arguments: str, top: Path | None = None, within: Path | None = None, given: bytes = b""
+) -> bytes:
+    """What a git command prints. One that looks at the work tree `top`, from `within` it, has the user's settings."""
+    command = _command(repository, [f"--work-tree={top}", *arguments] if top else arguments)
+    settings = {name: os.environ[name] for name in ("HOME", "XDG_CONFIG_HOME") if top and name in os.environ}
+    done = subprocess.run(command, input=given, capture_output=True, env=_environment() | settings, cwd=within or "/")
     if done.returncode > 1:  # 1 says only that nothing was found
         raise GitError(_first_line(done.stderr))
     return done.stdout

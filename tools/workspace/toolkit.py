@@ -12,15 +12,17 @@ from typing import Annotated, Any
 from pydantic import Field, PlainValidator, TypeAdapter
 from typing_extensions import override
 
-from moot import Context, CrewError, ModelError, Tool, Toolkit, tool
+from moot import Context, CrewError, ModelError, Tool, ToolError, Toolkit, tool
 from moot.core.concurrency import call_off_loop
 from moot.spec import LocalPath, fill, names_in
 
+from ..credentials import Secrets
 from ..files import RelativePath
 from .changes import patch_of
-from .files import STATE, Files
+from .files import Files
 from .lending import borrow
 from .sandbox import Finished, Sandbox
+from .saved import STATE
 
 COMMAND_SECONDS = 120
 NO_TIME_LIMIT = 10**9  # a call may first have to wait for other agents' commands
@@ -103,7 +105,7 @@ class Workspace(Sandbox, Toolkit):
             command,
             folder=files.copy.folder,
             at=files.root,
-            shared=[*files.shared, *lent],
+            shared=[*files.shared, *(folder for folder in lent if not files.holds(folder))],
             hidden=[*files.hidden, *hidden],
             seconds=self.timeout or COMMAND_SECONDS,
         )
@@ -183,7 +185,15 @@ class Workspace(Sandbox, Toolkit):
         )
 
     async def _with_files(self, context: Context, work: Callable[[Files], str]) -> str:
-        return str(await call_off_loop(work, await self._files(context)))
+        """A command may have put a secret from `env` in a file, also one that another entry ran."""
+        kits = [
+            kit for kit in (self, *context.toolkits.values()) if isinstance(kit, Workspace) and kit.root == self.root
+        ]
+        files, secrets = await self._files(context), Secrets(*(kit.env for kit in kits))
+        try:
+            return secrets.hide(await call_off_loop(work, files))
+        except ToolError as error:
+            raise ToolError(secrets.hide(str(error)), error.kind) from None
 
     async def _files(self, context: Context) -> Files:
         """Entries with the same `root` share one copy."""

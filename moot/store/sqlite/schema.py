@@ -11,6 +11,7 @@ from filelock import FileLock
 
 from moot.core.errors import StoreError
 from moot.core.words import has_variants, terms
+from moot.store.location import make_folder
 from moot.store.memories import searched_text
 
 APPLICATION_ID = 0x4D6F6F74  # "Moot"
@@ -127,7 +128,7 @@ def connect(location: str) -> sqlite3.Connection:
     if location == ":memory:":
         return _migrate(sqlite3.connect(location, isolation_level=None, check_same_thread=False), location)
     path = Path(location)
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    make_folder(path.parent)
     # Switching to WAL can ignore the busy timeout, so processes that open the store together take turns.
     with FileLock(f"{location}-setup", timeout=BUSY_SECONDS, mode=0o600):
         if not path.exists():
