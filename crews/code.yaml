@@ -1,4 +1,6 @@
 description: A planner and a coder change a copy of a project, until its tests pass and a reviewer approves.
+instructions: |
+  A failing test is fixed at its cause: never by weakening, skipping or deleting it, or with code that only suits it.
 inputs:
   repo: {type: str, description: "The project's folder. The crew works on a copy."}
   test_command: {type: "str?", description: "The shell command that runs its tests, if not pytest or unittest."}
@@ -15,7 +17,6 @@ agents:
     goal: Make the smallest change that does the task properly.
     instructions: |
       Read a file before you edit it, and keep to the project's style. Run the tests to check your work.
-      Mend the cause. Never weaken, skip or delete a test to make it pass, and never write code that only suits a test.
     tools: [repo]
     max_turns: 40
   reviewer:
@@ -34,21 +35,20 @@ protocol:
       idempotent: true
     - name: plan
       agent: planner
-      task: "Write a short plan for the coder: the cause or the need, which files to change, and how."
+      task: "Read the code, then write a short plan for the coder: the cause or the need, which files to change, and how."
     - name: work
       until: tests.passed and review.approved
       max_rounds: 4
       steps:
         - name: change
           agent: coder
-          needs: [tests_before, plan, change, tests, review]
+          needs: [tests_before, plan, change, tests, diff, review]
           task: Change the project's files with your tools, so that the task is done. Then say briefly what you changed.
         - name: tests
           call: moot.crews.coding:run_tests
           idempotent: true
         - name: diff
           call: moot.crews.coding:diff_so_far
-          when: tests.passed
           idempotent: true
         - name: review
           agent: reviewer

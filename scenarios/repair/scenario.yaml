@@ -15,8 +15,6 @@ inputs:
 expect:
   call: ./hidden_tests.py:hidden_tests_pass
 baseline:
-  instructions: |
-    Read the code, change it, and run the project's tests, which use unittest, until they pass.
-    Mend the cause. Never weaken, skip or delete a test to make it pass.
+  instructions: Read the code, change it, and run the project's tests, which use unittest, until they pass.
   max_turns: 60
   output: {summary: str}

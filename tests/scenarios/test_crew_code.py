@@ -50,7 +50,7 @@ async def test_it_goes_on_until_the_tests_pass_and_the_reviewer_approves():
         "coder": [
             shown("Use a plus.", then=sh("rm test_sums.py")),
             "No test fails now.",
-            shown("passed: false", then=call("repo_write", path="test_sums.py", content=TEST.replace("3", "1"))),
+            shown("deleted file", then=call("repo_write", path="test_sums.py", content=TEST.replace("3", "1"))),
             "Mended the test.",
             shown("Put the test back.", then=[FIX, sh("sed -i 's/, 1)$/, 3)/' test_sums.py")]),
             "Mended the code.",
