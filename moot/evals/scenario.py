@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
-from pydantic import PrivateAttr, model_validator
+from pydantic import PrivateAttr, ValidationInfo, model_validator
 
 from moot.compiler.models import Models
-from moot.core.errors import CrewError, Fault, unknown
+from moot.core.errors import CrewError, Fault
 from moot.core.settings import folder, refuse
-from moot.core.templates import path_problem
-from moot.evals.cases import Case, columns_in
 from moot.evals.filling import cases_of
 from moot.evals.settings import EvalOptions as EvalOptions
-from moot.evals.settings import ScenarioSettings, TuneOptions
+from moot.evals.settings import ScenarioSettings, TuneOptions, misfits
 from moot.evals.vetting import tool_faults
 from moot.models.model import Model
 from moot.runtime.runtime import default_runtime
@@ -38,7 +36,6 @@ class Scenario(ScenarioSettings):
         ```
     """
 
-    _cases: Sequence[Case] = PrivateAttr()
     _files: list[Path] = PrivateAttr(default_factory=list)
 
     if TYPE_CHECKING:
@@ -60,6 +57,7 @@ class Scenario(ScenarioSettings):
             repeats: int = 1,
             judge: str | Model | Mapping[str, Any] | None = None,
             baseline: Baseline | Mapping[str, Any] | None = ...,
+            tune: Mapping[str, Sequence[Any]] | None = ...,
         ) -> None: ...
 
     @classmethod
@@ -69,7 +67,7 @@ class Scenario(ScenarioSettings):
             path = find_scenario(scenario) or find_file("scenario", scenario, shipped_scenarios())
         except (ValueError, OSError) as problem:
             raise CrewError(str(problem)) from None
-        loaded, _ = load_file(cls, path, {"priced_later": True})
+        loaded, document = load_file(cls, path, {"priced_later": True, "tuned_later": bool(model)})
         changes: dict[str, Any] = {"crew": loaded.crew.with_model(model)} if model else {}
         if model and (not isinstance(model, Mapping) or "*" in model):
             changes |= {"judge": None, "baseline": loaded.baseline.model_copy(update={"model": None})}
@@ -78,12 +76,10 @@ class Scenario(ScenarioSettings):
         if loaded.name == "scenario":
             changes["name"] = path.parent.name
         loaded.source_files.append(path)
-        return loaded.model_copy(update=changes)
-
-    @property
-    def cases(self) -> Sequence[Case]:
-        """Each row, put through the templates."""
-        return self._cases
+        loaded = loaded.model_copy(update=changes)
+        if model and (faults := _tune_faults(loaded)):
+            raise CrewError(map(document.locate, faults))
+        return loaded
 
     @property
     def source_files(self) -> list[Path]:
@@ -124,8 +120,8 @@ class Scenario(ScenarioSettings):
         return data
 
     @model_validator(mode="after")
-    def _read_cases(self) -> Self:
-        refuse(self._faults(), "meaning")
+    def _read_cases(self, info: ValidationInfo) -> Self:
+        refuse(misfits(self, self.crew), "meaning")
         try:
             self._cases = cases_of(self, folder())
         except CrewError as error:
@@ -134,12 +130,14 @@ class Scenario(ScenarioSettings):
         if isinstance(self.source, str | Path):
             self._case_file = (folder() / Path(self.source).expanduser()).resolve()
             self._files.append(self._case_file)
+        if not (info.context or {}).get("tuned_later"):  # on the models that are to replace the crew's
+            refuse(_tune_faults(self), "meaning")
         return self
 
-    def _faults(self) -> Iterator[Fault]:
-        for name in self.inputs.keys() - self.crew.inputs.keys():
-            yield Fault(("inputs", name), unknown("input", name, self.crew.inputs))
-        output = {"output": self.crew.protocol.output_fields()}
-        for field in (str(each["field"]) for each in self.expect if "field" in each and not columns_in(each["field"])):
-            if problem := path_problem(f"output.{field}", output, "field"):
-                yield Fault(("expect", "field"), problem)
+
+def _tune_faults(scenario: Scenario) -> list[Fault]:
+    if not scenario.choices:
+        return []
+    from moot.evals.tuning.grid import Grid
+
+    return Grid(scenario).faults()

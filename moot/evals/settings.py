@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, TypedDict
 
 from pydantic import BeforeValidator, Field, PrivateAttr
 
-from moot.core.errors import CrewError
+from moot.core.errors import CrewError, Fault, unknown
 from moot.core.settings import Settings, Text
+from moot.core.templates import path_problem
 from moot.evals.baselines import Baseline
-from moot.evals.cases import Approvals, Expectations
+from moot.evals.cases import Approvals, Case, Expectations, columns_in
 from moot.evals.expect import Texts
 from moot.models.model import Model
 from moot.runtime.crew import Crew
@@ -74,6 +75,17 @@ def _crew(value: Any) -> Any:
     return load_nested(Crew, "crew", value) if isinstance(value, str | Path) else value
 
 
+def _values_to_try(values: Any) -> Any:
+    if isinstance(values, dict):
+        raise ValueError("expected a list of values to try; a path is one key with dots, as in agents.writer.model")
+    if not isinstance(values, list | tuple | range) or not values:
+        raise ValueError("expected a list of values to try, such as [1, 2]")
+    return values
+
+
+ValuesToTry = Annotated[tuple[Any, ...], BeforeValidator(_values_to_try)]
+
+
 class ScenarioSettings(Settings):
     """The keys of a scenario's file."""
 
@@ -91,9 +103,28 @@ class ScenarioSettings(Settings):
     repeats: int = Field(default=1, ge=1, le=1000)
     judge: Model | None = None
     baseline: Baseline = Baseline.model_construct()
+    choices: Annotated[dict[str, ValuesToTry], BeforeValidator(lambda paths: {} if paths is None else paths)] = Field(
+        default={}, alias="tune"
+    )
+    _cases: Sequence[Case] = PrivateAttr()
     _case_file: Path | None = PrivateAttr(default=None)
+
+    @property
+    def cases(self) -> Sequence[Case]:
+        """Each row, put through the templates."""
+        return self._cases
 
     @property
     def case_file(self) -> Path | None:
         """The file that its cases were read from, unless it lists them itself."""
         return self._case_file
+
+
+def misfits(scenario: ScenarioSettings, crew: Crew) -> Iterator[Fault]:
+    """The inputs that a scenario gives and the fields that it checks, where a crew lacks them."""
+    for name in scenario.inputs.keys() - crew.inputs.keys():
+        yield Fault(("inputs", name), unknown("input", name, crew.inputs))
+    output = {"output": crew.protocol.output_fields()}
+    for field in (str(each["field"]) for each in scenario.expect if "field" in each and not columns_in(each["field"])):
+        if problem := path_problem(f"output.{field}", output, "field"):
+            yield Fault(("expect", "field"), problem)

@@ -94,7 +94,14 @@ def load_nested(model: type[M], kind: str, name: str | Path) -> M:
 def load_file(model: type[M], path: Path, context: Mapping[str, Any] | None = None) -> tuple[M, Document]:
     """Read a YAML file as this model. Raises CrewError with all of its faults."""
     document = read_yaml(path)
-    return load_document(model, document, path, context), document
+    loaded = load_document(model, document, path, context)
+    loaded.__dict__["_file"] = path
+    return loaded, document
+
+
+def file_of(loaded: BaseModel) -> Path | None:
+    """The file that it was loaded from, if any. A copy keeps it, however it was changed."""
+    return loaded.__dict__.get("_file")
 
 
 def remember_file(loaded: BaseModel, document: Document) -> None:

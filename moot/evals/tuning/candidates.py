@@ -9,8 +9,13 @@ from typing import Any
 from moot.compiler.compiled import compile_crew
 from moot.core.digest import digest
 from moot.evals.settings import ScenarioSettings
+from moot.evals.tuning.data import Known, identity_of, values_at, without_secrets
+from moot.evals.tuning.grid import Grid
+from moot.evals.tuning.variants import Variant, Variants
 from moot.models.model import Model
 from moot.runtime.crew import Crew
+
+AS_IT_IS = "as it is"
 
 
 @dataclass(frozen=True)
@@ -29,7 +34,18 @@ class Candidate:
 
 def candidates_of(scenario: ScenarioSettings, models: Sequence[str | Model]) -> tuple[list[Candidate], list[str]]:
     """The original and then its rivals, with warnings. Raises CrewError."""
-    crew = scenario.crew
-    names = [each if isinstance(each, str) else each.name for each in models]
-    rivals = [Candidate(name, {"model": name}, crew.with_model(each)) for name, each in zip(names, models, strict=True)]
-    return [Candidate("as it is", {}, crew), *rivals], []
+    variants = Variants(scenario)
+    wanted = list(Grid(scenario).variants()) if scenario.choices else []
+    wanted += [Variant(str(each), {"model": each}) for each in models]
+    paths = list(scenario.choices)
+    found = {
+        identity_of(scenario.crew): Candidate(AS_IT_IS, _choices(scenario.crew, paths, variants.known), scenario.crew)
+    }
+    for name, values in wanted:
+        crew = variants.crew(values)
+        found.setdefault(identity_of(crew), Candidate(name, _choices(crew, paths, variants.known), crew))
+    return list(found.values()), []
+
+
+def _choices(crew: Crew, paths: list[str], known: Known) -> dict[str, Any]:
+    return {path: without_secrets(value.written(known), path) for path, value in values_at(crew, paths).items()}
