@@ -89,15 +89,15 @@ def parse_yaml(source: bytes, shown: str) -> Document:
         raise CrewError(builder.slips or _syntax_faults(error, source, shown, builder.last_line)) from None
     except yaml.reader.ReaderError as error:
         line = source[: error.position].count(b"\n") + 1
-        cause = HAS_NULS if "\0" in _text(source) else error.reason
+        cause = HAS_NULS if "\0" in text_of(source) else error.reason
         raise CrewError([Fault((), f"{cause}; save the file as UTF-8 text", shown, line)]) from None
     if builder.slips:  # the file's shape is not what it looks like, so other faults would mislead
         raise CrewError(builder.slips)
     return document
 
 
-def _text(source: bytes) -> str:
-    """What the parser reads, for messages."""
+def text_of(source: bytes) -> str:
+    """What the parser reads."""
     is_wide = source.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     return source.decode("utf-16" if is_wide else "utf-8-sig", "replace")
 
@@ -107,7 +107,7 @@ def _syntax_faults(error: yaml.MarkedYAMLError, source: bytes, file: str, last_r
     assert error.problem_mark
     if "nesting depth" in str(error.problem):  # the parser reads ahead, and may meet its own limit first
         return [Fault((), TOO_DEEP, file, error.problem_mark.line + 1)]
-    lines = LINE_BREAK.split(_text(source).removesuffix("\n").removesuffix("\r"))
+    lines = LINE_BREAK.split(text_of(source).removesuffix("\n").removesuffix("\r"))
     line = error.problem_mark.line + 1
     for slip, problem in SLIPS.items():
         found = [number for number, text in enumerate(lines, 1) if number >= line - 1 and re.match(slip, text)]

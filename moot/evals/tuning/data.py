@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -76,7 +76,7 @@ class Value(NamedTuple):
         return data
 
 
-def values_at(crew: Crew, paths: list[str]) -> dict[str, Value]:
+def values_at(crew: Crew, paths: Collection[str]) -> dict[str, Value]:
     """Nothing is at a path that leads nowhere in this crew."""
     whole, model = Value.of(crew), compile_crew(crew).ready_if_possible().crew.model
     values = dict.fromkeys(paths, Value(None, None))
@@ -129,7 +129,17 @@ def without_secrets(data: Any, path: str) -> Any:
         return data
     *outer, key = keys_in(path)
     try:
-        refuse_literal(key if set(outer) & set(FREE_FORM) else "", data if set(outer) & set(FREE_FORM) else "")
+        if any(word in FREE_FORM for word in outer):
+            refuse_literal(key, data)
     except ValueError:
         return HIDDEN
     return without_keys(data, HIDDEN)
+
+
+def texts_in(data: Any) -> Iterator[str]:
+    """Each key and text in JSON data."""
+    if isinstance(data, str):
+        yield data
+    elif isinstance(data, dict | list):
+        for part in [*data, *data.values()] if isinstance(data, dict) else data:
+            yield from texts_in(part)

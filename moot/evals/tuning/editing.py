@@ -32,11 +32,11 @@ class _Draft(dict[str, Any]):
         self.fields = {field.alias or name: field for name, field in type(settings).model_fields.items()}
         given = settings.model_fields_set
         super().__init__(
-            (key, part) for key, part in parts_of(settings).items() if key in given or self._set(key, part)
+            (key, part) for key, part in parts_of(settings).items() if key in given or self._was_worked_out(key, part)
         )
 
-    def _set(self, key: str, part: Any) -> bool:
-        """Defaults too may have been worked out from where the crew's file lies."""
+    def _was_worked_out(self, key: str, part: Any) -> bool:
+        """Whether a default was changed at load, as a path is by the folder of its file."""
         field = self.fields[key]
         return part is not field.default and part != field.get_default(call_default_factory=True)
 

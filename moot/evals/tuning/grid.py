@@ -15,7 +15,7 @@ from moot.evals.settings import ScenarioSettings
 from moot.evals.tuning.data import Value, values_at, without_secrets
 from moot.evals.tuning.editing import NoModel
 from moot.evals.tuning.paths import WrongPath, keys_in
-from moot.evals.tuning.variants import MOST_CANDIDATES, Variant, Variants, too_many
+from moot.evals.tuning.variants import LOOKS_THE_SAME, MOST_CANDIDATES, Variant, Variants, too_many
 from moot.models.model import Model
 from moot.views.text import one_line
 
@@ -50,18 +50,17 @@ class Grid:
     def variants(self) -> Iterator[Variant]:
         """All but the crew as it is. Raises CrewError."""
         keys = _short_keys(list(self._listed))
-        for choices in sorted(map(_changes, product(*self._axes())), key=len)[1:]:
+        backwards = product(*reversed(self._axes()))  # so that the first path's values come first
+        for choices in sorted((_changes(each[::-1]) for each in backwards), key=len)[1:]:
             yield Variant(", ".join(f"{keys[each.path]}={each.label}" for each in choices), _values(choices))
 
     def _axes(self) -> list[list[Choice]]:
         """For each path, the crew's own value and then the others."""
-        if (count := prod(map(len, self._listed.values()))) <= MOST_CANDIDATES:
+        if prod(map(len, self._listed.values())) <= MOST_CANDIDATES:
             axes = [self._axis(path) for path in self._listed]
-            if (count := prod(map(len, axes))) <= MOST_CANDIDATES:
+            if prod(map(len, axes)) <= MOST_CANDIDATES:
                 return axes
-        raise CrewError(
-            [Fault(("tune",), too_many(f"{count:,}" if count < 10**9 else "billions of", "paths or values"))]
-        )
+        raise CrewError([Fault(("tune",), too_many("paths or values"))])
 
     def _axis(self, path: str) -> list[Choice]:
         own = self._own[path]
@@ -78,8 +77,7 @@ class Grid:
             read = Value(None, None) if value is None and is_inner else read
             twins = [each for each in seen if each.data == read.data]
             if twins and _cannot_be_stored(read) and all(each.held != read.held for each in twins):
-                problem = "a stored run could not tell this from another value here; give each its own name"
-                raise CrewError([Fault(("tune", path, place), problem)])
+                raise CrewError([Fault(("tune", path, place), LOOKS_THE_SAME)])
             if not twins:
                 seen.append(read)
                 choices.append(Choice(path, place, value, "none" if value is None else _label(read, path)))
@@ -113,7 +111,7 @@ class Grid:
         if isinstance(error, WrongPath):
             return Fault(("tune", choice.path), error.faults[0].message)
         fault, at = error.faults[0], ("tune", choice.path, choice.place or 0)
-        if list(map(str, fault.location)) != keys_in(choice.path):
+        if fault.location[-1:] != (keys_in(choice.path)[-1],):
             return Fault(at, str(fault))
         if isinstance(self._own[choice.path].held, tuple) and not isinstance(choice.value, list | tuple | None):
             return Fault(at, f"{fault.message} (each value to try here is a list, as in [[a, b], [a]])")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from moot.compiler.compiled import compile_crew
 from moot.compiler.roster import price_faults
 from moot.core.errors import CrewError, Fault
-from moot.core.settings import LOADING
+from moot.core.settings import LOADING, faults_of
 from moot.evals.settings import ScenarioSettings, misfits
 from moot.evals.tuning.editing import edited
 from moot.evals.tuning.paths import keys_in, walk
@@ -22,11 +22,12 @@ from moot.spec.loading import file_of
 
 MOST_CANDIDATES = 500
 MODEL_KEYS = ("model", "fallback")
+LOOKS_THE_SAME = "a stored run could not tell two of these apart; give each its own name"
 
 
-def too_many(count: str, what: str) -> str:
+def too_many(what: str) -> str:
     """Why a search is refused."""
-    return f"{count} candidates are over the limit of {MOST_CANDIDATES}; try fewer {what} at a time"
+    return f"that makes more than {MOST_CANDIDATES} candidates, which is the limit; try fewer {what} at a time"
 
 
 class Variant(NamedTuple):
@@ -62,6 +63,20 @@ class Variants:
         if isinstance(value, dict):
             return {name: self.with_models(part, name) for name, part in value.items()}
         return [self.with_models(item, key) for item in value] if isinstance(value, list) else value
+
+    def models(self, given: Sequence[str | Model]) -> list[Model]:
+        """Those of `--models`, each once. Raises CrewError."""
+        if isinstance(given, str):
+            raise CrewError(f"models: expected a list, such as [{given!r}]")
+        models: dict[str, Model] = {}
+        for each in given:
+            try:
+                model = Model.model_validate(self.with_models(each, "model"))
+            except ValidationError as error:
+                raise CrewError(f"models: {faults_of(error)[0].message}") from None
+            if models.setdefault(model.model_dump_json(), model) != model:
+                raise CrewError(f"models: {LOOKS_THE_SAME}")
+        return list(models.values())
 
     def edited(self, values: Mapping[str, Any]) -> Crew:
         """The crew with these values, whose files are found from the scenario's. Raises CrewError."""
