@@ -96,6 +96,27 @@ def test_what_is_wrong_only_together_is_left_out():
     assert warnings[0].startswith("left out 'voters=a+b, lead=3': protocol.lead: these voters can give a lead of 2")
 
 
+def test_what_is_unsafe_only_together_is_left_out():
+    tune = {"agents.a.tools": [[{mail: {"approval": "never"}}]], "task_labels": ["untrusted"]}
+    found, warnings = candidates_of(scenario(one_step(), tune=tune), ())
+    assert (len(found), len(warnings), "mail" in warnings[0]) == (3, 1, True)
+
+
+def test_a_search_on_models_finds_a_cascade():
+    def model(number, dollars, is_right):
+        def answer(request):
+            reply = "yes" if is_right(int(re.search(r"Question (\d+)", request.text)[1])) else f"no {number}"
+            return {"steps": ["I see."], "answer": reply} if request.shape else reply
+
+        price = {"input": dollars, "output": dollars}
+        return ScriptedModel(answer, name=f"scripted:m{number}", price=price, temperature=0)
+
+    models = model(1, 1, lambda n: n % 8), model(2, 2, lambda n: n % 8), model(3, 900, lambda n: True)
+    rows = [{"task": f"Question {number}"} for number in range(32)]
+    found = Scenario(crew=one_step(models[2]), cases=rows, expect={"equals": "yes"}).tune(models=models)
+    assert (found.best.name, found.best.rate) == ("m1+m2 → m3", 1)
+
+
 def test_what_is_right_only_together_is_tried():
     found = tried({"protocol.lead": [2], "protocol": [Vote(voters=["writer"] * 3)]})
     assert [each.choices["protocol.lead"] for each in found] == [None, None, 2]

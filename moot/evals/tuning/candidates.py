@@ -54,7 +54,7 @@ def candidates_of(scenario: ScenarioSettings, models: Sequence[str | Model]) -> 
         raise CrewError(too_many("models"))
 
     original, whole = scenario.crew, Value.of(scenario.crew)
-    seen, rivals, paths = {identity_of(original)}, [], dict.fromkeys(scenario.choices)
+    seen, rivals, paths = {identity_of(original)}, list[Candidate](), dict.fromkeys(scenario.choices)
     left_out: defaultdict[str, list[str]] = defaultdict(list)
     for number, (name, values) in enumerate([*listed, *obvious]):
         try:

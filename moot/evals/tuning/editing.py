@@ -97,7 +97,8 @@ def _part(holder: _Draft, key: str, inherited: Any) -> Any:
     if key == "model" and part is None:
         part = _closed(inherited, ("model",)) or _environments_model()
     if isinstance(part, str) and part != parts_of(holder.settings)[key]:
-        return TypeAdapter(Annotated[field.annotation, field]).validate_python(part)
+        kind: Any = Annotated[field.annotation, field]
+        return TypeAdapter(kind).validate_python(part)
     if type(part) is dict and key in ("model", "protocol"):
         return _Blank(part)
     return part

@@ -107,10 +107,10 @@ class Grid:
                 errors.append(error)
             else:
                 return None
-        error = next((each for each in errors if not isinstance(each, WrongPath)), errors[0])
-        if isinstance(error, WrongPath):
-            return Fault(("tune", choice.path), error.faults[0].message)
-        fault, at = error.faults[0], ("tune", choice.path, choice.place or 0)
+        first = next((each for each in errors if not isinstance(each, WrongPath)), errors[0])
+        if isinstance(first, WrongPath):
+            return Fault(("tune", choice.path), first.faults[0].message)
+        fault, at = first.faults[0], ("tune", choice.path, choice.place or 0)
         if fault.location[-1:] != (keys_in(choice.path)[-1],):
             return Fault(at, str(fault))
         if isinstance(self._own[choice.path].held, tuple) and not isinstance(choice.value, list | tuple | None):

@@ -70,7 +70,7 @@ class Seat:
     def _idle(self) -> set[str]:
         """The agents that only the replaced step or vote asks."""
         place = self.at if self.typing is None else self.at.removesuffix(".protocol")
-        here, elsewhere = set(), {name for agent in self.crew.agents.values() for name in agent.coworkers}
+        here, elsewhere = set[str](), {name for agent in self.crew.agents.values() for name in agent.coworkers}
         for location, name in agent_names(self.crew.protocol):
             is_here = f"{'.'.join(map(str, location))}.".startswith(f"{place}.")
             (here if is_here else elsewhere).add(name)
