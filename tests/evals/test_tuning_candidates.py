@@ -92,7 +92,7 @@ def test_a_name_alone_stands_for_the_model_that_has_it():
 def test_what_is_wrong_only_together_is_left_out():
     tune = {"protocol.voters": [["a", "b"]], "protocol.lead": [3]}
     found, warnings = candidates_of(scenario(VOTE, tune=tune), ())
-    assert [each.name for each in found] == ["as it is", "lead=3", "voters=a+b"]
+    assert [each.name for each in found] == ["as it is", "voters=a+b", "lead=3"]
     assert warnings[0].startswith("left out 'voters=a+b, lead=3': protocol.lead: these voters can give a lead of 2")
 
 
