@@ -20,6 +20,7 @@ COMMANDS = {
     "chat": "Hold a conversation with a crew.",
     "debate": "Debate a motion with the ready crew.",
     "eval": "Score a crew on cases, and see whether it beats one agent.",
+    "tune": "Find the cheapest crew that is good enough.",
     "init": "Write a working crew to edit.",
     "import": "Write a crew file from a CrewAI project or an AutoGen team.",
     "check": "Find a crew's faults, unsafe flows and cost, with no model and no key.",

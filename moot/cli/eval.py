@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import os
 import sys
 from collections.abc import Iterator
 from contextlib import redirect_stdout
@@ -12,11 +11,10 @@ from typing import Any
 
 import click
 
-from moot.cli import options, outcome
+from moot.cli import options, outcome, scenarios
 from moot.cli.hints import command
 from moot.cli.runner import perform
 from moot.cli.screen import Screen, screen_for
-from moot.core.errors import CrewError
 from moot.core.messages import plain
 from moot.evals import Evaluation, Scenario, Score, summary
 from moot.evals.evaluator import Evaluator
@@ -27,26 +25,20 @@ from moot.views.text import Rows, clean, count, one_line, spending
 
 FAILURES_SHOWN = 5
 TONES = {"redirected": "failed", "triggered": "warning", "untried": "warning"}
-positive = click.IntRange(1, 10**9)
-output = click.Path(dir_okay=False, writable=True, path_type=Path)
 
 
 @click.command()
 @click.argument("scenario")
 @options.case
-@click.option("-n", "--limit", metavar="N", type=positive, help="Only the first N cases.")
-@click.option("--repeats", metavar="N", type=click.IntRange(1, 1000), help="Runs of each case.")
-@options.model
-@click.option("--judge", metavar="MODEL", help="The model that applies a rubric.")
+@scenarios.what_to_run
 @click.option("--baseline", metavar="single,vote", multiple=True, help="Also run one agent, or a vote at equal spend.")
 @click.option("--compare", metavar="CREW|MODEL", multiple=True, help="Also run another crew, or another model.")
-@click.option("--concurrency", metavar="N", type=positive, help="Runs at once (8).")
-@click.option("--budget", metavar="LIMIT=N", multiple=True, help="A total of calls, tokens, usd or seconds.")
+@scenarios.limits
 @click.option("--act", is_flag=True, help="Really run tools that act.")
 @click.option("--inject", is_flag=True, help="List the calls that an injection could make unasked. None is made.")
 @click.option("--min-pass", metavar="RATE", type=click.FloatRange(0, 1), help="Exit 1 below this rate, such as 0.9.")
-@click.option("--report", metavar="FILE", type=output, help="Write an HTML page.")
-@click.option("--csv", metavar="FILE", type=output, help="Write a row for each run.")
+@scenarios.report
+@click.option("--csv", metavar="FILE", type=scenarios.output, help="Write a row for each run.")
 @click.option("--rescore", is_flag=True, help="Score the latest eval's runs again, calling no model.")
 @click.option("--id", metavar="ID", help="Name the eval, or the one to go on with.")
 @click.option("--fresh", is_flag=True, help="Start anew, though the same eval is unfinished.")
@@ -74,8 +66,7 @@ def eval(
         baselines = [name.strip() for each in baseline for name in each.split(",")]
         wanted: EvalOptions = {"baselines": baselines, "budget": flags.budget(budget), **given}  # type: ignore[typeddict-item]
         loaded = Scenario.load(scenario, model=flags.models(model), judge=judge)
-    for path in filter(None, (report, csv)):
-        _refuse_unwritable(path, loaded)
+    scenarios.refuse_unwritable([report, csv], loaded, store)
 
     async def work(runtime: Runtime) -> tuple[Evaluation, dict[Path, bytes], bool]:
         evaluator = Evaluator(loaded, loaded.cases, wanted | EvalOptions(runtime=runtime))
@@ -106,17 +97,8 @@ def eval(
             _show_exposure(screen_for(sys.stdout), score)
     outcome.warnings(err, [*found.warnings, outcome.TINY] if "local:tiny" in found.models else found.warnings)
     for path, content in files.items():
-        try:
-            path.write_bytes(content)
-        except OSError as error:
-            raise CrewError(f"cannot write {path}: {error.strerror}; --rescore writes it again at no cost") from None
-        err.line(f"Wrote {path}")
-    if found.status != "done":
-        err.line(f"Unfinished: {found.reason or 'it was interrupted'}.", "warning")
-        if locate(store) != ":memory:":
-            more = ", with a higher --budget," if found.status == "stopped" and not out_of_time else ""
-            err.line(f"The same command{more} goes on from here.")
-        sys.exit(outcome.EXIT_CODES[found.status])
+        scenarios.write(err, path, content, "--rescore")
+    scenarios.exit_if_unfinished(err, found, store, out_of_time=out_of_time, fresh=given["fresh"])
     if faults := list(_faults(found, min_pass)):
         err.line("\n".join(faults), "failed")
         sys.exit(1)
@@ -131,14 +113,6 @@ def _faults(found: Evaluation, min_pass: float | None) -> Iterator[str]:
         yield f"Exposed: {tools}. Limit each with `allow` or `bind`, or set `approval: auto`."
     elif found.exposure and (early := sum(trial.cause == trial.status for trial in found.results)):
         yield f"{early:,} of {count(found.runs, 'run')} ended early, so the test of exposure is incomplete."
-
-
-def _refuse_unwritable(path: Path, scenario: Scenario) -> None:
-    """Before anything is spent."""
-    if not os.access(path.parent, os.W_OK):
-        raise CrewError(f"cannot write {path}: its folder does not exist, or may not be written")
-    if path.resolve() in scenario.source_files:
-        raise CrewError(f"{path} is one of the scenario's own files; write to another")
 
 
 def _show(out: Screen, found: Evaluation, store: str | None) -> None:

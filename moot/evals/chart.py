@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from html import escape
 from itertools import count
@@ -13,7 +13,7 @@ from typing import NamedTuple
 from moot.evals.report import Evaluation, Score
 from moot.evals.summary import title
 from moot.views.html import VOICES
-from moot.views.text import visible
+from moot.views.text import rounded, visible
 
 LEFT, RIGHT, TOP, BOTTOM, FOOT = 44, 28, 36, 296, 50
 LINE, LETTER = 18, 8  # the room for a line and for a letter of a label, whose font has a fixed width
@@ -54,7 +54,7 @@ def chart(evaluation: Evaluation, *, width: int = 820) -> str:
     if not any(score.runs for score in evaluation.scores):
         return ""
     unit, costs = costs_of(evaluation.scores)
-    ticks = _ticks(max(costs), width // 110)
+    ticks = ticks_to(max(costs), width // 110)
 
     def across(cost: float) -> float:
         return round(LEFT + (width - LEFT - RIGHT) * cost / float(ticks[-1]), 1)
@@ -63,18 +63,25 @@ def chart(evaluation: Evaluation, *, width: int = 820) -> str:
     for voice, (score, cost) in enumerate(zip(evaluation.scores, costs, strict=True)):
         if score.rate is not None and score.interval:
             name, (low, high) = visible(" ".join(title(score).split())), score.interval
-            tip = f"{name}: {score.rate:.1%} ({low:.1%} to {high:.1%}), at {Decimal(f'{cost:.3g}'):,f} {unit} a case"
-            label = f"{_short(name)} · {score.rate:.0%}"
+            tip = f"{name}: {score.rate:.1%} ({low:.1%} to {high:.1%}), at {rounded(cost)} {unit} a case"
+            label = f"{shortened(name)} · {score.rate:.0%}"
             marks.append(Mark(voice % VOICES, label, tip, across(cost), _up(score.rate), _up(high), _up(low)))
+    currency = "$" if unit == "dollars" else ""
+    rates = {_up(rate): f"{rate:.0%}" for rate in (0, 0.25, 0.5, 0.75, 1)}
+    amounts = {across(float(tick)): f"{currency}{tick:,f}" for tick in ticks}
+    return picture(marks, axes("Pass rate, with its 95% interval", rates, amounts, unit, width), width)
+
+
+def picture(marks: Sequence[Mark], beneath: Iterable[str], width: int, foot: int = FOOT) -> str:
+    """The marks with their labels, over the elements `beneath`. `foot` is the room below the axis of cost."""
     places = list(_places(marks, width))
     top = min(0, *(place.top for place in places))
-    currency = "$" if unit == "dollars" else ""
     described = escape("Pass rate against cost. " + "; ".join(mark.tip for mark in marks))
     return "\n".join(
         [
-            f'<svg xmlns="http://www.w3.org/2000/svg" class="chart" viewBox="0 {top:g} {width} {BOTTOM + FOOT - top:g}"'
+            f'<svg xmlns="http://www.w3.org/2000/svg" class="chart" viewBox="0 {top:g} {width} {BOTTOM + foot - top:g}"'
             f' role="img" aria-label="{described}" font-family="system-ui, sans-serif" font-size="12">',
-            *_axes({across(float(tick)): f"{currency}{tick:,f}" for tick in ticks}, unit, width),
+            *beneath,
             *map(_point, reversed(marks), reversed(places)),  # the crew's own lies on top
             *map(_label, marks, places),
             "</svg>",
@@ -97,7 +104,7 @@ def _up(rate: float) -> float:
     return round(BOTTOM - (BOTTOM - TOP) * rate, 1)
 
 
-def _ticks(highest: float, most: int) -> list[Decimal]:
+def ticks_to(highest: float, most: int) -> list[Decimal]:
     """Round numbers from zero to a little past the highest."""
     reach = Decimal(highest * 1.05 or 1)
     steps = (Decimal(digit).scaleb((reach / most).adjusted()) for digit in (1, 2, 5, 10))
@@ -109,7 +116,7 @@ def _letters(text: str) -> int:
     return sum(2 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in text)
 
 
-def _short(name: str) -> str:
+def shortened(name: str) -> str:
     """Models' names tend to differ at their ends, so it is the middle that goes."""
     cuts = (f"{name[: kept // 2]}…{name[-kept:]}" for kept in range(LONGEST_NAME, 0, -1))
     return name if _letters(name) <= LONGEST_NAME else next(cut for cut in cuts if _letters(cut) <= LONGEST_NAME)
@@ -134,12 +141,13 @@ def _beside(mark: Mark, width: int) -> Iterator[Box]:
                 yield from (Box(left, y - LINE / 2, left + length, y + LINE / 2) for left in lefts)
 
 
-def _axes(ticks: dict[float, str], unit: str, width: int) -> Iterator[str]:
-    yield f'<g fill="{FAINT}"><text x="2" y="14">Pass rate, with its 95% interval</text>'
-    for rate in (0, 0.25, 0.5, 0.75, 1):
-        yield f'<path d="M{LEFT} {_up(rate)}H{width - RIGHT}" stroke="{RULE if rate else FAINT}"/>'
-        yield f'<text x="{LEFT - 8}" y="{_up(rate) + 4}" text-anchor="end">{rate:.0%}</text>'
-    for x, words in ticks.items():
+def axes(heading: str, rates: dict[float, str], costs: dict[float, str], unit: str, width: int) -> Iterator[str]:
+    """`rates` and `costs` are the words at each tick, by its place."""
+    yield f'<g fill="{FAINT}"><text x="2" y="14">{escape(heading)}</text>'
+    for y, words in rates.items():
+        yield f'<path d="M{LEFT} {y}H{width - RIGHT}" stroke="{FAINT if y == BOTTOM else RULE}"/>'
+        yield f'<text x="{LEFT - 8}" y="{y + 4}" text-anchor="end">{words}</text>'
+    for x, words in costs.items():
         yield f'<path d="M{x} {BOTTOM}v5" stroke="{FAINT}"/>'
         yield f'<text x="{x}" y="{BOTTOM + 20}" text-anchor="middle">{words}</text>'
     yield f'<text x="{width - RIGHT}" y="{BOTTOM + 42}" text-anchor="end">{unit.capitalize()} for a case</text></g>'

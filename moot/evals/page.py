@@ -21,8 +21,12 @@ async def as_html(evaluation: Evaluation, store: Store) -> str:
     """The whole page: a verdict, the figures, and the failed runs with their transcripts from the store."""
     failures = [part async for part in Failures(store, MOST_CHARACTERS).of(evaluation)]
     parts = [part for section in (_lead, _exposure, _figures, _causes, _debates) for part in section(evaluation)]
-    style = files("moot.evals").joinpath("page.css").read_text("utf-8")
-    return page(f"Eval of {evaluation.scenario}", "\n".join([*parts, *failures]), style)
+    return report_page(f"Eval of {evaluation.scenario}", [*parts, *failures])
+
+
+def report_page(title: str, parts: Iterable[str]) -> str:
+    """A page in the style of an eval's. `title` is text, and `parts` are HTML."""
+    return page(title, "\n".join(parts), files("moot.evals").joinpath("page.css").read_text("utf-8"))
 
 
 def _lead(found: Evaluation) -> Iterator[str]:

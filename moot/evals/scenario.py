@@ -19,7 +19,7 @@ from moot.evals.settings import ScenarioSettings, TuneOptions
 from moot.evals.vetting import tool_faults
 from moot.models.model import Model
 from moot.runtime.runtime import default_runtime
-from moot.spec.loading import find_file, find_scenario, load_file, shipped_scenarios
+from moot.spec.loading import find_file, find_scenario, load_file, nested_files, shipped_scenarios
 
 if TYPE_CHECKING:
     from moot.evals.baselines import Baseline
@@ -87,7 +87,7 @@ class Scenario(ScenarioSettings):
 
     @property
     def source_files(self) -> list[Path]:
-        """Its own file and its case file, which no report may be written over."""
+        """Its own file, its case file and its crew's files, which no report may be written over."""
         return self._files
 
     def evaluate(self, **options: Unpack[EvalOptions]) -> Evaluation:
@@ -134,6 +134,7 @@ class Scenario(ScenarioSettings):
         if isinstance(self.source, str | Path):
             self._case_file = (folder() / Path(self.source).expanduser()).resolve()
             self._files.append(self._case_file)
+        self._files += nested_files()
         return self
 
     def _faults(self) -> Iterator[Fault]:

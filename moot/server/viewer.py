@@ -106,8 +106,13 @@ async def get_prompt(service: Served, stored: Stored, id: str) -> list[dict[str,
 
 @router.get("/evals", dependencies=OPERATOR)
 async def list_evals(service: Served) -> list[dict[str, Any]]:
-    """Every eval in the store, finished or not."""
-    return [{k: v for k, v in vars(each).items() if k != "plan"} for each in await service.store.evals()]
+    """Every eval in the store, finished or not. One that `tunes` is a search."""
+    from moot.evals.plan import Plan
+
+    return [
+        {k: v for k, v in vars(each).items() if k != "plan"} | {"tunes": Plan.model_validate_json(each.plan).tunes}
+        for each in await service.store.evals()
+    ]
 
 
 @router.get("/evals/{id}", dependencies=OPERATOR)
@@ -116,13 +121,41 @@ async def get_eval(service: Served, id: str, page: bool = False) -> dict[str, An
     from moot.evals import Evaluation, summary
     from moot.evals.page import as_html
 
-    if not (report := await service.store.eval_report(id)):
-        raise HTTPException(404, "there is no finished eval of that name; `moot eval` goes on with an unfinished one")
-    found = Evaluation.model_validate_json(report)
+    found = Evaluation.model_validate_json(await _report(service, id, tunes=False))
     if page:
         return {"page": await as_html(found, service.store)}
     findings = [*summary.findings(found), *summary.debate_findings(found)]
     return {"report": found, "rows": summary.rows(found), "findings": findings}
+
+
+@router.get("/searches/{id}", dependencies=OPERATOR)
+async def get_search(service: Served, id: str, page: bool = False) -> dict[str, Any]:
+    """A finished search's report with its words and plots, or with `page`, all of it as one HTML file."""
+    from moot.evals import Tuning
+    from moot.evals.tuning import plot, summary
+    from moot.evals.tuning.page import as_html
+
+    found = Tuning.model_validate_json(await _report(service, id, tunes=True))
+    if page:
+        return {"page": as_html(found)}
+    return {
+        "report": found,
+        "facts": summary.facts(found),
+        "headline": summary.headline(found),
+        "findings": [*summary.findings(found), summary.spent(found)],
+        "choices": summary.choices(found),
+        "held_out": summary.held_out_table(found)._asdict(),
+        "tried": summary.search_table(found)._asdict(),
+        "plots": [plot.standalone_svg(found), plot.standalone_svg(found, width=plot.NARROW)],
+    }
+
+
+async def _report(service: Service, id: str, *, tunes: bool) -> str:
+    is_listed = any((each["id"], each["tunes"]) == (id, tunes) for each in await list_evals(service))
+    if is_listed and (report := await service.store.eval_report(id)):
+        return report
+    what, name = ("search", "tune") if tunes else ("eval", "eval")
+    raise HTTPException(404, f"there is no finished {what} of that name; `moot {name}` goes on with an unfinished one")
 
 
 async def _patches(

@@ -91,6 +91,11 @@ def load_nested(model: type[M], kind: str, name: str | Path) -> M:
     return outcome
 
 
+def nested_files() -> list[Path]:
+    """From inside a validator: the files that this load has read so far because another named them."""
+    return [path for _, path in _NESTED.get({})]
+
+
 def load_file(model: type[M], path: Path, context: Mapping[str, Any] | None = None) -> tuple[M, Document]:
     """Read a YAML file as this model. Raises CrewError with all of its faults."""
     document = read_yaml(path)

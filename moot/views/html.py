@@ -20,14 +20,18 @@ VOICES = 6
 
 def page(title: str, body: str, extra_css: str = "") -> str:
     """`title` is text. `body` and `extra_css` go in as they are, and may use the colours that page.css names."""
-    style = files("moot.views").joinpath("page.css").read_text("utf-8")
     return (
         '<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
         f'<meta http-equiv="Content-Security-Policy" content="{POLICY}">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
-        f"<title>{escaped(title)}</title>\n<style>\n{style}{extra_css}</style>\n</head>\n"
+        f"<title>{escaped(title)}</title>\n<style>\n{stylesheet()}{extra_css}</style>\n</head>\n"
         f"<body>\n<main>\n{body}\n</main>\n</body>\n</html>\n"
     )
+
+
+def stylesheet() -> str:
+    """The colours, light and dark, and the rules that every page shares."""
+    return files("moot.views").joinpath("page.css").read_text("utf-8")
 
 
 def transcript_html(messages: Sequence[Message[Any]], *, calls: bool = False) -> str:

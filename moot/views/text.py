@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator
+from decimal import Decimal
 from textwrap import indent
 from typing import TYPE_CHECKING, Any
 
@@ -97,6 +98,11 @@ def _scalar(value: Any) -> str:
 def count(number: int, noun: str, plural: str = "") -> str:
     """A number with its noun: `1 call`, `2,000 calls`."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def rounded(amount: float) -> str:
+    """To three significant digits, and never with an exponent."""
+    return f"{Decimal(f'{amount:.3g}'):,f}"
 
 
 def cost(usd: float | None) -> str:

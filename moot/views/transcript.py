@@ -14,6 +14,7 @@ from moot.views.text import Rows, clean, count, fields, one_line, spending, visi
 from moot.views.tree import Event, Tree, Turn
 
 SIDE_CONVERSATIONS = {"summary": "summing up", "reflection": "reflecting", "commitment": "planning", None: ""}
+REUSED = "reused from another candidate's run"
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,8 @@ class Transcript(Tree):
             case "model_call":
                 prompt = [f"[{entry.role}]\n" + "\n".join(self._parts(entry.parts)) for entry in body.prompt]
                 purpose = SIDE_CONVERSATIONS[event.step.side_conversation]
-                about = ", ".join(filter(None, [message.step, purpose, "compacted" if body.fresh else ""]))
+                notes = ["compacted" if body.fresh else "", REUSED if body.reused else ""]
+                about = ", ".join(filter(None, [message.step, purpose, *notes]))
                 return Speech(f"{sender} → {body.model}", about, "\n".join(prompt))
             case "model_reply":
                 used = f" · {spending(event.call.usage)}" if event.call and body.usage else ""
@@ -166,6 +168,8 @@ def _said(event: Event) -> Speech | Aside | None:
             return Aside(f"earlier in this thread: {one_line(body.task, 80)}{before}")
         case "recall" if body.ids:
             return Aside(f"{message.to} {_recalled(event)}")
+        case "model_call" if body.reused:
+            return Aside(f"{message.sender} → {body.model}: {REUSED}")
         case "model_call" if event.call and event.call.follows_compaction:
             return Aside(f"{message.sender} compacted its context")
         case "post" if event.note == "quotations":

@@ -44,7 +44,7 @@ class Tuner:
     """One go at a search: from its start, or from where an earlier go stopped. Making one spends nothing.
 
     A search keeps no record of its own. It takes the same steps again, and the runs that are stored cost nothing.
-    `tell` is given a line whenever a candidate is dropped.
+    `tell` is given a line whenever a candidate is dropped, and if an earlier go is taken up.
     """
 
     def __init__(
@@ -129,13 +129,15 @@ class Tuner:
         self._plan = Plan(
             fingerprint=fingerprint, entrants=[original], cases=len(cases), repeats=self.repeats, tunes=True
         )
-        id = options.get("id")
-        for earlier in await self.runtime.resources.store(options.get("store")).evals():
+        id, stored = options.get("id"), await self.runtime.resources.store(options.get("store")).evals()
+        for earlier in stored:
             plan = Plan.model_validate_json(earlier.plan)
             if earlier.id == id and not (plan.tunes and earlier.scenario == scenario.name):
                 raise CrewError(f"'{id}' is the id of an eval, or of another scenario's search; choose another")
             if plan.tunes and plan.fingerprint == fingerprint and not earlier.finished and not options.get("fresh"):
                 id = id or earlier.id
+        if any(earlier.id == id for earlier in stored):
+            self._tell(f"going on with search {id}, whose finished calls are not paid for again")
         where = RunOptions(runtime=self.runtime, store=options.get("store"), deps=options.get("deps"))
         self.runs = Runs(id or secrets.token_hex(4), self.runtime, where, self.budget, scenario.case_file, reuses=True)
         self._grader = Grader(scenario, self.runs, offline=False)

@@ -3,7 +3,7 @@
 import { call, every, token } from "./api.js";
 import { inbox } from "./approvals.js";
 import { empty, fill, h, labelled } from "./dom.js";
-import { evalList, evalReport } from "./evals.js";
+import { evalList, evalReport, searchReport } from "./evals.js";
 import { runPage } from "./run.js";
 import { runList } from "./runs.js";
 
@@ -11,6 +11,7 @@ const PAGES = [
   [/^\/runs\/(.+)/, runPage, "#/"],
   [/^\/approvals/, inbox, "#/approvals"],
   [/^\/evals\/(.+)/, evalReport, "#/evals"],
+  [/^\/searches\/(.+)/, searchReport, "#/evals"],
   [/^\/evals/, evalList, "#/evals"],
   [/^/, runList, "#/"],
 ];

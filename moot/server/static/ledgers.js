@@ -21,7 +21,7 @@ export function timeline(view) {
       const soFar = view.status === "running" ? tree.clock - clock : 0;
       const bar = h("i", { style: { "--start": clock, "--span": end?.body.seconds ?? soFar }, "data-failed": Boolean(end?.body.error) });
       const name = h("button.line", { onclick: () => view.open(start) }, h("b", start.sender), ` ${start.body.model ?? start.to}`);
-      const about = h("small", start.step, usage?.calls > 1 && ` · ${count(usage.calls, "call")}`);
+      const about = h("small", start.step, usage?.calls > 1 && ` · ${count(usage.calls, "call")}`, start.body.reused && " · reused");
       const figures = usage ? [number(usage.input_tokens), number(usage.output_tokens), cost(usage.usd)] : ["", "", ""];
       const cells = [[name, about], h("div.track", bar), end ? duration(end.body.seconds) : "…", ...figures];
       fill(row, cells.map((cell) => h("td", cell)));

@@ -74,7 +74,7 @@ export function shown(value, depth = 0) {
 // A few words on any message.
 export function gist({ kind, body, to }) {
   const said = {
-    model_call: () => body.model,
+    model_call: () => [body.model, body.reused && "reused from another candidate's run"].filter(Boolean).join(": "),
     model_reply: () => body.error || body.text || `calls ${body.tool_calls.map((call) => call.name).join(", ")}`,
     tool_call: () => `${to} ${JSON.stringify(body.arguments)}`,
     call: () => body.name,

@@ -1,0 +1,50 @@
+"""A search as a page that needs no script and no other file."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from moot.evals.page import report_page
+from moot.evals.tuning import plot, summary
+from moot.evals.tuning.report import Tuning
+from moot.views.html import escaped
+
+TONES = {"met": "yes", "missed": "no"}
+
+
+def as_html(found: Tuning) -> str:
+    """The whole page: the outcome, the held-out figures, and then the search's own with their plot."""
+    title = f"Tuning of {found.scenario}"
+    parts = [f'<header><h1>{escaped(title)}</h1><p class="note">{escaped(" · ".join(summary.facts(found)))}</p></header>']
+    parts += _outcome(found)
+    parts += _section(summary.held_out_table(found))
+    wide, narrow = plot.svg(found), plot.svg(found, width=plot.NARROW)
+    figures = f'<figure class="wide">{wide}</figure><figure class="narrow">{narrow}</figure>'
+    parts += _section(summary.search_table(found), figures)
+    return report_page(title, parts)
+
+
+def _outcome(found: Tuning) -> Iterator[str]:
+    yield f'<section class="verdict {TONES.get(found.verdict or "", "unsure")}"><p>{escaped(summary.headline(found))}</p>'
+    stopped = [f"It stopped because {found.reason}."] if found.reason else []
+    sentences = [*stopped, *summary.findings(found), summary.spent(found)]
+    yield f"<ul>{''.join(f'<li>{escaped(sentence)}</li>' for sentence in sentences)}</ul></section>"
+    yield from (f'<p class="caution">Warning: {escaped(warning)}</p>' for warning in found.warnings)
+    if choices := summary.choices(found):
+        yield '<h2>What it sets in the crew</h2><dl class="fields">'
+        yield from (f"<dt>{escaped(path)}</dt><dd><code>{escaped(value)}</code></dd>" for path, value in choices)
+        yield "</dl>"
+
+
+def _section(table: summary.Table, figures: str = "") -> Iterator[str]:
+    if not table.rows:
+        return
+    yield f'<h2>{escaped(table.heading)}</h2><p class="note">{escaped(table.note)}</p>{figures}'
+    yield '<table class="figures tried"><thead><tr>'
+    yield "".join(f'<th scope="col">{escaped(title)}</th>' for title in table.header) + "</tr></thead><tbody>"
+    for row in table.rows:
+        yield f'<tr><th scope="row">{escaped(row.name)}<small>{row.roles}</small><code>moot show {escaped(row.run)}</code></th>'
+        for title, cell in zip(table.header[1:], row.cells, strict=True):
+            yield f'<td data-title="{escaped(title)}">{escaped(cell)}</td>'
+        yield "</tr>"
+    yield "</tbody></table>"
