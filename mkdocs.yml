@@ -75,6 +75,7 @@ nav:
           - runs.md
           - batches.md
           - evals.md
+          - tuning.md
           - scenarios.md
           - viewer.md
           - tracing.md

@@ -197,6 +197,23 @@ def test_an_eval_leads_to_its_transcripts(page, served):
     status(page).to_have_text("failed")
 
 
+def test_a_search_is_listed_among_the_evals_and_opens_on_its_own_report(page, served):
+    cases = ", ".join(f"{{task: Hi {n}}}" for n in range(4))
+    crew = "{agents: {a: {}}, protocol: {type: pipeline, steps: [{name: first, agent: a}]}}"
+    choices = "{protocol.steps: [[{name: second, agent: a}]]}"
+    write("s.yaml", f"crew: {crew}\ncases: [{cases}]\nexpect: {{contains: service}}\ntune: {choices}")
+    assert moot("tune", "s.yaml", env=served.environment).returncode == 0
+    page.get_by_role("link", name="Evals").click()
+    page.get_by_role("link", name="s", exact=True).click()
+    expect(page.locator(".outcome h2")).to_have_text("The original stays.")
+    expect(page.locator(".plot img")).to_have_js_property("naturalWidth", 852)
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Save as a page").click()
+    assert "On 2 held-out cases" in Path(download.value.path()).read_text()
+    page.locator(".candidates a").last.click()
+    status(page).to_have_text("done")
+
+
 def test_it_works_by_keyboard_on_a_narrow_screen_with_a_scoped_token(page, served):
     page.set_viewport_size({"width": 360, "height": 700})
     page.get_by_role("button", name="Sign out").click()

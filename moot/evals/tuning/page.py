@@ -15,7 +15,9 @@ TONES = {"met": "yes", "missed": "no"}
 def as_html(found: Tuning) -> str:
     """The whole page: the outcome, the held-out figures, and then the search's own with their plot."""
     title = f"Tuning of {found.scenario}"
-    parts = [f'<header><h1>{escaped(title)}</h1><p class="note">{escaped(" · ".join(summary.facts(found)))}</p></header>']
+    parts = [
+        f'<header><h1>{escaped(title)}</h1><p class="note">{escaped(" · ".join(summary.facts(found)))}</p></header>'
+    ]
     parts += _outcome(found)
     parts += _section(summary.held_out_table(found))
     wide, narrow = plot.svg(found), plot.svg(found, width=plot.NARROW)
@@ -25,7 +27,8 @@ def as_html(found: Tuning) -> str:
 
 
 def _outcome(found: Tuning) -> Iterator[str]:
-    yield f'<section class="verdict {TONES.get(found.verdict or "", "unsure")}"><p>{escaped(summary.headline(found))}</p>'
+    tone = TONES.get(found.verdict or "", "unsure")
+    yield f'<section class="verdict {tone}"><p>{escaped(summary.headline(found))}</p>'
     stopped = [f"It stopped because {found.reason}."] if found.reason else []
     sentences = [*stopped, *summary.findings(found), summary.spent(found)]
     yield f"<ul>{''.join(f'<li>{escaped(sentence)}</li>' for sentence in sentences)}</ul></section>"
@@ -43,7 +46,8 @@ def _section(table: summary.Table, figures: str = "") -> Iterator[str]:
     yield '<table class="figures tried"><thead><tr>'
     yield "".join(f'<th scope="col">{escaped(title)}</th>' for title in table.header) + "</tr></thead><tbody>"
     for row in table.rows:
-        yield f'<tr><th scope="row">{escaped(row.name)}<small>{row.roles}</small><code>moot show {escaped(row.run)}</code></th>'
+        yield f'<tr><th scope="row">{escaped(row.name)}<small>{row.roles}</small>'
+        yield f"<code>moot show {escaped(row.run)}</code></th>"
         for title, cell in zip(table.header[1:], row.cells, strict=True):
             yield f'<td data-title="{escaped(title)}">{escaped(cell)}</td>'
         yield "</tr>"

@@ -130,7 +130,9 @@ def roles_of(found: Tuning, candidate: Measured) -> list[str]:
         "rejected": found.rejected,
     }
     return [
-        role for role, each in holders.items() if each and (each.name, each.choices) == (candidate.name, candidate.choices)
+        role
+        for role, each in holders.items()
+        if each and (each.name, each.choices) == (candidate.name, candidate.choices)
     ]
 
 
@@ -190,7 +192,11 @@ def _on_passing(found: Tuning, gap: Difference) -> Iterator[str]:
 def _doubts(found: Tuning, best: Measured) -> Iterator[str]:
     too_few = f"{count(found.held_out_cases, 'held-out case')} are too few to tell"
     if found.verdict == "unsure":
-        yield f"{too_few} whether it meets the aim." if found.changed else f"{too_few} whether the original meets the aim."
+        yield (
+            f"{too_few} whether it meets the aim."
+            if found.changed
+            else f"{too_few} whether the original meets the aim."
+        )
         if not found.changed:
             yield f"Its true pass rate could be as low as {best.interval[0]:.1%}."
     elif found.verdict == "met" and found.cases_needed:
