@@ -72,15 +72,25 @@ def chart(evaluation: Evaluation, *, width: int = 820) -> str:
     return picture(marks, axes("Pass rate, with its 95% interval", rates, amounts, unit, width), width)
 
 
-def picture(marks: Sequence[Mark], beneath: Iterable[str], width: int, foot: int = FOOT) -> str:
-    """The marks with their labels, over the elements `beneath`. `foot` is the room below the axis of cost."""
-    places = list(_places(marks, width))
+def picture(
+    marks: Sequence[Mark],
+    beneath: Iterable[str],
+    width: int,
+    foot: int = FOOT,
+    dots: Iterable[tuple[float, float]] = (),
+) -> str:
+    """The marks with their labels, over the elements `beneath`.
+
+    `foot` is the room below the axis of cost, and `dots` are further points that no label may cover.
+    """
+    places = list(_places(marks, dots, width))
     top = min(0, *(place.top for place in places))
     described = escape("Pass rate against cost. " + "; ".join(mark.tip for mark in marks))
     return "\n".join(
         [
             f'<svg xmlns="http://www.w3.org/2000/svg" class="chart" viewBox="0 {top:g} {width} {BOTTOM + foot - top:g}"'
-            f' role="img" aria-label="{described}" font-family="system-ui, sans-serif" font-size="12">',
+            f' role="img" aria-label="{described}" font-family="system-ui, sans-serif" font-size="12"'
+            ' overflow="visible">',
             *beneath,
             *map(_point, reversed(marks), reversed(places)),  # the crew's own lies on top
             *map(_label, marks, places),
@@ -122,9 +132,10 @@ def shortened(name: str) -> str:
     return name if _letters(name) <= LONGEST_NAME else next(cut for cut in cuts if _letters(cut) <= LONGEST_NAME)
 
 
-def _places(marks: Sequence[Mark], width: int) -> Iterator[Box]:
+def _places(marks: Sequence[Mark], dots: Iterable[tuple[float, float]], width: int) -> Iterator[Box]:
     """The nearest free place for each label. There is always one, since the picture can grow upwards."""
     taken = [Box(m.x - 7, min(m.top, m.y - 7), m.x + 7, max(m.bottom, m.y + 7)) for m in marks]
+    taken += [Box(x - 3, y - 3, x + 3, y + 3) for x, y in dots]
     taken.append(Box(0, 0, width, TOP - LINE / 2))  # the heading of the axis
     for mark in marks:
         place = next(box for box in _beside(mark, width) if not any(map(box.meets, taken)))

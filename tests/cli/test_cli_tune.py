@@ -63,7 +63,7 @@ def test_it_reports_and_then_writes_the_crew_at_no_further_cost(models):
         assert words in first.stdout
         assert words in Path("page.html").read_text()
     assert "passes more often" not in first.stdout
-    assert re.search(r"100% ┤ +B +O", first.stdout)
+    assert re.search(r"100% ┤ +B.+O", first.stdout)
     assert "openai:cheap" in first.stdout.partition("What changed")[2]
     calls, hint = len(models.asked), re.search("`(--id .*)`", first.stderr)[1]
     again = moot("tune", "s.yaml", *hint.split(), "--json")

@@ -205,7 +205,7 @@ def test_a_search_is_listed_among_the_evals_and_opens_on_its_own_report(page, se
     assert moot("tune", "s.yaml", env=served.environment).returncode == 0
     page.get_by_role("link", name="Evals").click()
     page.get_by_role("link", name="s", exact=True).click()
-    expect(page.locator(".outcome h2")).to_have_text("The original stays.")
+    expect(page.locator(".pick h2")).to_have_text("The original stays.")
     expect(page.locator(".plot img")).to_have_js_property("naturalWidth", 852)
     with page.expect_download() as download:
         page.get_by_role("button", name="Save as a page").click()

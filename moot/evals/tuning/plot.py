@@ -62,7 +62,7 @@ def svg(found: Tuning, *, width: int = WIDE) -> str:
         parts.append(f'<circle cx="{x}" cy="{y}" {look}><title>{escape(_tip(found, each))}</title></circle>')
     is_stacked = width < WIDE
     parts += _legend(found, is_stacked=is_stacked)
-    return chart.picture(marks, parts, width, FOOT + 3 * LINE if is_stacked else FOOT)
+    return chart.picture(marks, parts, width, FOOT + 3 * LINE if is_stacked else FOOT, map(point, found.tried))
 
 
 def standalone_svg(found: Tuning, *, width: int = WIDE) -> str:

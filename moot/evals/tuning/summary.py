@@ -78,8 +78,10 @@ def findings(found: Tuning) -> Iterator[str]:
             f"{_how_it_did(found, found.rejected)}, and the original {_how_it_did(found, original)}."
         )
     elif not found.changed and found.verdict != "missed":
-        alone = len(found.tried) == 1
-        yield "There was no other candidate." if alone else "On the search's cases, no candidate served the aim better."
+        if len(found.tried) == 1:
+            yield "There was no other candidate."
+        else:
+            yield "No candidate served the aim better on the search's cases, though with more cases one might."
     if found.difference:
         yield _on_cost(found, cost_of(found, best), cost_of(found, original))
         yield from _on_passing(found, found.difference)

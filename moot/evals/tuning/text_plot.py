@@ -9,7 +9,7 @@ from moot.evals.tuning import summary
 from moot.evals.tuning.report import Measured, Tuning
 from moot.evals.tuning.scales import Scale, cost_scale, rate_scale
 
-FRONTIER, FINISHED, DROPPED, STEP = "●", "○", "·", "╌"
+FINISHED, DROPPED, TREAD, RISER = "●", "○", "╌", "╎"
 MARGIN = len("100% ┤")
 ROWS = 12  # about
 NARROWEST = 24
@@ -29,11 +29,13 @@ def text_plot(found: Tuning, width: int) -> list[str]:
         return round(top * rates.place(each.rate)), round((columns - 1) * costs.place(summary.cost_of(found, each)))
 
     grid = [[" "] * columns for _ in range(top + 1)]
-    for (row, start), (_, end) in pairwise(map(cell, found.frontier)):
-        grid[row][start:end] = STEP * (end - start)
+    for (row, start), (next_row, end) in pairwise(map(cell, found.frontier)):
+        grid[row][start:end] = TREAD * (end - start)
+        for between in range(row, next_row):
+            grid[between][end] = RISER
     for each in sorted(found.tried, key=lambda each: (each in found.frontier, each.cases)):
         row, column = cell(each)
-        grid[row][column] = FRONTIER if each in found.frontier else _dot(found, each)
+        grid[row][column] = DROPPED if each.cases < found.search_cases else FINISHED
     keys = {}
     for each in found.tried:
         if roles := summary.roles_of(found, each):
@@ -41,7 +43,7 @@ def text_plot(found: Tuning, width: int) -> list[str]:
             free = (other for other in range(columns) if not grid[row][other].isalpha())  # no letter hides another
             grid[row][min(free, key=lambda other: abs(other - column))] = letter
             keys[letter] = " and ".join(roles)
-    keys |= {FRONTIER: "frontier", FINISHED: "ran all cases", DROPPED: summary.cut_short(found)}
+    keys |= {TREAD: "frontier", FINISHED: "ran all cases", DROPPED: summary.cut_short(found)}
     labels = {round(top * place): f"{words} ┤" for place, words in rates.ticks.items()}
     lines = [f"{labels.get(row, '│'):>{MARGIN}}{''.join(grid[row])}".rstrip() for row in range(top, -1, -1)]
     legend = "   ".join(f"{key} {words}".replace(" ", UNBROKEN) for key, words in keys.items())
@@ -51,10 +53,6 @@ def text_plot(found: Tuning, width: int) -> list[str]:
         *(line.rjust(width) for line in wrap(f"{costs.unit} for a case", width)),
         *(line.replace(UNBROKEN, " ") for line in wrap(legend, width)),
     ]
-
-
-def _dot(found: Tuning, each: Measured) -> str:
-    return DROPPED if each.cases < found.search_cases else FINISHED
 
 
 def _cost_axis(costs: Scale, columns: int) -> list[str]:
