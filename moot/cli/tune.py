@@ -68,7 +68,7 @@ def tune(
 ) -> None:
     """Find the cheapest crew that is no worse than SCENARIO's own, and measure it on cases that the search did not use.
 
-    It tries the choices under the scenario's `tune`, or else crews made of --models. If it is stopped or killed, the
+    It tries the choices under the scenario's `tune`, and crews made of --models. If it is stopped or killed, the
     same command goes on with it.
     """
     with options.Flags() as flags, redirect_stdout(sys.stderr):
@@ -113,10 +113,10 @@ def tune(
             screen.line(f"  {change}")
     outcome.warnings(err, found.warnings)
     again = f"--id {found.id}"
-    if output and chosen:
-        scenarios.write(err, output, writing.crew_text(loaded, chosen, output).encode(), again)
     if report:
         scenarios.write(err, report, as_html(found).encode(), again)
+    if output and chosen:
+        scenarios.write(err, output, writing.crew_text(loaded, chosen, output).encode(), again)
     scenarios.exit_if_unfinished(err, found, store, out_of_time=tuner.out_of_time, fresh=fresh)
     if not chosen:
         err.line(f"The aim was missed, so {output or 'the crew'} was not written.", "failed")

@@ -57,7 +57,6 @@ def models(monkeypatch):
 
 def test_it_reports_and_then_writes_the_crew_at_no_further_cost(models):
     first = moot("tune", "s.yaml", "--report", "page.html")
-    assert first.exit_code == 0
     assert "3 candidates, 4 cases to search on and 4 held out" in first.stderr
     for words in ("not proven", "It is cheaper, at 0.1 times", "too few to tell", "75.0 points worse", "log scale"):
         assert words in first.stdout
@@ -73,8 +72,8 @@ def test_it_reports_and_then_writes_the_crew_at_no_further_cost(models):
 
 
 def test_a_missed_aim_writes_no_crew():
-    ran = moot("tune", "s.yaml", "--max-usd", "0", "-o", "best.yaml")
-    assert (ran.exit_code, "No crew was found" in ran.stdout, Path("best.yaml").exists()) == (1, True, False)
+    ran = moot("tune", "s.yaml", "--max-usd", "0", "-o", "best.yaml", code=1)
+    assert ("No crew was found" in ran.stdout, Path("best.yaml").exists()) == (True, False)
 
 
 def test_a_dry_run_needs_no_key_and_stores_nothing(models, monkeypatch):
@@ -82,7 +81,7 @@ def test_a_dry_run_needs_no_key_and_stores_nothing(models, monkeypatch):
     listed = "openai:gpt-5.5,{name: 'openai:mine', price: {input: 1, output: 2}}"
     plan = json.loads(moot("tune", "plain.yaml", "--models", listed, "--dry-run", "--json", "--store", "s.db").stdout)
     assert plan["estimate"]["candidates"] == len(plan["candidates"]) > 2
-    assert "openai:mine" in moot("tune", "plain.yaml", "--models", listed, "--dry-run").stdout
+    assert "mine" in moot("tune", "plain.yaml", "--models", listed, "--dry-run").stdout
     assert (models.asked, list(Path().rglob("*.db"))) == ([], [])
 
 
@@ -102,16 +101,17 @@ def test_a_dry_run_needs_no_key_and_stores_nothing(models, monkeypatch):
     ],
 )
 def test_what_cannot_work_is_refused_before_anything_is_spent(models, flags, message):
-    ran = moot("tune", "s.yaml", *flags)
-    assert (ran.exit_code, message in ran.stderr, models.asked) == (2, True, []), ran.stderr
+    ran = moot("tune", "s.yaml", *flags, code=2)
+    assert (message in ran.stderr, models.asked) == (True, []), ran.stderr
 
 
 def test_a_spent_budget_says_how_to_go_on(models):
-    stopped = moot("tune", "s.yaml", "--budget", "calls=6", "--fresh", "-o", "best.yaml", "--report", "page.html")
-    assert (stopped.exit_code, len(models.asked), Path("best.yaml").exists()) == (3, 6, False)
+    stopped = moot("tune s.yaml --budget calls=6 --fresh -o best.yaml --report page.html", code=3)
+    assert (len(models.asked), Path("best.yaml").exists()) == (6, False)
     assert "with a higher --budget and without --fresh, goes on" in stopped.stderr
     assert "unfinished" in Path("page.html").read_text()
-    assert (moot("tune", "s.yaml", "--budget", "calls=20").exit_code, len(models.asked)) == (0, 20)
+    moot("tune s.yaml --budget calls=20")
+    assert len(models.asked) == 20
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT], ids=["kill", "ctrl-c"])
@@ -124,7 +124,7 @@ def test_the_same_command_goes_on_and_repeats_no_finished_call(models, how):
     models.go_on.set()
     assert (process.returncode, "The same command goes on" in said) == (130 if how == signal.SIGINT else -9, True)
     again = moot(*arguments)
-    assert (again.exit_code, "going on with search" in again.stderr, Path("best.yaml").exists()) == (0, True, True)
+    assert ("going on with search" in again.stderr, Path("best.yaml").exists()) == (True, True)
     assert Counter(models.asked) - Counter(set(models.asked)) == {models.asked[6]: 1}  # the one that was under way
 
 

@@ -78,10 +78,7 @@ def findings(found: Tuning) -> Iterator[str]:
             f"{_how_it_did(found, found.rejected)}, and the original {_how_it_did(found, original)}."
         )
     elif not found.changed and found.verdict != "missed":
-        if len(found.tried) == 1:
-            yield "There was no other candidate."
-        else:
-            yield "No candidate served the aim better on the search's cases, though with more cases one might."
+        yield "No candidate served the aim better on the search's cases, though with more cases one might."
     if found.difference:
         yield _on_cost(found, cost_of(found, best), cost_of(found, original))
         yield from _on_passing(found, found.difference)
@@ -98,7 +95,9 @@ def spent(found: Tuning) -> str:
 
 def choices(found: Tuning) -> list[tuple[str, str]]:
     """Each path that the best crew sets in the original, with its value."""
-    return [(path, one_line(value, 300)) for path, value in found.best.choices.items()] if found.best else []
+    if not found.best or not found.changed or found.verdict == "missed":
+        return []
+    return [(path, "none" if value is None else one_line(value, 300)) for path, value in found.best.choices.items()]
 
 
 def held_out_table(found: Tuning) -> Table:
@@ -131,11 +130,7 @@ def roles_of(found: Tuning, candidate: Measured) -> list[str]:
         "original": found.tried[0],
         "rejected": found.rejected,
     }
-    return [
-        role
-        for role, each in holders.items()
-        if each and (each.name, each.choices) == (candidate.name, candidate.choices)
-    ]
+    return [role for role, each in holders.items() if each and each.name == candidate.name]
 
 
 def cut_short(found: Tuning) -> str:

@@ -50,7 +50,7 @@ export async function searchReport({ id, signal }) {
     h("div.facts", facts.map((it) => h("span", it))),
     problem,
     report.warnings.map((warning) => h("p.notice", warning)),
-    h("section.card.pick", h("h2", headline), h("ul", findings.map((finding) => h("li", finding))), choices.length > 0 && fields(choices)),
+    h("section.card.pick", h("h2", headline), h("ul", findings.map((finding) => h("li", finding))), choices.length > 0 && [h("h2", "What it sets in the crew"), fields(choices)]),
     candidates(held_out),
     candidates(tried, plot),
   ];
