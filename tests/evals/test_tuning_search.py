@@ -144,3 +144,8 @@ def test_a_model_that_is_down_is_not_taken_for_a_cheap_one():
 def test_what_cannot_work_is_refused(options, message):
     with pytest.raises(CrewError, match=message):
         tuned(model("a", 1, mostly), model("b", 1, mostly), **options)
+
+
+def test_a_cheap_crew_that_may_have_been_unlucky_is_named():
+    found = tuned(model("dear", 10, lambda n: True), model("cheap", 1, lambda n: n % 16))
+    assert (found.changed, found.near_miss, found.cases_needed > 80) == (False, found.tried[1], True)

@@ -98,7 +98,7 @@ class NoWorse(Aim):
     def is_met(self, results: Results, original: Results) -> bool:
         # Half of the margin, since the luckiest of many candidates looks better than it is.
         # One that passes nothing may only be failing for free.
-        return results.rate > 0 and fmean(results.gaps(original)) >= -MARGIN / 2
+        return fmean(results.gaps(original)) >= -MARGIN / 2
 
     def verdict(self, results: Results, original: Results, z: float = Z) -> Verdict:
         low, high = paired_difference(results.gaps(original), z)

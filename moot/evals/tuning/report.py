@@ -49,6 +49,7 @@ class Tuning(Record):
         best: The crew to use, on the held-out cases. It is the original if no other was found.
         original: The crew as it was, on the same cases.
         rejected: A candidate that the search proposed and those cases did not bear out, as it did on them.
+        near_miss: One that would be better still, if it fell short on the search's cases by chance, as it did on them.
         changed: Whether `best` is another crew than the original.
         difference: The pass rate of `best` less the original's, case by case. None if nothing is changed.
         better: Whether the held-out cases show that `best` passes more often, by more than noise.
@@ -73,6 +74,7 @@ class Tuning(Record):
     best: Measured | None = None
     original: Measured | None = None
     rejected: Measured | None = None
+    near_miss: Measured | None = None
     changed: bool = False
     difference: Difference | None = None
     better: bool = False

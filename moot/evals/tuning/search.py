@@ -50,6 +50,19 @@ class Search:
         """Whether any candidate met the aim on all of the search's cases."""
         return bool(self._sound())
 
+    def near_miss(self) -> int | None:
+        """One that would beat the proposal, and whose falling short of the aim may be only bad luck."""
+        proposal, original = self.results[self.proposal()], self.results[ORIGINAL]
+        near = [
+            each
+            for each, results in enumerate(self.results)
+            if len(results) == self.cases
+            and results.rate
+            and self.aim.beats(results, proposal)
+            and self.aim.verdict(results, original) == "unsure"
+        ]
+        return min(near, key=lambda each: self.aim.shortfall(self.results[each]), default=None)
+
     def frontier(self) -> list[int]:
         """The candidates that no cheaper one did as well as, cheapest first.
 
@@ -66,7 +79,8 @@ class Search:
     def _sound(self) -> list[int]:
         original = self.results[ORIGINAL]
         finished = (each for each, results in enumerate(self.results) if len(results) == self.cases)
-        found = [each for each in finished if self.aim.is_met(self.results[each], original)]
+        working = (each for each in finished if self.results[each].rate)  # a model that is down costs nothing
+        found = [each for each in working if self.aim.is_met(self.results[each], original)]
         return sorted({ORIGINAL, *found}) if self.aim.is_met_by_original else found
 
     def _narrow(self, candidates: Sequence[int]) -> None:

@@ -78,7 +78,7 @@ def findings(found: Tuning) -> Iterator[str]:
             f"{_how_it_did(found, found.rejected)}, and the original {_how_it_did(found, original)}."
         )
     elif not found.changed and found.verdict != "missed":
-        yield "No candidate served the aim better on the search's cases, though with more cases one might."
+        yield "No candidate served the aim better on the search's cases."
     if found.difference:
         yield _on_cost(found, cost_of(found, best), cost_of(found, original))
         yield from _on_passing(found, found.difference)
@@ -196,6 +196,9 @@ def _doubts(found: Tuning, best: Measured) -> Iterator[str]:
         )
         if not found.changed:
             yield f"Its true pass rate could be as low as {best.interval[0]:.1%}."
+    elif found.near_miss:
+        near = f"{name_of(found.near_miss)} just missed the aim, as it {_how_it_did(found, found.near_miss)}"
+        yield f"{near}. The search's {count(found.search_cases, 'case')} are too few to tell whether that was bad luck."
     elif found.verdict == "met" and found.cases_needed:
         yield f"{too_few} whether it is a gain on the original."
     elif found.cases_needed:

@@ -176,17 +176,21 @@ class Tuner:
         ruling = rule_on(self.aim, results[proposal], results[ORIGINAL])
         best = proposal if ruling.taken else ORIGINAL
         self.chosen = self.candidates[best]
+        needed, searched = ruling.cases_needed, self.search.results
+        if (near := self.search.near_miss()) is not None and not needed:
+            needed = max(len(self.searched) + 1, self.aim.cases_to_tell(searched[near], searched[ORIGINAL]))
         return {
             # The nearest miss of a search is no find, unless these cases show that it was only unlucky there.
             "verdict": ruling.verdict if self.search.has_found_one or ruling.verdict == "met" else "missed",
             "best": self._measured(best, trials[best]),
             "original": self._measured(ORIGINAL, trials[ORIGINAL]),
             "rejected": None if best == proposal else self._measured(proposal, trials[proposal]),
+            "near_miss": None if near is None else self._measured(near, self._trials[near]),
             "changed": ruling.taken,
             "difference": difference(trials[best], trials[ORIGINAL]) if ruling.taken else None,
             "better": results[best].is_better(results[ORIGINAL]),
             "cheaper": results[best].is_cheaper(results[ORIGINAL]),
-            "cases_needed": ruling.cases_needed and _rounded_up(2 * ruling.cases_needed),
+            "cases_needed": needed and _rounded_up(2 * needed),
         }
 
     async def _extend(self, candidate: int, results: Results, trials: Trials, cases: Sequence[Case]) -> None:
