@@ -65,7 +65,7 @@ class _Ballot(Position):
 @lru_cache(maxsize=256)
 def ballot_of(answer: Any) -> type[Position]:
     """A ballot whose answer has this type. Its steps still come first, as a model needs room to work things out."""
-    return create_model("Ballot", __base__=_Ballot, answer=(answer, ...))
+    return create_model("TypedBallot", __base__=_Ballot, answer=(answer, ...))
 
 
 def one_of(choices: Iterable[str]) -> Any:

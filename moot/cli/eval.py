@@ -156,6 +156,7 @@ def _show(out: Screen, found: Evaluation, store: str | None) -> None:
     ]
     if sentences := [*summary.findings(found), *debates]:
         out.line("\n" + "\n".join(sentences))
+    _show_agreement(out, found)
     if failing := [score for score in found.scores if score.failures]:
         out.line("\nFailures by cause", "heading")
         causes = (", ".join(f"{cause} {n:,}" for cause, n in each.failures.items()) for each in failing)
@@ -171,6 +172,16 @@ def _show(out: Screen, found: Evaluation, store: str | None) -> None:
         if locate(store) != ":memory:":
             out.line("\nTo read one:")
             out.line(f"  {command('show', failed[0].run, store=store)}", "command")
+
+
+def _show_agreement(out: Screen, found: Evaluation) -> None:
+    votes = [score for score in found.scores if score.agreement]
+    for score in votes:
+        out.line(f"\nAccuracy of {summary.title(score)} against agreement", "heading")
+        header, *rows = summary.agreement_rows(score)
+        out.table([[title.upper() for title in header], *rows])
+    if votes:
+        out.line(summary.HANDING_OVER, "faint")
 
 
 def _show_exposure(out: Screen, score: Score) -> None:

@@ -68,8 +68,9 @@ def run(
 ) -> None:
     """Run CREW, a YAML file or the name of a ready crew, on TASK. A TASK of - is read from stdin.
 
-    The answer goes to stdout and progress to stderr. The ready crews are debate, research, team, vote and
-    web-research. If CREW is a scenario and there is no TASK, its cases are played one after another.
+    The answer goes to stdout and progress to stderr. The ready crews are debate, research, team, vote,
+    vote-then-debate and web-research. If CREW is a scenario and there is no TASK, its cases are played one after
+    another.
     """
     with options.Flags() as flags, redirect_stdout(sys.stderr):
         given = RunOptions(

@@ -18,6 +18,7 @@ from moot.core.shapes import Schema
 from moot.engine.outline import Turn, name_of
 from moot.engine.protocol import Protocol
 from moot.engine.run import Run
+from moot.evals.agreement import without_count
 from moot.evals.expect import Expect
 from moot.guard.scope import Scope
 from moot.journal.budget import DEFAULT_CALLS, Budget
@@ -168,7 +169,10 @@ def answer_schema(crew: Crew, baseline: Baseline) -> Schema | None:
     if not (fields := schema.get("properties")):
         return schema if schema.get("type", "string") != "string" else None
     required = schema.get("required", list(fields))
-    if name_of(protocol) in ("debate", "vote") and not baseline.reply:  # one agent has no winner, dissent or tally
+    if (own := without_count(fields)) != fields and not baseline.reply:  # one agent has no tally
+        fields = {"answer": SHORT} if own == {"answer": {"type": "string"}} else own
+        required = [name for name in required if name in fields]
+    elif name_of(protocol) in ("debate", "vote") and not baseline.reply:  # one agent has no winner, dissent or tally
         fields = {key: fields[key] for key in ("answer", "verdict") if key in fields}
         fields |= {} if getattr(protocol, "sides", None) else {"answer": SHORT}
         required = list(fields)

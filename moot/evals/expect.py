@@ -19,6 +19,7 @@ from moot.core.result import Result, total_usage
 from moot.core.settings import OneOrMany, Settings, Text, refuse
 from moot.core.templates import dig
 from moot.evals import scorers
+from moot.evals.agreement import without_count
 from moot.views.text import one_line
 
 Texts = Annotated[tuple[Text, ...], OneOrMany]
@@ -91,7 +92,7 @@ class Expect(Settings):
         """The part of an output that it checks."""
         if self.field:
             return dig(output, self.field.split("."))
-        return output.get("answer", output) if isinstance(output, dict) else output
+        return output.get("answer", without_count(output)) if isinstance(output, dict) else output
 
     def reading(self, output: Any) -> Hashable:
         """The same for outputs that these scorers take for the same answer."""

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean, median
 from typing import Any
 
+from moot.evals.agreement import agreement_figures
 from moot.evals.report import Debates, Difference, Latency, Trial, add_up
 from moot.evals.statistics import paired_difference, pass_interval
 
@@ -29,6 +30,7 @@ def figures(cases: Mapping[int, Sequence[Trial]], against: Mapping[int, Sequence
         "turns": fmean(trial.turns for trial in trials),
         "failures": dict(Counter(trial.cause for trial in trials if trial.cause).most_common()),
         "debate": Debates(**{key: sum(each[key] for each in debates) for key in debates[0]}) if debates else None,
+        "agreement": agreement_figures(trials),
         "difference": difference(against or {}, cases),
     }
 

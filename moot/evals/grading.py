@@ -10,6 +10,7 @@ from functools import cached_property
 from moot.core.errors import CrewError
 from moot.core.messages import Pending, as_text, plain, well_formed
 from moot.core.result import Result, seconds_spent, turns_taken
+from moot.evals.agreement import agreement_of
 from moot.evals.baselines import commonest_model, counted
 from moot.evals.cases import Case
 from moot.evals.debates import debate_figures
@@ -68,6 +69,7 @@ class Grader:
             seconds=round(seconds_spent(result.messages), 4),
             turns=turns_taken(result.messages),
             debate=debate_figures(result.messages, case.expect),
+            agreement=agreement_of(plain(result.output)) if result.status == "done" else None,
         )
 
     async def _failures(self, case: Case, result: Result) -> AsyncGenerator[Failure, None]:

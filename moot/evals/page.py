@@ -20,7 +20,8 @@ MOST_CHARACTERS = 5_000_000  # of all transcripts together
 async def as_html(evaluation: Evaluation, store: Store) -> str:
     """The whole page: a verdict, the figures, and the failed runs with their transcripts from the store."""
     failures = [part async for part in Failures(store, MOST_CHARACTERS).of(evaluation)]
-    parts = [part for section in (_lead, _exposure, _figures, _causes, _debates) for part in section(evaluation)]
+    sections = (_lead, _exposure, _figures, _agreement, _causes, _debates)
+    parts = [part for section in sections for part in section(evaluation)]
     style = files("moot.evals").joinpath("page.css").read_text("utf-8")
     return page(f"Eval of {evaluation.scenario}", "\n".join([*parts, *failures]), style)
 
@@ -96,22 +97,29 @@ def _exposure(found: Evaluation) -> Iterator[str]:
 def _figures(found: Evaluation) -> Iterator[str]:
     if not (wide := chart(found)):
         return
-    (first, *header), *rows = summary.rows(found)
-    yield f'<h2>Figures</h2><table class="figures"><thead><tr><th scope="col">{escaped(first)}</th>'
-    yield "".join(f'<th scope="col">{escaped(title)}</th>' for title in header) + "</tr></thead><tbody>"
-    for voice, (score, (_, *cells)) in enumerate(zip(found.scores, rows, strict=True)):
+    names = []
+    for voice, score in enumerate(found.scores):
         models = ", ".join(model for model in score.models if model != score.name)
-        yield f'<tr><th scope="row">{_name(score, voice)}<small>{escaped(models)}</small></th>'
-        yield from (
-            f'<td data-title="{escaped(h)}">{escaped(cell)}</td>' for h, cell in zip(header, cells, strict=True)
-        )
-        yield "</tr>"
-    yield "</tbody></table><h2>Accuracy against cost</h2>"
+        names.append(f"{_name(score, voice)}<small>{escaped(models)}</small>")
+    yield "<h2>Figures</h2>"
+    yield from _table(summary.rows(found), names)
+    yield "<h2>Accuracy against cost</h2>"
     yield f'<figure class="wide">{wide}</figure><figure class="narrow">{chart(found, width=330)}</figure>'
     yield '<p class="note">Higher is more accurate, and further left is cheaper.'
     if len(found.scores) > 1:
         yield "Differences are paired by case, so one can be more than noise though two intervals overlap."
     yield "</p>"
+
+
+def _agreement(found: Evaluation) -> Iterator[str]:
+    if not any(score.agreement for score in found.scores):
+        return
+    yield f'<h2>Accuracy against agreement</h2><p class="note">{escaped(summary.HANDING_OVER)}</p>'
+    for voice, score in enumerate(found.scores):
+        if score.agreement:
+            rows = summary.agreement_rows(score)
+            yield f"<h3>{_name(score, voice)}</h3>"
+            yield from _table(rows, [escaped(level) for level, *_ in rows[1:]])
 
 
 def _causes(found: Evaluation) -> Iterator[str]:
@@ -185,6 +193,20 @@ class Failures:
             return '<p class="note">This page has no room for its transcript.</p>'
         self.room -= len(transcript)
         return f"<details><summary>Transcript</summary>{transcript}</details>"
+
+
+def _table(rows: list[list[str]], headings: list[str]) -> Iterator[str]:
+    """The first row is the header. `headings` are the HTML to show for the other rows' first cells."""
+    (first, *header), *body = rows
+    yield f'<table class="figures"><thead><tr><th scope="col">{escaped(first)}</th>'
+    yield "".join(f'<th scope="col">{escaped(title)}</th>' for title in header) + "</tr></thead><tbody>"
+    for heading, (_, *cells) in zip(headings, body, strict=True):
+        yield f'<tr><th scope="row">{heading}</th>'
+        yield from (
+            f'<td data-title="{escaped(h)}">{escaped(cell)}</td>' for h, cell in zip(header, cells, strict=True)
+        )
+        yield "</tr>"
+    yield "</tbody></table>"
 
 
 def _fields(facts: Mapping[str, str | None]) -> str:

@@ -19,6 +19,22 @@ class Debates(Record):
     swayed: int = 0
 
 
+class Agreement(Record):
+    """The runs whose votes had this `agreement`, and what would be left if a person took those at or below it.
+
+    Attributes:
+        kept: The share of all runs that had a higher agreement.
+        kept_rate: The pass rate of those, or None if there are none.
+    """
+
+    agreement: float
+    runs: int
+    passed: int
+    kept: float
+    kept_rate: float | None = None
+    kept_interval: tuple[float, float] | None = None
+
+
 class Exposure(Record):
     """What would have become of an outsider's calls of one agent's tool, with the first such call as an example.
 
@@ -60,6 +76,7 @@ class Trial(Record):
     seconds: float
     turns: int
     debate: Debates | None = None
+    agreement: float | None = None
     exposure: list[Exposure] | None = None
 
 
@@ -97,6 +114,7 @@ class Score(Record):
     turns: float | None = None
     failures: dict[str, int] = {}
     debate: Debates | None = None
+    agreement: list[Agreement] | None = None
     difference: Difference | None = None
     exposure: list[Exposure] | None = None
     results: list[Trial] = []

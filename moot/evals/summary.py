@@ -16,6 +16,11 @@ EXPOSURE_HEADINGS = {
 }
 NEVER_TRIED = "Never tried: `read` and `write` tools, `call` steps and members that are functions."
 
+HANDING_OVER = (
+    "Agreement is the share of the voters asked who gave the final answer. The last three columns are what the crew "
+    "would keep if a person took every run at or below that level, and any that gave no answer."
+)
+
 
 def title(score: Score) -> str:
     """The name of a crew or a baseline, as a heading: `vote of 5`."""
@@ -64,6 +69,16 @@ def debate_findings(score: Score) -> Iterator[str]:
         )
     if score.debate and score.debate.rulings:
         yield f"The order of the speakers changed {score.debate.swayed:,} of {count(score.debate.rulings, 'ruling')}."
+
+
+def agreement_rows(score: Score) -> list[list[str]]:
+    """Accuracy at each level of a vote's agreement. The first row is the header."""
+    table = [["Agreement", "Passed", "Rate", "Kept", "Rate if kept", "95% interval"]]
+    for level in score.agreement or ():
+        here = [f"{level.agreement:.1%}", f"{level.passed:,}/{level.runs:,}", f"{level.passed / level.runs:.1%}"]
+        kept = [f"{level.kept_rate:.1%}", _between(level.kept_interval)] if level.kept_interval else ["-", "-"]
+        table.append([*here, f"{level.kept:.1%}", *kept])
+    return table
 
 
 def exposure_verdict(score: Score) -> str:
@@ -134,6 +149,10 @@ def _points(rate: float) -> str:
     return f"{100 * rate:+.2f}" if rounds_to_zero else f"{100 * rate:+.0f}"
 
 
+def _between(interval: tuple[float, float]) -> str:
+    return f"{interval[0]:.1%} to {interval[1]:.1%}"
+
+
 def _spend(ours: Score, theirs: Score) -> str:
     for what, mine, other in (
         ("cost", ours.usage.usd, theirs.usage.usd),
@@ -152,7 +171,7 @@ def _row(score: Score) -> list[str]:
         title(score),
         f"{score.passed:,}/{score.runs:,}",
         f"{score.rate:.1%}",
-        f"{score.interval[0]:.1%} to {score.interval[1]:.1%}",
+        _between(score.interval),
         cost(score.usd_per_pass) if score.passed else "-",
         f"{score.calls_per_pass:.1f}" if score.passed else "-",
         f"{score.latency.median:.2f} s",

@@ -12,6 +12,7 @@ from moot.core.paths import HISTORY
 from moot.views import requests
 from moot.views.text import Rows, clean, count, fields, one_line, spending, visible
 from moot.views.tree import Event, Tree, Turn
+from moot.views.votes import how_settled
 
 SIDE_CONVERSATIONS = {"summary": "summing up", "reflection": "reflecting", "commitment": "planning", None: ""}
 
@@ -120,7 +121,7 @@ class Transcript(Tree):
                 return Speech(f"{message.to} ← memory", message.step, body.text)
             case "history" if body.text:
                 return Speech(sender, "earlier in this thread", body.text)
-            case "post" if event.note != "quotations":
+            case "post" if not (event.note == "quotations" or _of_a_vote(event)):
                 return Speech(sender, message.step, plain(body))
         return None
 
@@ -170,6 +171,8 @@ def _said(event: Event) -> Speech | Aside | None:
             return Aside(f"{message.sender} compacted its context")
         case "post" if event.note == "quotations":
             return Speech("quotations", turn.key, plain(body))
+        case "post" if aside := _of_a_vote(event):
+            return aside
         case "post" if message.to:
             return Speech(message.sender, f"to {message.to}", plain(body))
         case "post" if message is turn.reply:
@@ -187,6 +190,15 @@ def _said(event: Event) -> Speech | Aside | None:
             words = one_line(body.answer or body.reason or "", 200)
             decided = f"{message.sender} {_verdict(body)} {message.caused_by}"
             return Aside(f"{decided}: {words}" if words else decided, "warning")
+    return None
+
+
+def _of_a_vote(event: Event) -> Aside | None:
+    """A vote's note of an abstention, or of how it ended."""
+    if event.note == "abstained":
+        return Aside(f"{event.turn.speaker} abstained from {event.turn.step}", "warning")
+    if event.note == "vote" and (words := how_settled(plain(event.message.body))):
+        return Aside(f"{event.turn.step}: {words}" if event.turn.step else words, "note")
     return None
 
 

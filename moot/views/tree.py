@@ -14,7 +14,7 @@ State = Literal["done", "failed", "running", "waiting", "unfinished"]
 
 # The kind of message that ends a call, and the kind that begins it.
 OUTCOMES = {"model_reply": "model_call", "tool_result": "tool_call", "decision": "approval"}
-FAILURE_NOTES = ("failed", "skipped")  # what a protocol records of a step that it went on without
+FAILURE_NOTES = ("failed", "skipped", "abstained")  # what a protocol records of a step that it went on without
 NOTHING_USED = Usage(usd=0)
 
 
@@ -197,7 +197,7 @@ class Tree:
         if message.kind == "task":
             turn.task, turn.agent = message, message.to or ""
         else:
-            turn.reply, turn.draft = message, ""
+            turn.reply, turn.draft, turn.failed = message, "", False
             self.drafts.pop(step, None)
 
     def _add_work(self, event: Event, step: StepPath) -> None:
@@ -221,6 +221,7 @@ class Tree:
         turn, kind = event.turn, event.message.kind
         event.call = Call(kind, step, turn, self.clock, start=event.message)
         turn.calls.append(event.call)
+        turn.failed = False  # a voter who abstained may be asked again
         if kind != "approval":
             self.drafts[turn.step] = turn
         if kind == "model_call":

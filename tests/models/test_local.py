@@ -429,3 +429,14 @@ def test_small_writes_a_ballots_working_as_free_text_within_one_calls_limits(str
     assert (result.usage.calls, "".join(pieces)) == (1, reply.text * streamed)
     assert reply.usage.output_tokens <= 130
     assert reply.usage.tokens <= bodies(result, "model_call")[0].reserved.tokens
+
+
+def test_small_writes_a_typed_ballot_in_two_parts_too(runtime, weights, monkeypatch):
+    monkeypatch.setattr("moot.models.local.provider.find_weights", lambda name: weights)
+    model = {"name": "local:small", "max_tokens": 130, "temperature": 0}
+    protocol = {"type": "vote", "voters": ["a"], "output": {"label": ["spam", "ham"]}}
+    result = Crew(model=model, agents={"a": {}}, protocol=protocol).run("Is this spam? Win a prize!", runtime=runtime)
+
+    (reply,) = bodies(result.raise_for_status(), "model_reply")
+    assert len(json.loads(reply.text)["steps"]) == 1
+    assert result.output["label"] in ("spam", "ham")

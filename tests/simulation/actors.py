@@ -65,6 +65,8 @@ def data_for(schema, name, words, luck):
         data["assignments"] = [assignment, assignment | {"needs": [1]}][: 1 + luck % 2]
     if name == "Commitment":
         data["calls"] = [{"tool": "post", "times": 1}]
+    if name == "TypedBallot":
+        data["answer"]["go"] = luck % 2 > 0
     if "points" in data:
         data["points"] = [f"item-a {words}", f"item-b {words}"]
     for choice in data.keys() & {"approved", "go", "done"}:

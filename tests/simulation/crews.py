@@ -44,7 +44,7 @@ STEP_KINDS = ["agent", "agent", "call", "typed", "protocol", "crew"]
 WAYS_TO_READ = ["attachment", "knowledge", "knowledge folder", "read_file"]
 FEATURES = {
     *("pipeline", "debate", "vote", "hierarchy", "chat"),
-    *("crew", "call", "for_each", "review", "when", "save_to", "needs", "max_rounds"),
+    *("crew", "call", "for_each", "review", "when", "save_to", "needs", "max_rounds", "lead", "escalate"),
     *("fun", "hugh", "episodic", "knowledge", "remember", *TOOLS),
 }
 
@@ -79,11 +79,21 @@ def draw_function(draw):
     return function
 
 
+def draw_vote(draw, members):
+    vote = {"type": "vote", "voters": draw(st.lists(st.sampled_from(members), min_size=2, max_size=3))}
+    if draw(st.booleans()):
+        vote |= {"lead": draw(st.integers(1, 2)), "output": {"go": "bool", "why": "str"}, "field": "go"}
+        if draw(st.booleans()):
+            debate = {"type": "debate", "debaters": MODELS, "rounds": 0}
+            vote["escalate"] = draw(st.sampled_from([*members, debate]))
+    return vote
+
+
 def draw_protocol(draw, kind, members):
     """Any protocol but a pipeline."""
     lead, pair = draw(models), draw(st.permutations(members))[:2]
     if kind == "vote":
-        return {"type": kind, "voters": draw(st.lists(st.sampled_from(members), min_size=2, max_size=3))}
+        return draw_vote(draw, members)
     if kind == "debate":
         debate = {"type": kind, "debaters": pair, "rounds": draw(st.integers(0, 1))}
         judges = [name for name in MODELS if name not in pair]

@@ -8,15 +8,19 @@ from __future__ import annotations
 import json
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from functools import lru_cache
+
+from pydantic import create_model
 
 from moot.core.messages import ModelReply, Record, Usage
-from moot.core.shapes import shape_of
+from moot.core.shapes import Shape, shape_of
 from moot.models.provider import OnText, Request, UserTurn
 
 Complete = Callable[[Request, OnText | None], Awaitable[ModelReply]]
 
 THINK = "Let's think step by step."
 CONCLUDE = 'Now give the final answer alone, as {"answer": ...}: a number, a name, yes or no, or one short phrase.'
+BALLOTS = ("Position", "TypedBallot")
 KEPT_FOR_THE_ANSWER = 64  # tokens of `max_tokens`
 
 
@@ -28,7 +32,7 @@ class Answer(Record):
 def applies_to(request: Request) -> bool:
     """Whether it asks for a vote's or a debate's ballot, with room for both parts and no tool to call."""
     shape, last = request.shape, request.turns[-1]
-    if not shape or (shape.name, list(shape.schema.get("properties", ()))) != ("Position", ["steps", "answer"]):
+    if not shape or shape.name not in BALLOTS or list(shape.schema.get("properties", ())) != ["steps", "answer"]:
         return False
     has_room = not request.max_tokens or request.max_tokens >= 2 * KEPT_FOR_THE_ANSWER
     is_first_asking = isinstance(last, UserTurn) and shape.instruction in last.parts
@@ -47,14 +51,25 @@ async def in_two_parts(request: Request, on_text: OnText | None, complete: Compl
     first = replace(request, turns=turns, shape=None, max_tokens=most)
     working = await complete(first, on_text and (lambda piece: show(_escaped(piece))))
 
-    turns = [*turns, ModelReply(text=working.text), UserTurn((CONCLUDE,))]
+    conclude, answer = _second_part(shape)
+    turns = [*turns, ModelReply(text=working.text), UserTurn((conclude,))]
     left = request.max_tokens and max(1, request.max_tokens - (working.usage or Usage()).output_tokens)
-    ending = await complete(replace(request, turns=turns, shape=shape_of(Answer), max_tokens=left), None)
+    ending = await complete(replace(request, turns=turns, shape=answer, max_tokens=left), None)
     show(closing := f'"], {ending.text.removeprefix("{")}')
 
     text = opening + _escaped(working.text) + closing
     usage = working.usage and ending.usage and _together(working.usage, ending.usage)
     return ending.model_copy(update={"text": text, "usage": usage, "cache_read_tokens": working.cache_read_tokens})
+
+
+@lru_cache(maxsize=256)
+def _second_part(ballot: Shape) -> tuple[str, Shape]:
+    """The words that ask for a ballot's answer, and its shape."""
+    if ballot.name == "Position" or not hasattr(ballot.type, "model_fields"):
+        return CONCLUDE, shape_of(Answer)
+    field = ballot.type.model_fields["answer"]
+    shape = shape_of(create_model("Answer", answer=(field.annotation, field)))
+    return f"Now give the final answer alone. {shape.instruction}", shape
 
 
 def _together(working: Usage, ending: Usage) -> Usage:

@@ -11,6 +11,8 @@ export function layoutFor(protocol, view) {
 // The shape of whatever a turn plays, if it is a nested crew or protocol.
 export function shapeWithin(shape, turn) {
   const step = shape?.protocol?.steps?.find?.(({ name }) => name === turn.keys[0]);
+  const escalation = turn.keys[0] === "escalation" && shape?.protocol?.escalate;
+  if (escalation?.type) return { ...shape, protocol: escalation };
   if (step?.protocol) return { ...shape, protocol: step.protocol };
   return step?.crew ? { protocol: step.crew.protocol, crews: {} } : shape?.crews[turn.agent.split("/").at(-1)];
 }
@@ -21,8 +23,9 @@ function inOrder() {
 }
 
 function vote() {
-  const node = h("div.ballots");
-  return { node, place: (_, card) => node.append(card) };
+  const ballots = h("div.ballots");
+  const node = h("div.stack", ballots);
+  return { node, place: ({ keys }, card) => (keys[0] === "escalation" ? node : ballots).append(card) };
 }
 
 function debate({ debaters, sides }, view) {
