@@ -91,7 +91,7 @@ def cascade(url: str, questions: list[Question]) -> None:
     models = recordings.priced_models(url)
     strong = scored(alone(models[STRONG]), questions)
     both = scored(vote({name: models[name] for name in [*CHEAP, STRONG]}, CHEAP, lead=2, escalate=STRONG), questions)
-    escalated = sum(trial.turns > len(CHEAP) for trial in both.results)
+    escalated = sum(trial.agreement != 1 for trial in both.results)
     print(f"\n| MMLU-Pro ({len(questions):,}) | Right | Asks `{STRONG}` | Calls a case | Dollars for 1,000 |")
     print("|---|--:|--:|--:|--:|")
     for title, report, asks in [(f"`{STRONG}` alone", strong, strong.runs), ("Moot's cascade", both, escalated)]:

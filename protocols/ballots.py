@@ -22,13 +22,16 @@ class Ballots:
         self._task, self._reply = (WORK_THROUGH_IT, ballot_of(answer)) if answer else (WORK_IT_OUT, Position)
         self._voters = {f"{BALLOT}/{number}": voter for number, voter in enumerate(voters, 1)}
         self._missing = dict.fromkeys(self._voters)
-        # An abstention stands when the run is resumed. But if all abstained, the run failed, and they get a new attempt.
-        self._attempt = 1 + min(self._abstention(key)["attempt"] for key in self._voters) if may_abstain else 1
+        self._attempt = 1
         self.asked = 0
         self.cast: list[Message[Any]] = []
         self.bodies: dict[str, Any] = {}
         self.last_error = ""
         run.partial(self.bodies, self._missing)
+
+    def start_over_if_nobody_voted(self) -> None:
+        """An abstention stands when the run is resumed. But if all abstained and so failed it, all are asked again."""
+        self._attempt = 1 + min(self._abstention(key)["attempt"] for key in self._voters)
 
     async def collect(self, count: int) -> None:
         """Ask the next voters at once. Their ballots are counted in the order listed, whichever comes first."""

@@ -7,37 +7,38 @@ from collections.abc import Callable
 from operator import itemgetter
 from typing import Annotated, Any
 
-from pydantic import TypeAdapter, WrapSerializer, WrapValidator
+from pydantic import PlainSerializer, PlainValidator, SerializationInfo, TypeAdapter
 
 from moot import AgentName, Protocol
-from moot.spec import AnyProtocol, Typed
+from moot.spec import AnyProtocol
 
 
-def _parse(value: Any, as_protocol: Callable[[Any], Any]) -> Any:
+def _parse(value: Any) -> Any:
     """A name alone is always an agent's, so installing a protocol can never change what a crew means."""
     if isinstance(value, dict | Protocol):
-        return as_protocol(value)
+        return TypeAdapter(AnyProtocol).validate_python(value)
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         raise ValueError("expected an agent's name, or a protocol such as {type: debate, debaters: [a, b]}")
     return TypeAdapter(AgentName).validate_python(str(value))
 
 
-def _dump(value: Any, as_protocol: Callable[[Any], Any]) -> Any:
-    return value if isinstance(value, str) else as_protocol(value)
+def _dump(value: Any, info: SerializationInfo) -> Any:
+    if not isinstance(value, Protocol):
+        return value
+    return TypeAdapter(AnyProtocol).dump_python(value, mode="json", exclude_defaults=info.exclude_defaults)
 
 
 AgentOrProtocol = Annotated[
-    AnyProtocol | str, WrapValidator(_parse, json_schema_input_type=AgentName | AnyProtocol), WrapSerializer(_dump)
+    Protocol | str, PlainValidator(_parse, json_schema_input_type=AgentName | AnyProtocol), PlainSerializer(_dump)
 ]
 
 
 def with_settings(protocol: Protocol, settings: dict[str, Any]) -> Protocol:
-    """A protocol that could have a type and has none, with the vote's `output` and such other keys as it takes."""
-    if not isinstance(protocol, Typed) or protocol.reply or not settings:
+    """A protocol with these keys changed. A plain copy would keep what the original has cached from the old ones."""
+    if not settings:
         return protocol
-    fields = type(protocol).model_fields
-    own = {name: getattr(protocol, name) for name in fields}
-    return protocol.model_construct(**own | {name: settings[name] for name in settings if name in fields})
+    own = {name: getattr(protocol, name) for name in type(protocol).model_fields}
+    return protocol.model_construct(**own | settings)
 
 
 def verdict_reader(given: dict[str, Any], wanted: dict[str, Any]) -> Callable[[Any], Any] | None:

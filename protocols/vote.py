@@ -66,6 +66,8 @@ class Vote(Protocol, Typed):
         """Return the `answer` and the `tally`. Unless it is a plain vote, also how it was `settled` and `agreement`."""
         tally = Tally(self.reply_schema, self.field)
         ballots = Ballots(run, self.voters, self.reply, tally, may_abstain=bool(self._lead))
+        if self.lead and not self.escalate:
+            ballots.start_over_if_nobody_voted()
         while more := self._next_batch(tally, left=len(self.voters) - ballots.asked):
             await ballots.collect(more)
         if not tally.ranked and not self.escalate:
@@ -121,16 +123,25 @@ class Vote(Protocol, Typed):
     @property
     def _own_fields(self) -> dict[str, Any]:
         """The fields of its type, if that has any."""
-        fields: dict[str, Any] = self.reply_schema.get("properties", {})
-        return fields
+        schema = self.reply_schema
+        return dict(schema.get("properties", {})) if schema.get("type") == "object" else {}
+
+    @property
+    def _handed_on(self) -> dict[str, Any]:
+        """Its type, for a protocol that it escalates to which could have one and has none. A vote takes `field` too."""
+        if not isinstance(self.escalate, Typed) or self.escalate.reply:
+            return {}
+        keys = {"output": self.output, "output_schema": self.output_schema}
+        if isinstance(self.escalate, Vote) and not self.escalate.field:
+            keys["field"] = self.field
+        return {key: value for key, value in keys.items() if value}
 
     @property
     def _protocol(self) -> Protocol | None:
         """The protocol that it escalates to, if it does."""
         if not isinstance(self.escalate, Protocol):
             return None
-        typing = {name: value for name in ("output", "output_schema", "field") if (value := getattr(self, name))}
-        return with_settings(self.escalate, typing)
+        return with_settings(self.escalate, self._handed_on)
 
     def outline(self) -> Iterator[Turn]:
         """No voter hears another, and nor does an agent that it escalates to."""
@@ -154,9 +165,8 @@ class Vote(Protocol, Typed):
                 key = "output" if self.output else "output_schema"
                 yield Fault((key,), f"a vote adds `{name}` to its output; rename the field of that name")
         if protocol := self._protocol:
-            inherited = [("field",), ("output",), ("output_schema",)] if protocol is not self.escalate else []
             for fault in protocol.faults(names):
-                if fault.location not in inherited:
+                if fault.location[:1] not in [(key,) for key in self._handed_on]:  # those are reported above
                     yield fault._replace(location=("escalate", *fault.location))
             known = protocol.output_fields()
             if known and self.reply and not verdict_reader(known, self.reply_schema):

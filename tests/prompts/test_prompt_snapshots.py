@@ -39,6 +39,7 @@ def job(worker, **more):
 REPLIES = {
     "research": {"critic": [REJECT]},
     "team": {"manager": [plan(job("researcher"), job("analyst", needs=[1])), plan(job("writer", builds_on=[2]))]},
+    "vote-then-debate": {"critic": [{"answer": "No."}] * 3},
     "content-pipeline": {
         "researcher": [{"findings": [{"source": "ferry-report.md", "quotation": FERRY}]}],
         "critic": [REJECT, REJECT],

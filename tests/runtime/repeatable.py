@@ -45,6 +45,7 @@ KINDS = {
     "debate": (SIDES, {}, []),
     "open debate": ({"type": "debate", "debaters": ["a", "b"], "opening": "in_turn"}, {}, []),
     "vote": ({"type": "vote", "voters": ["a", "b", "c"]}, {}, []),
+    "vote with a lead": ({"type": "vote", "voters": ["a", "b", "c"], "lead": 2, "output": ["x", "y"]}, {}, []),
     "hierarchy": ({"type": "hierarchy", "manager": "c", "workers": ["a", "b"]}, {}, []),
     "pipeline": (
         steps(

@@ -27,6 +27,10 @@ LINE = """
         - {name: never, agent: a, when: "left == 'no'"}
         - {name: talk, protocol: {type: debate, debaters: [a, b], sides: {a: for, b: against}, rounds: 0}}
 """
+SPLIT = """
+    agents: {a: {}, b: {}}
+    protocol: {type: vote, voters: [a, b], escalate: {type: debate, debaters: [a, b], rounds: 0}}
+"""
 REVIEWED = """
     agents: {writer: {}, me: {human: true}}
     protocol: {type: pipeline, steps: [{name: draft, agent: writer, review: me}]}
@@ -39,13 +43,14 @@ def model():
     write_desk()
     write("line.yaml", LINE)
     write("reviewed.yaml", REVIEWED)
+    write("split.yaml", SPLIT)
     with FakeServer(clerk) as server:
         yield server
 
 
 @pytest.fixture
 def served(model):
-    with Serving(model, "debate", "desk.yaml", "line.yaml", "reviewed.yaml", "team") as server:
+    with Serving(model, "debate", "desk.yaml", "line.yaml", "reviewed.yaml", "split.yaml", "team") as server:
         yield server
 
 
@@ -102,6 +107,19 @@ def test_a_debate_is_started_watched_opened_and_forked(page, model):
     expect(page.get_by_text("Forked from")).to_be_visible()
     expect(step(page, "rebuttal-1/con")).to_contain_text("I concede.")
     status(page).to_have_text("done")
+
+
+def test_a_vote_that_splits_has_its_debate_below_its_ballots(page, model):
+    ballots = iter(["x", "y"])
+    model.script = lambda request: (answer := next(ballots, None)) and json.dumps({"steps": ["."], "answer": answer})
+    start(page, "split", "Which?")
+    status(page).to_have_text("done")
+    expect(page.locator(".outcome")).to_contain_text("escalation")
+    first, second, a, b = (
+        step(page, name).bounding_box()
+        for name in ("ballot/1", "ballot/2", "escalation/opening/a", "escalation/opening/b")
+    )
+    assert first["y"] == second["y"] < a["y"] == b["y"]
 
 
 def test_a_call_is_approved_in_the_inbox_and_its_exact_prompt_is_shown(page, served, model):
