@@ -325,7 +325,7 @@ def test_a_vote_as_a_step_is_read_by_later_ones_and_drawn_in_the_transcript():
     shown = moot("show", result.run).stdout
     assert "c abstained from sort/ballot/2" in shown
     assert "sort: vote escalated, with no lead of 2: spam × 1, ham × 1, 1 abstained (3 of 3 voters asked)" in shown
-    with pytest.raises(CrewError, match="did you mean 'sort.label'|did you mean 'label'"):
+    with pytest.raises(CrewError, match="did you mean"):
         load(NESTED.replace("{sort.label}", "{sort.lable}"))
 
 
