@@ -46,6 +46,7 @@ REPLIES = {
     },
     "research": {"critic": [REJECT]},
     "team": {"manager": [plan(job("researcher"), job("analyst", needs=[1])), plan(job("writer", builds_on=[2]))]},
+    "vote-then-debate": {"critic": [{"answer": "No."}] * 3},
     "content-pipeline": {
         "researcher": [{"findings": [{"source": "ferry-report.md", "quotation": FERRY}]}],
         "critic": [REJECT, REJECT],
