@@ -13,6 +13,8 @@ from recordings import Question
 
 from moot import Crew, Model
 from moot.evals import Evaluation, Scenario, summary
+from moot.evals.tuning import summary as words
+from moot.evals.tuning.plot import standalone_svg
 from moot.spec import canonical
 
 SAMPLES = 16
@@ -117,6 +119,24 @@ def votes(options: argparse.Namespace) -> None:
         cascade(url, recordings.read(options.mmlu_pro)[: options.limit])
 
 
+def tune(options: argparse.Namespace) -> None:
+    """One agent on the strong model, and nothing given but the five models."""
+    with recordings.serving(options.mmlu_pro) as url:
+        models, questions = recordings.priced_models(url), recordings.read(options.mmlu_pro)[: options.limit]
+        # The recordings hold one answer from each model, so asking one twice would tell nothing new.
+        models = {name: model.model_copy(update={"temperature": 0}) for name, model in models.items()}
+        cases, expect = recordings.cases(questions), {"equals": "{gold}"}
+        scenario = Scenario(name="MMLU-Pro", crew=alone(models[STRONG]), cases=cases, expect=expect)
+        found = scenario.tune(models=list(models.values()), store=":memory:")
+    for table in (words.held_out_table(found), words.search_table(found)):
+        print(f"\n{table.heading}\n\n| {' | '.join(table.header)} |")
+        print("\n".join(f"| {row.name} ({row.roles}) | {' | '.join(row.cells)} |" for row in table.rows))
+    print("", words.headline(found), *words.findings(found), words.spent(found), *found.warnings, sep="\n")
+    print(f"That is {found.spent.usd / found.exhaustive_usd:.1%} of it.")
+    if options.plot:
+        options.plot.write_text(standalone_svg(found), encoding="utf-8")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(required=True)
@@ -125,6 +145,11 @@ def main() -> None:
     command.add_argument("mmlu_pro", type=Path, help="mmlu-pro.csv")
     command.add_argument("--limit", type=int, help="only the first so many questions of each set")
     command.set_defaults(run=votes)
+    command = commands.add_parser("tune", help="a search among the crews that five models can make")
+    command.add_argument("mmlu_pro", type=Path, help="mmlu-pro.csv")
+    command.add_argument("--limit", type=int, help="only the first so many questions")
+    command.add_argument("--plot", type=Path, help="write the plot to this SVG file")
+    command.set_defaults(run=tune)
     options = parser.parse_args()
     options.run(options)
 

@@ -70,12 +70,13 @@ def commands(name, command):
 
 def surface():
     from moot.evals.scenario import EvalOptions
+    from moot.evals.settings import TuneOptions
     from moot.runtime.crew import RunOptions
 
     for module in map(import_module, MODULES.split()):
         for name in module.__all__:
             yield from members(f"{module.__name__}.{name}", getattr(module, name))
-    for options in (RunOptions, EvalOptions):
+    for options in (RunOptions, EvalOptions, TuneOptions):
         yield from (f"{options.__name__}: {key}" for key in options.__optional_keys__)
     yield from commands("$ moot", main)
     for path, methods in create_app(token="a-token-of-ample-length").openapi()["paths"].items():
