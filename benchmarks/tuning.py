@@ -120,13 +120,14 @@ def votes(options: argparse.Namespace) -> None:
 
 
 def tune(options: argparse.Namespace) -> None:
-    """One agent on the strong model, and nothing given but the five models."""
+    """The original is the strong model alone, asked as any voter is. The search is given only the five models."""
     with recordings.serving(options.mmlu_pro) as url:
         models, questions = recordings.priced_models(url), recordings.read(options.mmlu_pro)[: options.limit]
         # The recordings hold one answer from each model, so asking one twice would tell nothing new.
         models = {name: model.model_copy(update={"temperature": 0}) for name, model in models.items()}
+        crew = alone(models[STRONG]) if options.bare else vote({STRONG: models[STRONG]}, [STRONG])
         cases, expect = recordings.cases(questions), {"equals": "{gold}"}
-        scenario = Scenario(name="MMLU-Pro", crew=alone(models[STRONG]), cases=cases, expect=expect)
+        scenario = Scenario(name="MMLU-Pro", crew=crew, cases=cases, expect=expect)
         found = scenario.tune(models=list(models.values()), store=":memory:")
     for table in (words.held_out_table(found), words.search_table(found)):
         print(f"\n{table.heading}\n\n| {' | '.join(table.header)} |")
@@ -148,6 +149,7 @@ def main() -> None:
     command = commands.add_parser("tune", help="a search among the crews that five models can make")
     command.add_argument("mmlu_pro", type=Path, help="mmlu-pro.csv")
     command.add_argument("--limit", type=int, help="only the first so many questions")
+    command.add_argument("--bare", action="store_true", help="the original is asked for no working and no JSON")
     command.add_argument("--plot", type=Path, help="write the plot to this SVG file")
     command.set_defaults(run=tune)
     options = parser.parse_args()
