@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -40,7 +41,17 @@ def refuse_unwritable(paths: Iterable[Path | None], scenario: Scenario, store: s
         for other, what in taken.items():
             if _is_same_file(path, other):
                 raise CrewError(f"{path} is {what}; write to another")
+        if path.is_file() and any(_names(file, path.name) for file in scenario.source_files):
+            raise CrewError(f"{path} may be a file that the scenario or its crew uses; write to another")
         taken[path] = "given for two outputs"
+
+
+def _names(file: Path, name: str) -> bool:
+    """Whether a crew's or a scenario's file has this name in it, outside its comments."""
+    if file.suffix.lower() not in (".yaml", ".yml", ".json"):
+        return False
+    text = re.sub(r"(^|\s)#.*", "", file.read_text("utf-8", errors="replace"))
+    return bool(re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w.-])", text))
 
 
 def _is_same_file(one: Path, other: Path) -> bool:

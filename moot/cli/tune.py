@@ -165,6 +165,8 @@ def _show(out: Screen, found: Tuning) -> None:
             out.line("\n".join(lines) + "\n")
         rows = ([*row.cells[:3], f"{row.name} ({row.roles})"] for row in tried.rows)
         out.table([[title.upper() for title in (*tried.header[1:4], tried.header[0])], *rows], wrap_last=True)
+        if more := len(found.tried) - len(tried.rows):
+            out.line(f"and {more:,} more, which --report and --json list", "faint")
     if held_out.rows:
         out.line(f"\n{held_out.heading}", "heading")
         out.table([[title.upper() for title in held_out.header], *([row.roles, *row.cells] for row in held_out.rows)])

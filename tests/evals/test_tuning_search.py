@@ -149,3 +149,42 @@ def test_what_cannot_work_is_refused(options, message):
 def test_a_cheap_crew_that_may_have_been_unlucky_is_named():
     found = tuned(model("dear", 10, lambda n: True), model("cheap", 1, lambda n: n % 16))
     assert (found.changed, found.near_miss, found.cases_needed > 80) == (False, found.tried[1], True)
+
+
+def flaky(name, dollars, down):
+    def answer(request):
+        is_down = down(int(re.search(r"Question (\d+)", request.text)[1]))
+        return ModelError("overloaded") if is_down else {"steps": ["So."], "answer": "yes"} if request.shape else "yes"
+
+    return ScriptedModel(answer, name=f"scripted:{name}", price={"input": dollars, "output": dollars})
+
+
+def test_the_originals_outage_is_no_gain_for_another():
+    down = set(range(0, 80, 2))
+    search = scenario(flaky("dear", 10, down.__contains__), tune={"model": [model("cheap", 1, lambda n: True)]})
+    stopped = search.tune()
+    assert (stopped.status, stopped.best, "overloaded" in stopped.reason) == ("failed", None, True)
+    asked = Counter()
+    tuned(model("dear", 10, mostly), model("probe", 1, mostly, asked), fresh=True)
+    down.clear()
+    down.update(number for _, number in list(asked)[-3:])
+    found = search.tune()
+    assert (found.id, found.held_out_cases, found.original.rate, found.difference.rate) == (stopped.id, 37, 1, 0)
+
+
+def test_a_vote_whose_voters_are_down_is_not_taken_for_a_cheap_one():
+    agents = {"a": {}, "down": {"model": flaky("down", 5, lambda n: True)}}
+    crew = Crew(
+        model=flaky("up", 10, lambda n: False), agents=agents, protocol={"type": "vote", "voters": ["a"] * 3, "lead": 2}
+    )
+    rows = [{"task": f"Question {number}"} for number in range(8)]
+    found = Scenario(
+        crew=crew, cases=rows, expect={"equals": "yes"}, tune={"protocol.voters": [["down", "down", "a"]]}
+    ).tune()
+    assert (found.changed, found.frontier, "overloaded" in found.warnings[-1]) == (False, found.tried[:1], True)
+
+
+def test_repeated_cases_are_no_new_evidence():
+    crew, rows = scenario(model("a", 1, lambda n: True)).crew, [{"task": f"Question {n % 4}"} for n in range(120)]
+    found = Scenario(crew=crew, cases=rows, expect={"equals": "yes"}, tune={"model.top_p": [0.5]}).tune(min_pass=0.9)
+    assert (found.held_out_cases, found.verdict, found.warnings[0][:3]) == (2, "unsure", "116")

@@ -25,6 +25,7 @@ class Results:
     rates: list[float] = field(default_factory=list)
     costs: list[float] = field(default_factory=list)
     repeats: int = 1
+    unanswered: set[int] = field(default_factory=set)  # the cases on which some call of a model got no reply
 
     def __len__(self) -> int:
         return len(self.rates)
@@ -38,6 +39,11 @@ class Results:
     def cost(self) -> float:
         """For a case."""
         return fmean(self.costs)
+
+    @property
+    def is_broken(self) -> bool:
+        """Whether a model of its is down, so that it seems to cost less than it would."""
+        return 2 * len(self.unanswered) > len(self)
 
     def interval(self, z: float = Z) -> tuple[float, float]:
         """That of its rate."""

@@ -43,7 +43,7 @@ class Search:
         """Once the steps are over: the first of those that meet the aim, or else the nearest to it."""
         if sound := self._sound():
             return min(sound, key=lambda each: self.aim.rank(self.results[each]))
-        return min(range(len(self.results)), key=lambda each: self.aim.shortfall(self.results[each]))
+        return min([ORIGINAL, *self._working()], key=lambda each: self.aim.shortfall(self.results[each]))
 
     @property
     def has_found_one(self) -> bool:
@@ -57,7 +57,7 @@ class Search:
             each
             for each, results in enumerate(self.results)
             if len(results) == self.cases
-            and results.rate
+            and each in self._working()
             and self.aim.beats(results, proposal)
             and self.aim.verdict(results, original) == "unsure"
         ]
@@ -68,18 +68,22 @@ class Search:
 
         They have run different numbers of cases, so each is held to the low end of its interval.
         """
-        tried = [each for each, results in enumerate(self.results) if results]
         frontier: list[int] = []
-        for each in sorted(tried, key=lambda each: (self.results[each].cost, -self.results[each].interval()[0])):
+        for each in sorted(
+            self._working(), key=lambda each: (self.results[each].cost, -self.results[each].interval()[0])
+        ):
             results = self.results[each]
             if not frontier or results.interval()[0] > self.results[frontier[-1]].interval()[0]:
                 frontier = [*(other for other in frontier if self.results[other].rate < results.rate), each]
         return frontier
 
+    def _working(self) -> list[int]:
+        return [each for each, results in enumerate(self.results) if results and not results.is_broken]
+
     def _sound(self) -> list[int]:
         original = self.results[ORIGINAL]
         finished = (each for each, results in enumerate(self.results) if len(results) == self.cases)
-        working = (each for each in finished if self.results[each].rate)  # a model that is down costs nothing
+        working = (each for each in finished if self.results[each].rate and not self.results[each].is_broken)
         found = [each for each in working if self.aim.is_met(self.results[each], original)]
         return sorted({ORIGINAL, *found}) if self.aim.is_met_by_original else found
 
@@ -89,7 +93,7 @@ class Search:
         self.open = [each for each in self.open if each not in sound and len(self.results[each]) < self.cases]
         for each in (each for each in candidates if each in self.open):
             results = self.results[each]
-            is_hopeless = aim.verdict(results, self.results[ORIGINAL], SURE) == "missed"
+            is_hopeless = results.is_broken or aim.verdict(results, self.results[ORIGINAL], SURE) == "missed"
             if is_hopeless or any(aim.beats(self.results[other], results, SURE) for other in sound):
                 self.open.remove(each)
                 self.dropped.append(each)

@@ -38,6 +38,11 @@ from moot.store import StoredEval
 Trials = dict[int, list[Trial]]  # by the case's place in its part
 
 FEWEST_CASES = 4
+MOST_LOST = 0.1  # the share of the original's cases that outages may take
+
+
+class _Outage(Exception):
+    """The original's model is down."""
 
 
 class Tuner:
@@ -57,9 +62,12 @@ class Tuner:
         self.scenario, self.options, self._tell = scenario, options, tell
         check_options(options)
         self.aim = aim_in(options)
-        self.searched, self.held_out = split(pick(cases, (), options.get("limit")))
+        picked = pick(cases, (), options.get("limit"))
+        self.searched, self.held_out = split(different := without_repeats(picked))
         self.repeats = options.get("repeats") or scenario.repeats
         self.candidates, self.warnings = candidates_of(scenario, options.get("models") or ())
+        if repeated := len(picked) - len(different):
+            self.warnings.append(f"{repeated:,} of the cases repeat others, and are left out; they are no new evidence")
         limits: dict[str, Any] = dict(options.get("budget") or {})
         self.budget = Budget(**limits)
         self.runtime = options.get("runtime") or default_runtime()
@@ -72,6 +80,7 @@ class Tuner:
         self._keys = [candidate.key for candidate in self.candidates]
         self._trials: defaultdict[int, Trials] = defaultdict(dict)
         self._held_out_trials: defaultdict[int, Trials] = defaultdict(dict)
+        self._unanswered: dict[str, str] = {}  # by run: why a call of a model got no reply
         self._samples: defaultdict[tuple[str, int], Samples] = defaultdict(Samples)
 
     async def run(self) -> Tuning:
@@ -85,6 +94,8 @@ class Tuner:
                     findings = await self._verify(self.search.proposal())
         except Spent as stop:
             return await self.report("stopped", reason=str(stop))
+        except _Outage as outage:
+            return await self.report("failed", reason=str(outage))
         except TimeoutError:
             self.out_of_time = True
             return await self.report("stopped", reason=Account(EVAL, self.budget).stop("seconds").problem)
@@ -134,6 +145,8 @@ class Tuner:
             plan = Plan.model_validate_json(earlier.plan)
             if earlier.id == id and not (plan.tunes and earlier.scenario == scenario.name):
                 raise CrewError(f"'{id}' is the id of an eval, or of another scenario's search; choose another")
+            if earlier.id == id and plan.repeats != self.repeats and not options.get("repeats"):
+                raise CrewError(f"the search '{id}' ran each case {plan.repeats} times; give the same `repeats`")
             if plan.tunes and plan.fingerprint == fingerprint and not earlier.finished and not options.get("fresh"):
                 id = id or earlier.id
         if any(earlier.id == id for earlier in stored):
@@ -170,8 +183,17 @@ class Tuner:
     async def _verify(self, proposal: int) -> dict[str, Any]:
         """The fields of the report that come from the held-out cases."""
         trials, results = self._held_out_trials, {each: Results(repeats=self.repeats) for each in (ORIGINAL, proposal)}
-        for each in results:
-            await self._extend(each, results[each], trials[each], self.held_out)
+        await self._extend(ORIGINAL, results[ORIGINAL], trials[ORIGINAL], self.held_out)
+        if lost := results[ORIGINAL].unanswered:  # or the original's outage would pass for the other's gain
+            self.warnings.append(
+                f"{len(lost):,} held-out case(s) are left out, since the original got no reply on them"
+            )
+            self.held_out = [case for place, case in enumerate(self.held_out) if place not in lost]
+            kept = (each for place, each in trials[ORIGINAL].items() if place not in lost)
+            trials[ORIGINAL], results[ORIGINAL] = {}, Results(repeats=self.repeats)
+            for each in kept:
+                self._add(results[ORIGINAL], trials[ORIGINAL], each)
+        await self._extend(proposal, results[proposal], trials[proposal], self.held_out)
         self._advance((2 - len(results)) * len(self.held_out) * self.repeats)
         ruling = rule_on(self.aim, results[proposal], results[ORIGINAL])
         best = proposal if ruling.taken else ORIGINAL
@@ -212,9 +234,18 @@ class Tuner:
         if stops:
             raise stops[0]
         for place in sorted(new):
-            trials[place] = sorted(new[place], key=lambda trial: trial.repeat)
-            results.rates.append(fmean(trial.passed for trial in trials[place]))
-            results.costs.append(fmean(getattr(trial.usage, self.cost_in) or 0 for trial in trials[place]))
+            self._add(results, trials, sorted(new[place], key=lambda trial: trial.repeat))
+        if candidate == ORIGINAL and len(results.unanswered) > MOST_LOST * len(results):
+            why = next(self._unanswered[t.run] for case in trials.values() for t in case if t.run in self._unanswered)
+            lost = f"{len(results.unanswered):,} of {len(results):,} cases"
+            raise _Outage(f"the original got no reply on {lost}, so nothing can be compared with it ({why})")
+
+    def _add(self, results: Results, trials: Trials, case: list[Trial]) -> None:
+        if any(trial.run in self._unanswered for trial in case):
+            results.unanswered.add(len(results))
+        trials[len(results)] = case
+        results.rates.append(fmean(trial.passed for trial in case))
+        results.costs.append(fmean(getattr(trial.usage, self.cost_in) or 0 for trial in case))
 
     async def _try(self, candidate: int, case: Case, repeat: int) -> Trial:
         assert self.runs
@@ -223,6 +254,9 @@ class Tuner:
             self._samples[case.content_id, repeat],
         )
         result = await self.runs.finish(id, self.candidates[candidate].crew, case, samples=samples)
+        replies = {each.step: each.body for each in result.messages if each.kind == "model_reply"}  # each call's last
+        if lost := [reply for reply in replies.values() if reply.error and result.status != "stopped"]:
+            self._unanswered[id] = f"{lost[0].model}: {lost[0].error}"
         return await self._grader.trial(case, repeat, result, poll=False)
 
     def _measured(self, candidate: int, trials: Trials) -> Measured:
@@ -245,7 +279,10 @@ class Tuner:
         for number, candidate in enumerate(self.candidates):
             parts = self._trials[number], self._held_out_trials[number]
             trials = [trial for part in parts for case in part.values() for trial in case]
-            if failed := [trial.detail for trial in trials if trial.cause == "failed"]:
+            if lost := [self._unanswered[trial.run] for trial in trials if trial.run in self._unanswered]:
+                runs = f"{len(lost):,} of {len(trials):,} runs of '{candidate.name}'"
+                warnings.append(f"in {runs} a model gave no reply, which counts against it; the first: {lost[0]}")
+            elif failed := [trial.detail for trial in trials if trial.cause == "failed"]:
                 warnings.append(
                     f"{len(failed):,} of {len(trials):,} runs of '{candidate.name}' failed; the first: {failed[0]}"
                 )
@@ -266,6 +303,14 @@ def aim_in(options: TuneOptions) -> Aim:
             raise CrewError("max_usd: expected dollars for one case, such as 0.002")
         return MaxUsd(usd)
     return NoWorse()
+
+
+def without_repeats(cases: Sequence[Case]) -> list[Case]:
+    """The first of any that differ only in their ids."""
+    first: dict[str, Case] = {}
+    for case in cases:
+        first.setdefault(digest(case.question_id, case.scope, case.approvals, case.expect), case)
+    return list(first.values())
 
 
 def split(cases: Sequence[Case]) -> tuple[list[Case], list[Case]]:
