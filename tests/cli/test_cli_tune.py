@@ -134,3 +134,12 @@ def test_a_transcript_says_that_a_call_was_reused():
     assert "reused" not in moot("show", original["run"], "--calls").stdout
     for flags in ([], ["--calls"]):
         assert "reused from another candidate's run" in moot("show", rival["run"], *flags).stdout
+
+
+def test_a_file_that_the_crew_names_is_not_written_over(models):
+    source = "def look() -> str:\n    return ''\n"
+    Path("desk.py").write_text(source)
+    crew = "{agents: {a: {tools: ['./desk.py:look']}}, protocol: {type: vote, voters: [a]}}"
+    Path("tools.yaml").write_text(f"crew: {crew}\ncases: [{{task: Go}}]\n")
+    refused = moot("tune", "tools.yaml", "--models", "openai:any", "-o", "desk.py")
+    assert ("write to another" in refused.stderr, Path("desk.py").read_text()) == (True, source)

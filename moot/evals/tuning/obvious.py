@@ -31,10 +31,10 @@ def swaps(crew: Definition, models: Sequence[Model], names: dict[Model, str]) ->
 def votes(seat: Seat, models: Sequence[Model], names: dict[Model, str]) -> Iterator[Variant]:
     """Early votes and cascades. Of models that cost the same, the later is taken to be the stronger."""
     models = sorted(models, key=_price)
-    if seat.typing is None:
+    if seat.voters > 1:
         yield from (Variant(f"one ballot of {names[model]}", seat.vote([model], None)) for model in models)
-        if seat.may_stop_early:
-            yield Variant("lead 2", {f"{seat.at}.lead": 2})
+    if seat.voters > 2:  # so that a lead could spare the last of them
+        yield Variant("lead 2", {f"{seat.at}.lead": 2})
     for model in filter(_varies, models):
         for most, lead in EARLY_VOTES:
             yield Variant(f"{most}×{names[model]}, lead {lead}", seat.vote([model] * most, lead))

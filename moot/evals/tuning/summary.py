@@ -90,9 +90,8 @@ def spent(found: Tuning) -> str:
     paid = f"Spent: {spending(found.spent)}."
     if not found.exhaustive_usd:
         return paid
-    return (
-        f"{paid} Every candidate on every case would have cost about {cost(found.exhaustive_usd)}, before any judging."
-    )
+    everything = cost(found.exhaustive_usd)
+    return f"{paid} Every candidate on every case would have cost about {everything}, before any judging."
 
 
 def choices(found: Tuning) -> list[tuple[str, str]]:
@@ -118,8 +117,9 @@ def search_table(found: Tuning, *, brief: bool = False) -> Table:
         if roles or not brief:
             roles += [cut_short(found)] if each.cases < found.search_cases else []
             rows.append(Row(name_of(each), ", ".join(roles), [f"{each.cases:,}", *_cells(found, each)], each.run))
+    most = max((each.cases for each in found.tried), default=0)
     note = (
-        f"{count(len(found.tried), 'candidate')} ran up to {count(max((each.cases for each in found.tried), default=0), 'case')} each. The search "
+        f"{count(len(found.tried), 'candidate')} ran up to {count(most, 'case')} each. The search "
         "chose by these figures, so they flatter its choice and are no evidence of a gain."
     )
     return Table("The search's own figures", note, ["Candidate", "Cases", *_titles(found)], rows)

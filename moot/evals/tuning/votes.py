@@ -40,10 +40,10 @@ class Seat:
         return self.crew.agents[self.agent].model or self.crew.model
 
     @property
-    def may_stop_early(self) -> bool:
-        """Whether it is a vote already, whose last voters a lead of 2 could spare."""
-        vote = Value.of(self.crew).at(self.at).held
-        return bool(vote and len(vote.voters) > 2)
+    def voters(self) -> int:
+        """How many it has, if it is a vote already."""
+        vote = Value.of(self.crew).at(self.at).held if self.typing is None else None
+        return len(vote.voters) if vote else 0
 
     def vote(self, voters: Sequence[Model], lead: int | None, escalate: Model | None = None) -> dict[str, Any]:
         """What to set in the crew, by path, for a vote among these models."""
