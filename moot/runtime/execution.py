@@ -150,6 +150,7 @@ class Execution:
         try:
             await self.journal.commit()  # a run that goes on learns of what people have sent while it stood still
             outcome = await self._play(self._session)
+            await self.journal.commit()  # nearly always there is nothing to store, and so nothing new to learn
         except asyncio.CancelledError:
             if not supervisor.halt:
                 raise

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import secrets
 import time
 
@@ -13,6 +14,7 @@ from moot.store.damage import read_crew
 
 LONGEST = 10_000  # characters. Every later prompt holds it whole
 MOST = 100
+ENDING_SECONDS = 0.1  # more than a run takes from its last look for messages until it is done
 
 
 async def steer(run: RunManager, text: str, *, from_outside: bool) -> None:
@@ -22,11 +24,18 @@ async def steer(run: RunManager, text: str, *, from_outside: bool) -> None:
     if len(text) > LONGEST:
         raise CrewError(f"the message is over the limit of {LONGEST:,} characters; shorten it")
     store, stored = run.store, await run.stored()
+    too_late = RunError(f"run {run.id} is done, so no agent would read this; fork it, or start another")
     if stored.status == "done":
-        raise RunError(f"run {run.id} is done, so no agent would read this; fork it, or start another")
+        raise too_late
     if len(await store.steers(stored.key)) >= MOST:
         raise RunError(f"run {run.id} has had the {MOST} messages that a run takes; fork it, or start another")
     declared = read_crew(await store.definition(stored.key)).get("task_labels")
     labels = Origin.task(declared, from_outside=from_outside, marked=()).labels
     id = f"{time.time_ns():020}-{secrets.token_hex(4)}"  # so that they sort in the order sent
     await store.steer(stored.key, id, Steer(text=well_formed(text), labels=tuple(sorted(labels))))
+    if (await run.stored()).status == "running":
+        await asyncio.sleep(ENDING_SECONDS)
+    if (stored := await run.stored()).status == "done":
+        messages = await store.messages(stored, brief=True)
+        if not any(each.kind == "steer" and each.step.endswith(id) for each in messages):
+            raise too_late

@@ -38,6 +38,7 @@ def make_folder(folder: Path) -> None:
     for each in (*is_new, folder):
         each.mkdir(mode=0o700, parents=True, exist_ok=True)
     for each in is_new:
+        (each / ".gitignore").touch(0o600)
         (each / ".gitignore").write_text("*\n")
 
 

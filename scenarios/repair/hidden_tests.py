@@ -40,7 +40,7 @@ print(json.dumps(found))
 
 async def hidden_tests_pass(case: Mapping[str, Any], run: Handle[Any]) -> bool | str:
     """True if the run's changes make every example of its case hold, or else what is wrong."""
-    if not await run.states() or not (patch := await diff(run)):
+    if not await run.states() or not (patch := await diff(run, relative=True)):
         return "it changed no files"
     examples = doctest.DocTestParser().get_examples((HERE / "hidden" / f"{case['id']}.txt").read_text("utf-8"))
     finished = await _evaluate([each.source for each in examples], HERE / "repos" / case["id"], patch)

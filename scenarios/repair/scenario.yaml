@@ -12,6 +12,7 @@ cases:
 task: A test fails. Fix its cause, so that all of the project's code does what its docstrings say.
 inputs:
   repo: "{scenario_folder}/repos/{id}"
+  test_command: "python3 -m unittest discover -s $(test -d tests && echo tests || echo .)"
 expect:
   call: ./hidden_tests.py:hidden_tests_pass
 baseline:

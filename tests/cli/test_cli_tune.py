@@ -141,5 +141,5 @@ def test_a_file_that_the_crew_names_is_not_written_over(models):
     Path("desk.py").write_text(source)
     crew = "{agents: {a: {tools: ['./desk.py:look']}}, protocol: {type: vote, voters: [a]}}"
     Path("tools.yaml").write_text(f"crew: {crew}\ncases: [{{task: Go}}]\n")
-    refused = moot("tune", "tools.yaml", "--models", "openai:any", "-o", "desk.py")
+    refused = moot("tune", "tools.yaml", "--models", "openai:any", "-o", "desk.py", code=2)
     assert ("write to another" in refused.stderr, Path("desk.py").read_text()) == (True, source)

@@ -23,16 +23,17 @@ from .snapshots import ABSENT, LINK, PROGRAM, Change, GitError, Snapshots, Versi
 MOST_NAMED = 10
 
 
-async def diff(run: Handle[Any]) -> bytes:
+async def diff(run: Handle[Any], *, relative: bool = False) -> bytes:
     """A run's changes so far, as a patch that `git apply` takes. New files that the project ignores are left out.
 
-    If the run has several workspaces, a line before each patch says whose it is.
+    Its paths are from the top of the project's repository, or if `relative` from the workspace's `root`. If the run has
+    several workspaces, a line before each patch says whose it is.
     """
     workspaces = await _workspaces(run)
     patches = []
     for workspace in workspaces:
         with _explained(run, workspace):
-            if patch := await call_off_loop(workspace.patch):
+            if patch := await call_off_loop(workspace.patch, relative=relative):
                 patches.append(b"# In %s\n%s" % (os.fsencode(workspace.root), patch) if workspaces[1:] else patch)
     return b"".join(patches)
 
@@ -72,8 +73,8 @@ async def left_out(run: Handle[Any]) -> list[str]:
 
 
 def patch_of(state: State) -> bytes:
-    """As `diff`, for one workspace of a run under way."""
-    return _Changed(state.value, Snapshots(state.folder), ()).patch()
+    """As a `relative` diff, for one workspace of a run under way."""
+    return _Changed(state.value, Snapshots(state.folder), ()).patch(relative=True)
 
 
 class _Conflict(Exception):
@@ -103,9 +104,11 @@ class _Changed:
             self.saved, self.snapshots, [each.path for each in changes if each.old.mode == ABSENT]
         )
 
-    def patch(self) -> bytes:
+    def patch(self, *, relative: bool) -> bytes:
         paths = [each.path for each in self.changes()]
-        return self.snapshots.patch(self.saved["base"], self.saved["snapshot"], paths, place_of(self.saved))
+        return self.snapshots.patch(
+            self.saved["base"], self.saved["snapshot"], paths, PurePath() if relative else place_of(self.saved)
+        )
 
     def left_to_make(self) -> list[Change]:
         """The changes that the folder lacks, removals first. Raises _Conflict."""

@@ -113,7 +113,7 @@ class Workspace(Sandbox, Toolkit):
         return finished
 
     async def diff(self, context: Context) -> str:
-        """The run's changes so far, as `moot diff` would print them, for a function of your own."""
+        """The run's changes so far, as a patch with paths from `root`, for a function of your own."""
         context.labels.update(self.applied_to(self.declared["read"]).yields)
         return await self._with_files(context, lambda files: patch_of(files.state).decode(errors="replace"))
 
