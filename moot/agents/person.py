@@ -38,7 +38,9 @@ class PersonMember:
             attempt += 1
             question = "\n\n".join(filter(None, [*shown, job.task.text, _form(job.shape), complaint]))
             request = Pending(kind="question", agent=job.agent, reason=question)
-            decision = await job.journal.consult(job.path.work(f"person.{attempt}"), request, job.labels, job.task.id)
+            path = job.path.work(f"person.{attempt}")
+            decision = await job.journal.consult(path, request, job.labels, job.task.id)
+            job.labels.update(job.journal.labels_of_answer(path))
             if decision.answer is None:
                 refusals += 1
                 if refusals <= job.resumes_after_failure:  # the run was resumed after this failed it

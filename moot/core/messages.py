@@ -415,6 +415,16 @@ class Decision(Record):
     answer: str | None = None
 
 
+class OutsideAnswer(Decision):
+    """A calling agent's reply to a question, as it waits in the store. Unlike a person's, it brings labels.
+
+    `message_id` is the caller's own, by which a repeat is known.
+    """
+
+    labels: tuple[str, ...]
+    message_id: str
+
+
 class Limit(Record):
     """A limit of a budget: its key, such as `calls` or `writer.usd`, and its amount."""
 

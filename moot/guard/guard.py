@@ -238,6 +238,7 @@ class ToolGuard:
         decision = await self.journal.consult(path, pending, request.labels, request.caused_by)
         if decision.answer is None:
             raise _denial("The person chose not to answer. Do not ask again.", decision)
+        request.yields.update(self.journal.labels_of_answer(path))
         return decision.answer
 
     def _pending(

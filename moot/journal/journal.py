@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from moot.core.errors import Halt, Mismatch
-from moot.core.messages import Attempt, Decision, Message, Pending, TypedPost, as_text
+from moot.core.messages import Attempt, Decision, Message, OutsideAnswer, Pending, TypedPost, as_text
 from moot.core.origins import Origin
 from moot.core.paths import StepPath
 from moot.core.retyping import retyped
@@ -146,8 +146,16 @@ class Journal(Bus):
             return decision
         await self.commit()
         if arrived := (await self.store.decisions(self.lease.key)).get(asked.id):
-            return self.post("decision", path, arrived, sender="user", to=request.agent, caused_by=asked.id).body
+            brought = arrived.labels if isinstance(arrived, OutsideAnswer) else ()
+            decision = Decision(approve=arrived.approve, reason=arrived.reason, answer=arrived.answer)
+            self.post("decision", path, decision, sender="user", to=request.agent, labels=brought, caused_by=asked.id)
+            return decision
         raise Halt("waiting", "it needs a person's decision")
+
+    def labels_of_answer(self, path: StepPath) -> Collection[str]:
+        """Those that the answer to this question brought. A person's brings none."""
+        decided = self.find("decision", path)
+        return decided.labels if decided else ()
 
     async def still_stands(self, asked: Message[Pending], request: Pending, *, appeal: bool) -> bool:
         """A person is asked anew if the call has changed, or the run has been cancelled since."""

@@ -26,7 +26,12 @@ async def steer(run: RunManager, text: str, *, from_outside: bool) -> None:
         raise RunError(f"run {run.id} is done, so no agent would read this; fork it, or start another")
     if len(await store.steers(stored.key)) >= MOST:
         raise RunError(f"run {run.id} has had the {MOST} messages that a run takes; fork it, or start another")
-    declared = read_crew(await store.definition(stored.key)).get("task_labels")
-    labels = Origin.task(declared, from_outside=from_outside, marked=()).labels
+    labels = await labels_of_sender(run, from_outside=from_outside)
     id = f"{time.time_ns():020}-{secrets.token_hex(4)}"  # so that they sort in the order sent
-    await store.steer(stored.key, id, Steer(text=well_formed(text), labels=tuple(sorted(labels))))
+    await store.steer(stored.key, id, Steer(text=well_formed(text), labels=labels))
+
+
+async def labels_of_sender(run: RunManager, *, from_outside: bool) -> tuple[str, ...]:
+    """Words that are sent to a run have the labels that a task from their sender would have."""
+    declared = read_crew(await run.store.definition((await run.stored()).key)).get("task_labels")
+    return tuple(sorted(Origin.task(declared, from_outside=from_outside, marked=()).labels))

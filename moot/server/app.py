@@ -22,6 +22,7 @@ from moot.core.plugins import require
 from moot.runtime.crew import Crew
 from moot.runtime.runtime import Runtime
 from moot.server import completions, refusals, runs, threads, viewer
+from moot.server.a2a import a2a_route
 from moot.server.gate import Gate
 from moot.server.queue import queue_before
 from moot.server.service import Service
@@ -85,6 +86,7 @@ def create_app(
     for router in (runs.router, threads.router, completions.router, viewer.router):
         app.include_router(router, dependencies=[Depends(HTTPBearer(auto_error=False))])  # for OpenAPI alone
     app.add_route("/mcp", Mcp(), ["POST"], include_in_schema=False)  # type: ignore[arg-type]
+    app.router.routes.append(a2a_route())
     for error in (HTTPException, RequestValidationError, MootError):
         app.add_exception_handler(error, refusals.answer)
     app.add_middleware(Gate, service, token, _listed(hosts), origins)

@@ -17,6 +17,7 @@ from moot.server.service import Service
 from moot.server.tokens import Caller, caller_of
 
 OPEN = re.compile(r"/|/health|/static/[\w-]+\.\w+")
+CARD = re.compile(r"/a2a/.*/\.well-known/agent-card\.json", re.DOTALL)  # with no token, it only says how to sign in
 # DNS rebinding needs a name, so an address is always safe.
 ADDRESS = re.compile(r"localhost|\d+\.\d+\.\d+\.\d+|\[[0-9a-f:.]+\]")
 
@@ -50,7 +51,7 @@ class Gate:
             raise HTTPException(
                 403, f"the origin '{origin[:100]}' is not allowed; name it in --allow-origin or `origins`"
             )
-        if OPEN.fullmatch(path):
+        if OPEN.fullmatch(path) or (CARD.fullmatch(path) and "authorization" not in headers):
             return None
         scheme, _, bearer = headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer" and (caller := caller_of(bearer.strip(), self._token)):

@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import Any
 
 from moot.core.errors import StoreError
-from moot.core.messages import Decision, Message, Steer, Usage, load_message
+from moot.core.messages import Decision, Message, OutsideAnswer, Steer, Usage, load_message
 from moot.store.base import STEER, Store, StoredRun
 from moot.store.trouble import notify
 
@@ -61,9 +61,16 @@ def read_crew(definition: str) -> dict[str, Any]:
 def read_decisions(rows: Iterable[tuple[str, str]]) -> dict[str, Decision]:
     """The decisions in a run's rows, by request. Raises Damaged."""
     try:
-        return {request: Decision.model_validate_json(data) for request, data in rows}
+        return {request: _decision(data) for request, data in rows}
     except ValueError:
         raise Damaged.part("a decision on this run") from None
+
+
+def _decision(data: str) -> Decision:
+    try:
+        return OutsideAnswer.model_validate_json(data)
+    except ValueError:
+        return Decision.model_validate_json(data)
 
 
 def read_steers(rows: Iterable[tuple[str, str]]) -> dict[str, Steer]:
