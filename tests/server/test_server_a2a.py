@@ -3,6 +3,7 @@
 import json
 import os
 import uuid
+from contextlib import aclosing
 from pathlib import Path
 
 os.environ["OTEL_INSTRUMENTATION_A2A_SDK_ENABLED"] = "false"
@@ -14,7 +15,7 @@ from a2a.client import A2ACardResolver, A2AClientError, ClientConfig, create_cli
 from a2a.helpers import get_data_parts, get_message_text, get_text_parts, new_data_part, new_raw_part, new_text_part
 from a2a.server.tasks.task_manager import append_artifact_to_task
 from a2a.utils import errors
-from fake_server import Call, FakeServer, Fault, Reply
+from fake_server import Call, FakeServer, Reply
 from fastapi import FastAPI
 from serving import DESK, KIT, TOKEN, Serving, bearer, clerk, eventually, for_scope, write_desk
 from support import write
@@ -28,15 +29,16 @@ PROTOCOL = "protocol: {type: pipeline, steps: [{name: reply, agent: clerk}]}\n"
 CREWS = {
     "typed": "inputs: {order: str}\nagents: {clerk: {instructions: 'Order {order}.'}}\n",
     "poor": "budget: {calls: 1}\nagents: {clerk: {tools: [./kit.py:ledger, ./kit.py:pay]}}\n",
-    "careful": "agents: {clerk: {tools: [./kit.py:wipe]}}\n",
+    "careful": "task_labels: []\nagents: {clerk: {tools: [{./kit.py:wipe: {approval: never}}]}}\n",
     "planner": "agents: {clerk: {strategy: {type: plan, approval: always}}}\n",
+    "lines": 'name: "two\\nlines"\nagents: {clerk: {}}\n',
     "seat": "agents: {clerk: {human: true}}\n",
     "payer": "approval: auto\nagents: {clerk: {tools: [ask_human, ./kit.py:wire]}}\n",
 }
 MORE_TOOLS = """
     from moot import Context
 
-    @tool(effect="write", asks=True)
+    @tool(effect="act", idempotent=True, asks=True)
     async def wipe(context: Context) -> str:
         return await context.ask("Really wipe it?")
 
@@ -45,6 +47,7 @@ MORE_TOOLS = """
         Path("wired").write_text(account)
         return "Sent."
 """
+LONG = "Let me look into the books, and then I will tell you all that I have found in them. " * 3 + "Soon."
 ASK = Call("ask_human", {"question": "Which one?"})
 
 
@@ -59,7 +62,9 @@ def obliging(request):
         "TWICE": [ASK, Call("ask_human", {"question": "How many?"})],
         "WIPE": [Call("wipe")],
         "WIRE": [ASK, Call("wire", {"account": "GB-1234"})],
-        "MUSE": [Reply("Let me look into the books first.", (Call("ledger"),))],
+        "MUSE": [Reply(LONG, (Call("ledger"),))],
+        "PONDER": [Reply(LONG, (ASK,))],
+        "CHAT": [LONG],
     }
     todo = next((script[made:] for word, script in scripts.items() if word in request.text), None)
     return todo[0] if todo else clerk(request)
@@ -139,37 +144,48 @@ def answer(task):
     return "".join(text for artifact in task.artifacts for text in get_text_parts(artifact.parts))
 
 
+async def while_held(served, events):
+    """The model stops half way through its reply, until the caller has some of its words."""
+    served.model.holding, seen = True, []
+    try:
+        async for event in events:
+            seen.append(event)
+            if answer(put_together(seen)):
+                served.model.holding = False
+    finally:
+        served.model.holding = False
+    return seen
+
+
 async def test_a_streamed_exchange_of_two_turns(served, connect):
     client = await connect(served)
-    events = [event async for event in client.send_message(request("I am Ann. MUSE"))]
+    events = await while_held(served, client.send_message(request("I am Ann. CHAT")))
     first, pieces = put_together(events), [each.artifact_update for each in events if each.HasField("artifact_update")]
-    assert (state(first), answer(first)) == ("COMPLETED", "At your service.")
+    assert (state(first), answer(first), answer(await get(client, first))) == ("COMPLETED", LONG, LONG)
+    assert len(pieces) > 2 and [piece.append for piece in pieces] == [False] + [True] * (len(pieces) - 1)
     assert [piece.last_chunk for piece in pieces] == [False] * (len(pieces) - 1) + [True]
-    assert answer(await get(client, first)) == "At your service."
 
     second = await send(client, "Who am I?", context_id=first.context_id)
     assert (state(second), second.context_id) == ("COMPLETED", first.context_id) and second.id != first.id
     assert "I am Ann." in served.model.requests[-1].text
     thread = served.http.get(f"/threads/{first.context_id}").json()
     assert [each["run"] for each in thread["exchanges"]] == [first.id, second.id]
-    assert served.events(first.id, served.token) and served.events(first.id)[0]["data"]["labels"] == ["untrusted"]
+    assert served.events(first.id)[0]["data"]["labels"] == ["untrusted"]
 
 
-async def test_words_that_were_streamed_are_taken_back(served, connect):
-    served.model.script = [Reply("Let me look into the books first.", (Call("ledger"),)), Fault.STALL]
-    client = await connect(served)
-    events = []
-    async for event in client.send_message(request("Hello")):
-        events.append(event)
-        if answer(put_together(events)) == "Let me look into the books first.":
-            break
-    # A second stream starts from the same words, and ends with none.
-    task, later = put_together(events), []
-    async for event in client.subscribe(types.SubscribeToTaskRequest(id=task.id)):
-        later.append(event)
-        if len(later) == 1:
-            assert state(await client.cancel_task(types.CancelTaskRequest(id=task.id))) == "CANCELED"
-    assert (state(task), state(put_together(later)), answer(put_together(later))) == ("WORKING", "CANCELED", "")
+@pytest.mark.parametrize(("words", "ending"), [("MUSE", "At your service."), ("PONDER", "")])
+async def test_words_that_were_streamed_are_taken_back(served, connect, words, ending):
+    events = await while_held(served, (await connect(served)).send_message(request(words)))
+    shown = [answer(put_together(events[:end])) for end in range(1, len(events) + 1)]
+    assert any(text and LONG.startswith(text) for text in shown) and shown[-1] == ending
+
+
+async def test_a_caller_that_left_joins_again_and_gets_the_whole_answer(served, connect):
+    client, served.model.holding = await connect(served), True
+    async with aclosing(client.send_message(request("CHAT"))) as events:
+        task = (await anext(events)).task
+    joined = put_together(await while_held(served, client.subscribe(types.SubscribeToTaskRequest(id=task.id))))
+    assert (state(joined), answer(joined)) == ("COMPLETED", LONG)
 
 
 async def test_data_is_the_inputs_and_a_typed_output(served, connect):
@@ -177,7 +193,7 @@ async def test_data_is_the_inputs_and_a_typed_output(served, connect):
         task = await send(await connect(served, "typed", streaming=streaming), "Where?", new_data_part({"order": 7}))
         assert answer(task) == "It has shipped."
         assert get_data_parts(task.artifacts[0].parts) == [{"reply": "It has shipped.", "n": 3}]
-        assert "Order 7." in served.model.requests[-1].text and "7.0" not in served.model.requests[-1].text
+        assert served.events(task.id)[0]["data"]["body"]["inputs"] == {"order": "7"}
 
 
 async def test_files_are_attached(served, connect):
@@ -243,17 +259,15 @@ async def test_the_next_message_answers_a_question_and_its_repeat_does_not_answe
         await send(client, "More", task_id=task.id)
 
 
-async def test_an_agents_answer_is_untrusted_and_vouches_for_nothing(served, connect):
-    client = await connect(served, "payer")
-    task = await send(client, "GB-1234", task_id=(await send(client, "WIRE it")).id)
+async def test_an_agents_answer_is_untrusted_and_vouches_for_nothing(served, connect, monkeypatch):
+    for name, value in served.environment.items():
+        monkeypatch.setenv(name, value)
+    crew, where = Crew.load("payer.yaml"), {"scope": served.scope, "store": served.folder / "runs.db"}
+    first, second = [await (await crew.start("WIRE it", **where)).result() for _ in range(2)]  # trusted tasks
+    task = await send(await connect(served, "payer"), "GB-1234", task_id=first.run)
     assert state(task) == "AUTH_REQUIRED" and not Path("wired").exists()
-    assert [each["data"]["labels"] for each in served.events(task.id) if each["event"] == "decision"] == [["untrusted"]]
-
-    by_a_person = await send(client, "WIRE it")
-    served.http.post(
-        f"/runs/{by_a_person.id}/approvals/{by_a_person.status.message.message_id}", json={"answer": "GB-1234"}
-    )
-    assert served.ended(by_a_person.id)["status"] == "done" and Path("wired").read_text() == "GB-1234"
+    served.http.post(f"/runs/{second.run}/approvals/{second.pending[0].id}", json={"answer": "GB-1234"})
+    assert served.ended(second.run)["status"] == "done" and Path("wired").read_text() == "GB-1234"
 
 
 async def test_an_answer_keeps_its_label_in_a_run_that_was_trusted_and_in_its_replay(served, connect):
@@ -265,12 +279,15 @@ async def test_an_answer_keeps_its_label_in_a_run_that_was_trusted_and_in_its_re
     assert [each.labels for each in replayed.messages if each.kind == "reply"] == [("untrusted",)]
 
 
-@pytest.mark.parametrize(("crew", "words"), [("desk", "PAY"), ("planner", "Plan it"), ("careful", "WIPE")])
-async def test_only_a_person_approves_and_the_task_then_goes_on(served, connect, crew, words):
+@pytest.mark.parametrize(
+    ("crew", "words", "kind"), [("desk", "PAY", "approval"), ("planner", "Go", "plan"), ("careful", "WIPE", "question")]
+)
+async def test_only_a_person_approves_and_the_task_then_goes_on(served, connect, crew, words, kind):
     client, operator = await connect(served, crew), await connect(served, crew, bearer(TOKEN))
     task = await send(client, words)
     assert state(task) == "AUTH_REQUIRED" and "a person's decision" in said(task)
     (pending,) = served.http.get(f"/runs/{task.id}").json()["pending"]
+    assert pending["kind"] == kind
     for caller in (client, operator):
         for part in ("yes", new_data_part({"approve": True, "id": pending["id"]})):
             with pytest.raises(errors.UnsupportedOperationError, match="a person's decision"):
@@ -367,8 +384,12 @@ async def test_the_card_describes_the_crew_only_to_a_token(served, connect):
     assert "SECRET" not in str(full) and served.http.get(f"/a2a/desk{CARD}").json()["description"] == full.description
 
 
+async def test_a_name_may_hold_a_line_break(served, connect):
+    assert state(await send(await connect(served, "two%0Alines"), "Hello")) == "COMPLETED"
+
+
 async def test_any_name_is_reached_behind_a_mount_or_a_proxy():
-    names = ["2024", "help desk/é?#%41", "..", "two\nlines", f"odd{CARD}"]
+    names = ["2024", "help desk/é?#%41", "..", f"odd{CARD}"]
     protocol = {"type": "pipeline", "steps": [{"name": "reply", "agent": "a"}]}
     crews = [Crew(name=name, model=ScriptedModel([name]), agents={"a": {}}, protocol=protocol) for name in names]
     outer, inner = FastAPI(), create_app(*crews, token=TOKEN)
