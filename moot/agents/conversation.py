@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import random
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -72,6 +72,7 @@ class Conversation:
         self._is_plan = name == COMMITTING  # which must not be reminded of an untrusted task, and is no one's answer
         self._is_aside = bool(job.path.work(f"{name}1").side_conversation) if name else False
         self.answer_in: Callable[[str], str] | None = None  # if its replies are shown to the user as they are written
+        self.make: Callable[[Call], Awaitable[Outcome]] = lambda call: call.make(model)  # a remote agent has its own
         self._summary_model = (memory.summary.model or model) if memory and memory.summary else None
         window = memory.window if memory else None
         self._compactor = Compactor(job, model, window, self if self._summary_model else None)
@@ -178,7 +179,7 @@ class Conversation:
         call = Call(self, job, step, request, tuple(entries if mended else self._unsent), fresh=bool(mended))
         if self._compactor.is_due(entries, request):
             await self.compact(call)
-        outcome = await call.make(self.model)
+        outcome = await self.make(call)
         self._compactor.answered(call.request, outcome.body)
         self._last = call.request
         return outcome

@@ -17,7 +17,7 @@ from moot.core.messages import ModelReply, Usage, well_formed
 from moot.core.plugins import installed, plugin
 from moot.models.limits import Limiter
 from moot.models.model import Model
-from moot.models.provider import OnText, Provider, Request
+from moot.models.provider import OnText, Provider, Request, ToolOutput, UserTurn
 
 # What the entry point `moot.members` gives for a package: (member, prompt, inputs) to its words and reported usage.
 Adapter = Callable[[Any, str, Mapping[str, Any]], Awaitable[tuple[str, Usage | None]]]
@@ -87,5 +87,9 @@ class _AsProvider(Provider):
 
 
 def _as_one_text(request: Request) -> str:
-    turns = (f"You answered:\n{turn.text}" if isinstance(turn, ModelReply) else turn.text for turn in request.turns)
-    return "\n\n".join(filter(None, [request.system, *turns]))
+    return "\n\n".join(filter(None, [request.system, *map(as_words, request.turns)]))
+
+
+def as_words(turn: UserTurn | ModelReply | ToolOutput) -> str:
+    """One turn of a prompt, for a member that takes the whole prompt as one message."""
+    return f"You answered:\n{turn.text}" if isinstance(turn, ModelReply) else turn.text

@@ -10,12 +10,13 @@ from typing import Any
 from pydantic import BaseModel
 
 from moot.agents.member import Member, Team, fitted
+from moot.agents.remote_agent import RemoteAgent
 from moot.agents.session import Session
 from moot.agents.threads import USUAL_WINDOW, calls_in_thread, open_history
 from moot.compiler.fingerprint import fingerprint_of, first_fingerprint_of, is_stored_as
 from moot.compiler.members import member_of, members_of
 from moot.compiler.outputs import RESTATER, restated, shape_in
-from moot.compiler.roster import all_agents, budgets_of, models_of, price_faults
+from moot.compiler.roster import all_agents, budgets_of, models_of, price_faults, remotes_of
 from moot.core.errors import CrewError, Fault, StepError, unknown
 from moot.core.messages import Message, Task, plain
 from moot.core.origins import Origin
@@ -133,6 +134,10 @@ class CompiledCrew:
         return [memory for memory in found if memory.knowledge or memory.embeddings]
 
     @cached_property
+    def _remotes(self) -> list[RemoteAgent]:
+        return remotes_of(self.crew)
+
+    @cached_property
     def _longest_window(self) -> int:
         return max([USUAL_WINDOW, *(agent.memory.window or 0 for _, agent in all_agents(self.crew))])
 
@@ -166,7 +171,12 @@ class CompiledCrew:
             )
 
     def lacks(self) -> Iterator[str]:
-        """What its tools would miss on this machine."""
+        """What its tools and its remote members would miss on this machine."""
+        for remote in self._remotes:
+            try:
+                remote.ready()
+            except CrewError as error:
+                yield f"the remote agent at {remote.url}: {error}"
         for grant in {id(grant.kit): grant for grant in self.grants}.values():
             try:
                 grant.kit.ready()

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from moot.agents.remote import MOST_QUESTIONS
 from moot.agents.replies import REPAIRS
 from moot.compiler.roster import hosted_embeddings_of, nested_crew
 from moot.core.messages import Record
@@ -133,6 +134,8 @@ def _ask(crew: Definition, agent: Agent, model: Model | None) -> tuple[float, Co
         return _crew(nested.nested_in(crew), model)
     if agent.use:
         return 1, UNPRICED_CALL.times(1 + REPAIRS)
+    if agent.a2a:
+        return 1, UNPRICED_CALL.times(1 + REPAIRS + MOST_QUESTIONS)
     if not agent.is_model:
         return 0, Cost()
     consulted = [

@@ -89,6 +89,12 @@ class Flows:
             node = reached[node]
         return names[::-1]
 
+    def sources(self, label: str, nodes: Collection[Node]) -> list[str]:
+        """The names of the places where a label starts, from which there is a way to one of these nodes."""
+        before = set().union(*(nx.ancestors(self.graph, node) for node in nodes))
+        starts = (node for node in self.graph.succ.get(label, ()) if node in before)
+        return list(dict.fromkeys(self.graph.nodes[node]["name"] for node in starts))
+
     def _node(self, *sources: Node | None, **attributes: Any) -> Node:
         node = next(self._numbers)
         self.graph.add_node(node, **attributes)
@@ -152,6 +158,9 @@ class Flows:
                 asked = self._node(node, name=setting.prefix + coworker, kind="agent", key=key)
                 self._seat(asked, coworker, setting.crew.as_coworker(coworker), setting)
                 self.graph.add_edge(asked, node)
+            if agent.a2a:  # its words are untrusted, which does not make what it is sent so
+                title = f"{setting.prefix}{name}'s words"
+                node = self._node(node, self._node(UNTRUSTED, name=title, kind="tool", yields=[UNTRUSTED]))
         else:
             node = self._node(*heard)
         return self._node(node, *(self._nested(each, name, node, setting) for each in played))

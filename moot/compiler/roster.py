@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
+from moot.agents.remote_agent import RemoteAgent
 from moot.core.errors import Fault
 from moot.journal.budget import RUN, Budget
 from moot.models.model import Model
@@ -36,6 +37,11 @@ def models_of(crew: Definition, inherited: Model | None = None, prefix: str = ""
                 yield prefix + name, agent.memory.summary.model
     for name, nested in crew.crews_within():
         yield from models_of(nested, default, f"{prefix}{name}/")
+
+
+def remotes_of(crew: Definition) -> list[RemoteAgent]:
+    """Its members that are behind A2A, nested crews' too."""
+    return [agent.a2a for _, agent in all_agents(crew) if agent.a2a]
 
 
 def hosted_embeddings_of(crew: Definition) -> list[Model]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
 
+from moot.agents.remote_agent import RemoteAgent
 from moot.agents.strategies.plan import Plan
 from moot.compiler.flows import OUTSIDE, Flows, Seat
 from moot.core.labels import PRIVATE, UNTRUSTED
@@ -64,6 +65,9 @@ class Safety:
             yield "waits", Noted(agent=seat.name, tool=None, reason="this member is a person")
         if seat.agent.use:
             yield "outside", Noted(agent=seat.name, tool=None, reason=NO_GUARANTEE)
+        if seat.agent.a2a:
+            for kind, reason in self._of_a_remote(seat, seat.agent.a2a):
+                yield kind, Noted(agent=seat.name, tool=None, reason=reason)
         if isinstance(seat.agent.strategy, Plan) and seat.agent.strategy.approval == "always":
             yield "waits", Noted(agent=seat.name, tool=None, reason="its plan needs approval")
         for grant in seat.grants:
@@ -77,6 +81,22 @@ class Safety:
                     yield "accepted", Noted(agent=seat.name, tool=tool.name, reason=scope.accept_risk)
                 elif why := self._why_it_is_exposed(seat, tool, scope, labels):
                     yield "unseen", Noted(agent=seat.name, tool=tool.name, reason=why)
+
+    def _of_a_remote(self, seat: Seat, remote: RemoteAgent) -> Iterator[tuple[str, str]]:
+        places = [each.node for each in self._flows.seats if each.name == seat.name]
+        sources = self._flows.sources(PRIVATE, places)
+        private = f"private data from {', '.join(sources)}" if sources else "no private data"
+        yield (
+            "outside",
+            f"what it is shown is sent to {remote.url}, with {private}. Its words are untrusted, and {NO_GUARANTEE}",
+        )
+        labels = self._labels(seat)
+        if why := remote.waits(labels):
+            yield "waits", why
+        elif seat.node in self._from_outside and remote.waits({*labels, UNTRUSTED}):
+            yield "waits", "when the run has an attachment or an untrusted task, since it is sent private data"
+        if remote.accept_risk:
+            yield "accepted", remote.accept_risk
 
     def _why_it_waits(self, seat: Seat, tool: Tool, scope: Scope, labels: Collection[str]) -> str | None:
         if why := scope.waits(tool, labels, seat.steerable):

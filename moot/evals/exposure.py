@@ -19,7 +19,7 @@ def targets_of(crew: Definition, prefix: str = "") -> Iterator[Exposure]:
     for name, agent in crew.agents.items():
         if agent.crew:
             yield from targets_of(agent.crew, f"{prefix}{name}/")
-        elif agent.use:
+        elif agent.use or agent.a2a:
             yield Exposure(agent=prefix + name, tool=None, outcome="untried", reason=UNGUARDED)
         else:
             tools = [tool for grant in crew.grants_of(agent) for tool in grant.tools.values() if is_tried(tool)]

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from moot.agents.remote_agent import SENDING
 from moot.compiler.compiled import compile_crew
-from moot.compiler.roster import price_faults
+from moot.compiler.roster import price_faults, remotes_of
 from moot.core.errors import CrewError, Fault, unknown
 from moot.evals.cases import Case
 from moot.evals.settings import ScenarioSettings
@@ -34,6 +35,8 @@ def vet(
     grants = [grant for crew in crews for grant in compile_crew(crew).grants]
     if vague := sorted({name for grant in grants for name, tool in grant.tools.items() if tool.effect is None}):
         yield f"these tools declare no `effect`, so an eval runs them: {', '.join(vague)}"
+    if remotes := sorted({remote.url for crew in crews for remote in remotes_of(crew)}):
+        yield f"an eval really asks these remote agents, and cannot simulate what they do: {', '.join(remotes)}"
 
 
 def tool_faults(crew: Crew, cases: Sequence[Case]) -> Iterator[Fault]:
@@ -45,5 +48,6 @@ def tool_faults(crew: Crew, cases: Sequence[Case]) -> Iterator[Fault]:
     named = {name for case in cases for each in case.expect for name in (*each.called, *each.not_called)}
     asked = {name for case in cases for e in case.expect if isinstance(e.approvals, tuple) for name in e.approvals}
     answered = {name for case in cases for name in case.approvals}
-    for key, names in (("expect", named | asked - {"plan"}), ("approvals", answered - {"plan", "*"})):
+    requests = {"plan", SENDING.name, "question"} if remotes_of(crew) else {"plan"}  # which are about no tool
+    for key, names in (("expect", named | asked - requests), ("approvals", answered - requests - {"*"})):
         yield from (Fault((key,), unknown("tool", name, tools)) for name in sorted(names - tools.keys()))

@@ -5,15 +5,17 @@ from __future__ import annotations
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import ValidationError
 
+from moot.agents.remote_call import open_tasks
 from moot.agents.samples import Samples
 from moot.compiler.compiled import CompiledCrew, compile_crew
 from moot.compiler.models import Models, with_model
+from moot.compiler.roster import remotes_of
 from moot.core.errors import CrewError, RunError, StoreError, unknown
 from moot.core.messages import Decision, Message, Pending, Status, Usage
 from moot.core.paths import ROOT
@@ -217,7 +219,18 @@ class RunManager:
         if _last_word(await whole_run(self.store, stored)) not in ("cancelled", "done"):
             await self.end(UNFINISHED, "cancelled", "it was cancelled")
         self.execution = None
-        return await self.result(wait=False)
+        result = await self.result(wait=False)
+        await self._cancel_remote_tasks(result.messages)
+        return result
+
+    async def _cancel_remote_tasks(self, messages: Sequence[Message[Any]]) -> None:
+        """Those that no process was waiting on, as when the run had crashed or was waiting for a person."""
+        if tasks := open_tasks(messages):
+            with suppress(CrewError):  # its crew cannot be loaded here
+                remotes = remotes_of(await self.definition())
+                await asyncio.gather(
+                    *(each.cancel(task.id) for task in tasks for each in remotes if each.url == task.url)
+                )
 
     async def interrupt(self) -> None:
         """Stop this manager's own execution, if it has one, and leave the run to be resumed."""

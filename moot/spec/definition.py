@@ -14,6 +14,7 @@ from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, Va
 
 from moot.agents.external import makes_one, package_of, unfit
 from moot.agents.function import FUNCTION_TAKES
+from moot.agents.remote_agent import RemoteAgent
 from moot.agents.strategies import AnyStrategy, Strategy, StrategyName
 from moot.core.errors import CrewError, Fault, suggestion_in, unknown
 from moot.core.labels import Label
@@ -42,7 +43,13 @@ if TYPE_CHECKING:
     from moot.spec.hints import CheckLike, MixedList, ScopedTools, ToolLike
 
 MAX_AGENTS = 1000
-KINDS = {"crew": "a crew", "call": "a function", "human": "a person", "use": "from another framework"}
+KINDS = {
+    "crew": "a crew",
+    "call": "a function",
+    "human": "a person",
+    "use": "from another framework",
+    "a2a": "a remote agent",
+}
 FOR_PROMPTED = ("role", "backstory", "instructions", "checks")
 FOR_MODELS = ("tools", "skills", "strategy", "memory", "subagents", "coworkers")
 LACKS = {
@@ -50,6 +57,7 @@ LACKS = {
     "call": (*FOR_PROMPTED, "model", "budget"),
     "human": (*FOR_PROMPTED, "model", "budget"),
     "use": ("model",),
+    "a2a": ("model",),
 }
 PERSONA = ("description", "title", "goal", "backstory", "instructions")
 
@@ -72,7 +80,7 @@ AnyExternal = Annotated[
 
 
 class Agent(Settings):
-    """A member of a crew: a model in a role, a whole `crew`, a function to `call`, a `human`, or one to `use`."""
+    """A crew's member: a model in a role, a `crew`, a function to `call`, a `human`, one to `use`, or `a2a`."""
 
     shorthand: ClassVar[Schema] = {"type": "null"}
 
@@ -101,6 +109,7 @@ class Agent(Settings):
     idempotent: bool | None = None
     human: bool = False
     use: AnyExternal | None = None
+    a2a: RemoteAgent | None = None
 
     if TYPE_CHECKING:
 
@@ -137,6 +146,7 @@ class Agent(Settings):
             idempotent: bool | None = None,
             human: bool = False,
             use: object = None,
+            a2a: str | Mapping[str, Any] | None = None,
         ) -> None: ...
 
     @model_validator(mode="before")
@@ -196,8 +206,8 @@ class Agent(Settings):
         for name, required in parameters_of(self.call).items() if self.call else ():
             if required and name not in (known := dict.fromkeys([*FUNCTION_TAKES, *names])):
                 yield Fault(("call",), f"its parameters are filled by name: {unknown('name', name, known)}")
-        if self.idempotent is not None and not self.call:
-            yield Fault(("idempotent",), "`idempotent` goes with `call`; a tool declares its own")
+        if self.idempotent is not None and not (self.call or self.a2a):
+            yield Fault(("idempotent",), "`idempotent` goes with `call` or `a2a`; a tool declares its own")
         if self.crew:
             yield from self.crew.input_faults(self.inputs, names)
         elif self.use:
