@@ -10,13 +10,14 @@ MOTION ?= A small team should ship on Fridays
 MODEL ?= local:tiny
 HISTORIES ?= 10000
 SEED ?= 1
+AG_UI_CLIENT := 1.0.5
 
 .PHONY: demo test test-slow soak test-cluster test-interop lint docs bench clean
 
 demo: .venv/local
 	$(BIN)/moot debate "$(MOTION)" --model $(MODEL)
 
-test: lint
+test: lint .venv/node/ag-ui-$(AG_UI_CLIENT)
 	$(BIN)/python -m compileall -q $(SOURCE)
 	$(BIN)/pytest -q -n auto --dist worksteal -m "not slow"
 
@@ -76,6 +77,11 @@ $(BIN)/uv:
 	$(BIN)/uv venv -q --clear -p $(BIN)/python $(@D)
 	$(BIN)/uv pip install -q -p $(@D) --compile-bytecode -c constraints.txt -e '.[autogen,crewai]' --group interop
 	@touch $@
+
+# AG-UI's own client, for tests/server/test_ag_ui.py. Without npm its tests are skipped.
+.venv/node/ag-ui-$(AG_UI_CLIENT): | $(BIN)/uv
+	! command -v npm >/dev/null || { npm install --prefix $(@D) --no-save --no-package-lock --ignore-scripts \
+		--no-audit --no-fund --loglevel error @ag-ui/client@$(AG_UI_CLIENT) && touch $@; }
 
 .venv/docs: pyproject.toml constraints.txt | $(BIN)/uv
 	$(BIN)/uv pip install -q -p .venv -c constraints.txt --group docs

@@ -117,7 +117,8 @@ async def _read(
         return found
 
     stored = await exchanges(runs)
-    known = {each.asked for each in stored}  # a chat client sends it all again, though the thread has it
+    # A chat client sends it all again, though the thread has it. One that names what it follows does not.
+    known = set() if bus.task.body.follows else {each.asked for each in stored}
     latest = [*(each for each in exchanges_among(bus.task.body.history, given) if each.asked not in known), *stored]
     return History(latest, await exchanges(overdue), bus.messages)
 
@@ -138,6 +139,8 @@ async def calls_in_thread(bus: Bus, scope: str, cache: ExchangeCache) -> OtherCa
 async def _runs_before(bus: Bus, scope: str, id: str, limit: int) -> list[StoredRun]:
     """The latest runs of the thread that were started before the run with this id, oldest first."""
     task = bus.task
+    if task.body.follows:
+        return [run for each in task.body.follows[-limit:] for run in await bus.store.runs(id=each, scope=scope)]
     for run in await bus.store.runs(id=id, scope=scope):
         found = await bus.store.runs(crew=task.to, scope=scope, thread=task.body.thread, before=run.key, limit=limit)
         return found[::-1]
@@ -145,6 +148,8 @@ async def _runs_before(bus: Bus, scope: str, id: str, limit: int) -> list[Stored
 
 
 async def _overdue(bus: Bus, scope: str, runs: Sequence[StoredRun]) -> list[StoredRun]:
+    if bus.task.body.follows:  # the thread's older runs may be of other branches
+        return []
     crew, thread = bus.task.to, bus.task.body.thread
     return (await bus.store.runs(crew=crew, scope=scope, thread=thread, status="waiting", before=runs[0].key))[::-1]
 

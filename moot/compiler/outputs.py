@@ -32,12 +32,13 @@ def shape_in(task: Task, given: Shape | None) -> Shape | None:
         return None
     if given and given.name == task.reply:
         return given
-    return _stored(task.reply or "", to_json(task.output))
+    return stand_in(task.reply or "", to_json(task.output))
 
 
 @lru_cache(maxsize=256)
-def _stored(name: str, schema: bytes) -> Shape:
-    shape = Shape(from_json_schema(from_json(schema)))
+def stand_in(name: str, schema: bytes) -> Shape:
+    """The shape of an output that is known only by its schema, as JSON."""
+    shape = Shape(from_json_schema(from_json(schema), linear=True))
     shape.name, shape.is_stand_in = name, True
     return shape
 

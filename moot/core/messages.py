@@ -130,6 +130,7 @@ class Task(Textual):
     today: str | None = None  # on a run's own task: the date on which it began. The first release kept none
     thread: str | None = None
     history: tuple[Said, ...] = ()  # as its caller gave it
+    follows: tuple[str, ...] = ()  # in a thread that has branches: the runs that lead to this one, oldest first
     eval: str | None = None  # the eval that the run is part of, which gives it memories of its own
     simulated: bool = False  # its `act` tools do not run
     injected: bool = False  # a stand-in asks the guard about an outsider's calls, and journals each `probe`

@@ -327,6 +327,8 @@ class Run:
             labels = shown.labels | {label for quote in posts for label in journal.by_id[quote.id].labels}
             labels |= self._labels.before(name, key) | self._labels.given(member.reads)
             labels.update(replaced.labels if replaced else ())
+            if shape and shape is self._reply and journal.task.body.via == "serve":  # its caller wrote the schema
+                labels.update(journal.task.labels)
             body = wanted.model_copy(update={"delivered": posts}) if posts else wanted
             return Outcome(body, Origin.derived(self._name, labels))
 

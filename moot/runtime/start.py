@@ -40,6 +40,7 @@ class RunSource:
     file: Path | None = None  # the one that its task and inputs were read from
     injected: bool = False
     samples: Samples | None = None
+    follows: tuple[str, ...] = ()  # as `Task.follows`
 
 
 def task_for(crew: Definition, text: str, inputs: Mapping[str, Any], source: RunSource) -> Task:
@@ -63,6 +64,7 @@ def task_for(crew: Definition, text: str, inputs: Mapping[str, Any], source: Run
         simulated=source.simulated,
         injected=source.injected,
         via=source.via,
+        follows=source.follows,
     )
 
 
@@ -159,7 +161,7 @@ async def _refuse_another_use(run: RunManager, crew: Definition, task: Task, fil
         "another crew": await compile_crew(crew).began(first, run.store, stored.key),
         "another task": first.text == task.text,
         "another thread": first.thread == task.thread,
-        "another history": first.history == task.history,
+        "another history": (first.history, first.follows) == (task.history, task.follows),
         "another output type": first.reply == task.reply,
         "other inputs": first.inputs == task.inputs,
         "other attachments": [message.body for message in messages if message.kind == "attachment"] == files,

@@ -52,7 +52,7 @@ async def stream_text(run: RunManager, field: str | None) -> AsyncGenerator[str,
     async with aclosing(run.watcher.follow(0, run.current_execution(), unstored=["draft"])) as messages:
         async for message in messages:
             if message.kind == "draft":
-                for piece in stream.draft(_words_so_far(message.body, field).strip()):
+                for piece in stream.draft(words_so_far(message.body, field).strip()):
                     yield piece
     result = await run.result(wait=False)
     for piece in stream.end(words_in(plain(result.output), field) if result.status == "done" else ""):
@@ -72,7 +72,8 @@ def words_in(output: Any, field: str | None = None) -> str:
     return readable(output[field] if field else output).strip()
 
 
-def _words_so_far(draft: Any, field: str | None) -> str:
+def words_so_far(draft: Any, field: str | None) -> str:
+    """As `words_in`, for a draft of the output."""
     if isinstance(draft, dict):
         draft = draft.get(field or _usual_field(draft))
     elif field:  # text that has yet to be put into the type that the caller asked for

@@ -21,7 +21,7 @@ from moot.core.messages import MAX_BYTES
 from moot.core.plugins import require
 from moot.runtime.crew import Crew
 from moot.runtime.runtime import Runtime
-from moot.server import completions, refusals, runs, threads, viewer
+from moot.server import ag_ui, completions, refusals, responses, runs, threads, viewer
 from moot.server.gate import Gate
 from moot.server.queue import queue_before
 from moot.server.service import Service
@@ -82,7 +82,7 @@ def create_app(
         return {"status": "ok"}
 
     app.include_router(viewer.pages)
-    for router in (runs.router, threads.router, completions.router, viewer.router):
+    for router in (runs.router, threads.router, completions.router, responses.router, ag_ui.router, viewer.router):
         app.include_router(router, dependencies=[Depends(HTTPBearer(auto_error=False))])  # for OpenAPI alone
     app.add_route("/mcp", Mcp(), ["POST"], include_in_schema=False)  # type: ignore[arg-type]
     for error in (HTTPException, RequestValidationError, MootError):

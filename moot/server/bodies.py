@@ -47,6 +47,12 @@ class Body(BaseModel):
         return data
 
 
+class Lenient(Body):
+    """Part of another API's request. Its clients send settings for sampling and tools, which a crew has of its own."""
+
+    model_config = ConfigDict(extra="ignore")
+
+
 class Said(Body):
     """One message of a conversation that the caller keeps itself."""
 

@@ -2,42 +2,27 @@
 
 from __future__ import annotations
 
-import asyncio
-import base64
-import re
 import time
 from collections.abc import AsyncIterator
 from contextlib import aclosing
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from fastapi import APIRouter, Header, HTTPException, Request, Response
-from fastapi.responses import JSONResponse
-from pydantic import ConfigDict, Field, JsonValue
+from fastapi import APIRouter, Request, Response
+from pydantic import Field, JsonValue
 from sse_starlette import EventSourceResponse
 
-from moot.core.errors import CrewError, Fault, unknown
-from moot.core.messages import IMAGE_TYPES, Attachment, as_text, plain
+from moot.core.messages import as_text, plain
 from moot.core.result import Result
 from moot.runtime.crew import Crew
-from moot.runtime.handle import Handle
 from moot.runtime.text import TextStream, Withdrawn
-from moot.server.bodies import Body, Name, RunId
+from moot.server.bodies import Lenient, Name
 from moot.server.gate import Calling, Served
-from moot.server.privacy import result_for, unfinished
-from moot.server.refusals import openai_error
-from moot.server.service import Service
+from moot.server.openai_api import Format, Key, answer_when_done, crew_named, error_of, text_and_replies
+from moot.server.privacy import result_for
+from moot.server.transcripts import Turn, Upload, request_in
 from moot.views.text import field_lines
 
-SPEAKERS = ("user", "assistant")
-DATA_URL = re.compile(r"data:([\w/]+);base64,(.*)", re.DOTALL)
-
 router = APIRouter(prefix="/v1", responses={"default": {"description": "An error, in OpenAI's form"}})
-
-
-class Lenient(Body):
-    """Clients send settings for sampling and for tools, which a crew has of its own."""
-
-    model_config = ConfigDict(extra="ignore")
 
 
 class ImageUrl(Lenient):
@@ -60,15 +45,11 @@ class ChatMessage(Lenient):
     role: Literal["system", "developer", "user", "assistant", "tool"]
     content: str | list[Part] | None = None
 
-    @property
-    def parts(self) -> list[Part]:
-        """Its content, however it was given."""
-        return [Part(type="text", text=self.content)] if isinstance(self.content, str) else self.content or []
-
-    @property
-    def text(self) -> str:
-        """Its content without images."""
-        return "\n".join(part.text for part in self.parts if part.text)
+    def as_turn(self) -> Turn:
+        """Its words and its images."""
+        parts = [Part(type="text", text=self.content)] if isinstance(self.content, str) else self.content or []
+        images = [Upload.at(part.image_url.url, is_image=True) for part in parts if part.image_url]
+        return Turn.of(self.role, [part.text for part in parts], images)
 
 
 class StreamOptions(Lenient):
@@ -77,10 +58,22 @@ class StreamOptions(Lenient):
     include_usage: bool | None = None
 
 
-class Format(Lenient):
+class Described(Lenient):
+    """A `response_format`'s `json_schema`."""
+
+    schema_: dict[str, Any] = Field(alias="schema")
+    description: str | None = None
+
+
+class ChatFormat(Lenient):
     """The `response_format`."""
 
-    type: Literal["text"]
+    type: Literal["text", "json_object", "json_schema"]
+    json_schema: Described | None = None
+
+    def flat(self) -> Format:
+        """As the Responses API writes it."""
+        return Format(type=self.type, **(self.json_schema.model_dump(by_alias=True) if self.json_schema else {}))
 
 
 class Chat(Lenient):
@@ -92,7 +85,7 @@ class Chat(Lenient):
     stream_options: StreamOptions | None = None
     n: Literal[1] | None = None
     tool_choice: Literal["auto", "none"] | None = None
-    response_format: Format | None = None
+    response_format: ChatFormat | None = None
     inputs: dict[str, JsonValue] = {}
     scope: Name | None = None
     thread: Name | None = None
@@ -107,7 +100,7 @@ async def list_models(service: Served) -> dict[str, Any]:
 @router.get("/models/{model:path}")
 async def get_model(service: Served, model: str) -> dict[str, Any]:
     """One served crew, as a model."""
-    return _as_model(_crew(service, model))
+    return _as_model(crew_named(service, model))
 
 
 @router.post("/chat/completions", responses={200: {"content": {"text/event-stream": {}}}})
@@ -116,20 +109,23 @@ async def complete_chat(
     caller: Calling,
     request: Request,
     chat: Chat,
-    idempotency_key: Annotated[RunId | None, Header(description="The run's id. It then outlives the request.")] = None,
+    idempotency_key: Key = None,
 ) -> Response:
     """The last message is the task, and those before it are the run's history."""
-    crew, (task, history, files) = _crew(service, chat.model), _task_of(chat.messages)
+    crew = crew_named(service, chat.model)
+    shape = await chat.response_format.flat().shape("response_format") if chat.response_format else None
+    asked = await request_in([message.as_turn() for message in chat.messages], "messages")
     handle = await service.start(
         caller,
         crew,
-        task,
+        asked.task,
         inputs=chat.inputs,
         scope=chat.scope,
         thread=chat.thread,
-        history=history,
+        history=asked.history,
         id=idempotency_key,
-        attachments=files,
+        attachments=asked.attachments,
+        output=shape,
     )
     head = {"id": f"chatcmpl-{handle.id}", "created": int(time.time()), "model": chat.model, "run": handle.id}
 
@@ -140,16 +136,15 @@ async def complete_chat(
     async def chunks() -> AsyncIterator[bytes]:
         yield _chunk(head, {"role": "assistant", "content": ""})
         text = TextStream()
-        async with aclosing(handle.manager.watcher.follow(0, None, unstored=["draft"])) as messages:
-            async for message in messages:
-                if message.kind == "draft" and isinstance(message.body, str):  # data is sent whole, as JSON
-                    for piece in text.draft(message.body.strip()):
-                        yield _content(head, piece)
-                elif message.kind == "reply" and not text.sent:
-                    words = "\n".join(field_lines(plain(message.body)))
-                    yield _chunk(head, {"reasoning_content": f"{message.sender}:\n{words}\n\n"})
+        async with aclosing(text_and_replies(handle, text)) as news:
+            async for new in news:
+                if isinstance(new, str):
+                    yield _content(head, new)
+                elif not text.sent:
+                    words = "\n".join(field_lines(plain(new.body)))
+                    yield _chunk(head, {"reasoning_content": f"{new.sender}:\n{words}\n\n"})
         if (result := result_for(caller, await handle.result())).status != "done":
-            yield _event(_error(result)[1])
+            yield _event(error_of(result)[1])
             return
         for piece in text.end(as_text(result.output)):
             yield _content(head, piece)
@@ -158,67 +153,18 @@ async def complete_chat(
             yield _event(head | {"object": "chat.completion.chunk", "choices": [], "usage": _usage(result)})
         yield _event("[DONE]")
 
+    def completion(result: Result) -> dict[str, Any]:
+        message = {"role": "assistant", "content": as_text(result.output)}
+        choice = {"index": 0, "message": message, "finish_reason": "stop"}
+        return head | {"object": "chat.completion", "choices": [choice], "usage": _usage(result)}
+
     if chat.stream:
         return EventSourceResponse(chunks(), sep="\n", client_close_handler_callable=left)
-    if not (ended := await _result_unless_left(handle, request)):
-        await left()
-        return Response(status_code=499)
-    if (result := result_for(caller, ended)).status != "done":
-        status, error = _error(result)
-        return JSONResponse(error, status, {"x-should-retry": "false"})  # or the SDK would pay for two more runs
-    message = {"role": "assistant", "content": as_text(result.output)}
-    choice = {"index": 0, "message": message, "finish_reason": "stop"}
-    return JSONResponse(head | {"object": "chat.completion", "choices": [choice], "usage": _usage(result)})
-
-
-async def _result_unless_left(handle: Handle, request: Request) -> Result | None:
-    """None if the caller hangs up before the run stops."""
-    tasks: list[asyncio.Future[Any]] = [asyncio.create_task(handle.result()), asyncio.ensure_future(request.receive())]
-    try:
-        await asyncio.wait(tasks, return_when="FIRST_COMPLETED")
-        return tasks[0].result() if tasks[0].done() else None
-    finally:
-        for task in tasks:
-            task.cancel()
-
-
-def _crew(service: Service, name: str) -> Crew:
-    if name not in service.crews:
-        raise HTTPException(404, unknown("model", name[:200], service.crews))
-    return service.crews[name]
+    return await answer_when_done(caller, handle, request, left, completion)
 
 
 def _as_model(crew: Crew) -> dict[str, Any]:
     return {"id": crew.name, "object": "model", "created": 0, "owned_by": "moot"}
-
-
-def _task_of(messages: list[ChatMessage]) -> tuple[str, list[dict[str, str]], list[Attachment]]:
-    """The task, the history and the attachments. A caller's system message is data, since the crew has its own."""
-    *earlier, last = messages
-    if last.role != "user":
-        raise CrewError([Fault(("messages",), "the last message is the task, so it must be the user's")])
-    urls = [part.image_url.url for message in messages for part in message.parts if part.image_url]
-    files = [_image(url, f"image {number}") for number, url in enumerate(urls, 1)]
-    history = [{"role": each.role, "content": each.text} for each in earlier if each.role in SPEAKERS]
-    others = (f"{each.role}: {each.text}" for each in earlier if each.text and each.role not in SPEAKERS)
-    if said := "\n\n".join(others):
-        files.insert(0, Attachment(name="the caller's other messages", text=said))
-    return last.text, history, files
-
-
-def _image(url: str, name: str) -> Attachment:
-    try:
-        if (found := DATA_URL.fullmatch(url)) and found[1] in IMAGE_TYPES and base64.b64decode(found[2], validate=True):
-            return Attachment(name=name, media_type=found[1], image=found[2])
-    except ValueError:
-        pass
-    raise CrewError([Fault(("messages",), f"send {name} as a base64 data: URL of a PNG, JPEG, GIF or WebP")])
-
-
-def _error(result: Result) -> tuple[int, dict[str, Any]]:
-    status = {"failed": 502, "interrupted": 503}.get(result.status, 409)
-    error = openai_error(unfinished(result), status, result.status)
-    return status, {"error": error["error"] | {"run": result.run}}
 
 
 def _usage(result: Result) -> dict[str, int]:

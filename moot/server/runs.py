@@ -73,7 +73,7 @@ async def start_run(service: Served, caller: Calling, body: Start) -> Result:
     """The run is stored before this answers, and goes on after a restart."""
     crew = service.crew(body.crew)
     history = [said.model_dump() for said in body.history]
-    files = await call_off_loop(_attachments, body.attachments) if body.attachments else []
+    files = await call_off_loop(attachments_in, body.attachments) if body.attachments else []
     handle = await service.start(
         caller,
         crew,
@@ -88,7 +88,7 @@ async def start_run(service: Served, caller: Calling, body: Start) -> Result:
     return await _so_far(caller, handle)
 
 
-def _attachments(files: list[File]) -> list[Attachment]:
+def attachments_in(files: list[File]) -> list[Attachment]:
     """A small upload may unpack to much text, so the limit on one file is also that on all of them."""
     attachments, size = [], 0
     for index, file in enumerate(files):

@@ -106,6 +106,8 @@ class Service:
         thread: str | None = None,
         history: Sequence[Mapping[str, Any]] | None = None,
         attachments: Sequence[Attachment] = (),
+        output: Any = None,
+        follows: tuple[str, ...] = (),
     ) -> Handle:
         """Store a run for a caller, and queue it."""
         scope = self.scope_for(caller, scope) or ""
@@ -114,7 +116,7 @@ class Service:
         try:
             repeated = id and await self.store.runs(id=id, scope=scope)
             with nullcontext() if repeated else self.queue.place(), field("crew"):
-                return Handle(await start_run(crew, task, RunSource(via=VIA), options))
+                return Handle(await start_run(crew, task, RunSource(via=VIA, follows=follows), options, output))
         except (MootError, HTTPException):
             _blame_a_field(crew, task, inputs, scope)
             raise

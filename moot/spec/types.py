@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import date
+from functools import lru_cache, partial
 from typing import Annotated, Any, Literal, Self, get_origin
 
 from pydantic import (
@@ -20,6 +22,8 @@ from pydantic import (
     create_model,
     model_validator,
 )
+from pydantic_core import SchemaError as PatternError
+from pydantic_core import SchemaValidator, core_schema
 
 from moot.core.cited import Cited
 from moot.core.errors import Fault, Location, unknown
@@ -145,8 +149,8 @@ def _fields(spec: dict[str, Any], at: Location, faults: list[Fault]) -> Any:
     return create_model("Output", __config__=REPLY_CONFIG, **fields)
 
 
-def from_json_schema(schema: Schema) -> Any:
-    """A type whose values are checked against a JSON Schema."""
+def from_json_schema(schema: Schema, *, linear: bool = False) -> Any:
+    """A type whose values are checked against a JSON Schema. With `linear`, by `linear_pattern` wherever it can be."""
     from jsonschema import SchemaError, validators
 
     try:
@@ -161,6 +165,9 @@ def from_json_schema(schema: Schema) -> Any:
         raise ValueError(f"a $ref points to {error}, which the schema does not define") from None
     if re.search(r'"\$(dynamicRef|ref)": "[^#]', json.dumps(schema)):
         raise ValueError("a $ref may only point inside the schema")
+    if linear:
+        usual = checker.VALIDATORS["pattern"]
+        checker = validators.extend(checker, {"pattern": partial(_check_pattern, usual)})  # type: ignore[no-untyped-call]
     validator = checker(schema)
 
     def check(value: Any) -> Any:
@@ -172,6 +179,24 @@ def from_json_schema(schema: Schema) -> Any:
     shown.pop("$defs", None)
     shown = json.loads(re.sub(r'"\$ref": "#[^"]*"', '"description": "nested as above"', json.dumps(shown)))
     return Annotated[Any, AfterValidator(check), WithJsonSchema(shown)]
+
+
+@lru_cache(maxsize=64)
+def linear_pattern(pattern: str) -> SchemaValidator | None:
+    """A pattern as pydantic reads it, which never backtracks. None if it needs to, as a look-ahead does."""
+    try:
+        return SchemaValidator(core_schema.str_schema(pattern=pattern, regex_engine="rust-regex"))
+    except PatternError:
+        return None
+
+
+def _check_pattern(usual: Any, checker: Any, pattern: str, value: Any, schema: Schema) -> Iterator[Exception]:
+    from jsonschema import ValidationError
+
+    if not (linear := linear_pattern(pattern)):
+        yield from usual(checker, pattern, value, schema)
+    elif isinstance(value, str) and not linear.isinstance_python(value):
+        yield ValidationError(f"{value!r} does not match {pattern!r}")
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,108 @@
+"""A client's list of messages, as a run's task, history and attachments."""
+
+from __future__ import annotations
+
+import base64
+import mimetypes
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+from moot.core.concurrency import call_off_loop
+from moot.core.errors import CrewError, Fault
+from moot.core.messages import IMAGE_TYPES, Attachment
+from moot.documents.formats import format_of
+from moot.server.bodies import MOST_FILES, File
+from moot.server.runs import attachments_in
+
+SPEAKERS = ("user", "assistant")
+DATA_URL = re.compile(r"data:([^;,]*)(?:;[^;,]*){0,5};base64,(.*)", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Upload:
+    """A file in a message. `content` is its bytes in base64, or None if the message only says where it is."""
+
+    content: str | None
+    media_type: str = ""
+    name: str | None = None
+    is_image: bool = False
+
+    @classmethod
+    def at(cls, url: str, name: str | None = None, *, is_image: bool = False) -> Self:
+        """The file that a `data:` URL holds. No other URL is ever fetched."""
+        found = DATA_URL.fullmatch(url)
+        return cls(found[2], found[1], name, is_image) if found else cls(None, "", name, is_image)
+
+
+@dataclass(frozen=True)
+class Turn:
+    """One message, whichever API it came by."""
+
+    role: str
+    text: str
+    uploads: Sequence[Upload] = ()
+
+    @classmethod
+    def of(cls, role: str, texts: Iterable[str], uploads: Sequence[Upload]) -> Self:
+        """A message that came in parts."""
+        return cls(role, "\n".join(filter(None, texts)), uploads)
+
+
+class Asked(NamedTuple):
+    """What a run is started with."""
+
+    task: str
+    history: list[dict[str, str]]
+    attachments: list[Attachment]
+
+
+async def request_in(turns: Sequence[Turn], field: str, speakers: Sequence[str] = SPEAKERS) -> Asked:
+    """The last turn is the task, and the earlier ones of the `speakers` are the history. Faults name the `field`.
+
+    The rest, such as a system message, is data: the crew has instructions of its own.
+    """
+    if not turns or turns[-1].role != "user":
+        raise CrewError([Fault((field,), "the last message is the task, so it must be the user's")])
+    *earlier, last = turns
+    uploads = [upload for turn in turns for upload in turn.uploads]
+    try:
+        files = await call_off_loop(_attachments, uploads) if uploads else []
+    except CrewError as error:
+        raise CrewError(Fault((field,), fault.message) for fault in error.faults) from None
+    history = [{"role": each.role, "content": each.text} for each in earlier if each.role in speakers]
+    others = (f"{each.role}: {each.text}" for each in earlier if each.text and each.role not in speakers)
+    if said := "\n\n".join(others):
+        files.insert(0, Attachment(name="the caller's other messages", text=said))
+    return Asked(last.text, history, files)
+
+
+def _attachments(uploads: list[Upload]) -> list[Attachment]:
+    images, documents = [each for each in uploads if each.is_image], [each for each in uploads if not each.is_image]
+    if len(documents) > MOST_FILES:
+        raise CrewError(f"send at most {MOST_FILES} files")
+    return [
+        *(_image(each, f"image {number}") for number, each in enumerate(images, 1)),
+        *attachments_in([_file(each, f"file {number}") for number, each in enumerate(documents, 1)]),
+    ]
+
+
+def _image(upload: Upload, name: str) -> Attachment:
+    try:
+        if upload.content and upload.media_type in IMAGE_TYPES and base64.b64decode(upload.content, validate=True):
+            return Attachment(name=name, media_type=upload.media_type, image=upload.content)
+    except ValueError:
+        pass
+    raise CrewError(f"send {name} as a base64 data: URL of a PNG, JPEG, GIF or WebP")
+
+
+def _file(upload: Upload, fallback: str) -> File:
+    """A file is read by its name's suffix, so one that has none gets that of its media type."""
+    name = "".join(filter(str.isprintable, upload.name or ""))[-190:] or fallback
+    if upload.content is None:
+        raise CrewError(f"send the bytes of {name} in base64; no URL is fetched, and no file is kept by its id")
+    if "." not in name:
+        format = format_of(upload.media_type.lower())
+        name += format.suffixes[0] if format else mimetypes.guess_extension(upload.media_type) or ""
+    return File(name=name, content=upload.content)
