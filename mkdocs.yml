@@ -83,6 +83,7 @@ nav:
           - python.md
           - server.md
           - standard-protocols.md
+          - ag-ui.md
           - postgres.md
           - cluster.md
       - Go further:

@@ -24,8 +24,8 @@ PAIR = """
     protocol:
       type: pipeline
       steps:
-        - {name: one, agent: left, task: PAY, after: []}
-        - {name: two, agent: right, task: ASK, after: []}
+        - {name: one, agent: left, task: PAY, needs: []}
+        - {name: two, agent: right, task: ASK, needs: []}
         - {name: both, agent: editor, task: "{one} {two}", output: {title: str, answer: str}}
 """
 

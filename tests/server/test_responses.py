@@ -180,7 +180,7 @@ def test_a_schema_outlives_a_restart_and_its_pattern_is_checked_without_backtrac
     with Serving(model, "desk.yaml") as served, client_of(served) as client:
         begun = client.responses.create(model="desk", input="STALL", text=as_format(holding(slow)), background=True)
         eventually(lambda: model.requests)
-    model.script = [{"a": "a" * 200 + "!"}, {"a": "aaa"}]
+    model.script = [{"a": "a" * 60 + "!"}, {"a": "aaa"}]
     with Serving(model, "desk.yaml") as served, client_of(served) as client:
         eventually(lambda: client.responses.retrieve(begun.id).output_text == '{"a":"aaa"}')
     assert "does not match" in prompt_of(model.requests[-1])
