@@ -16,7 +16,7 @@ from moot.core.shapes import Schema, Shape
 from moot.spec.types import linear_pattern
 
 LARGEST, DEEPEST, MOST_PARTS = 100_000, 32, 2000  # bytes, levels, and schemas within it
-MOST_PATTERNS, LONGEST_PATTERN = 20, 10_000  # the latter in characters, with its repeats written out
+ALL_PATTERNS = 2000  # characters, with their repeats written out
 ROUNDS = 3  # how often a part that holds itself is written out, if there is room
 
 ONE_SCHEMA = ("items", "additionalProperties", "propertyNames", "contains", "not", "if", "then", "else")
@@ -33,7 +33,7 @@ REFUSED = (
 )
 # Any other keyword, such as `title`, `$id` or `$schema`, is left out.
 KNOWN = ("$ref", *VALUES, *ONE_SCHEMA, *LIST_OF_SCHEMAS, *SCHEMAS_BY_NAME, *REFUSED)
-REPEAT = re.compile(r"(?<=(.))\{\s*(\d*)\s*,?\s*(\d*)\s*\}", re.DOTALL)
+REPEAT = re.compile(r"(?<=(.))\{\s*+(\d*+)\s*+,?\s*+(\d*+)\s*+\}", re.DOTALL)
 VERBOSE = re.compile(r"\(\?[a-zA-Z-]*x")  # its comments could hide what a repeat applies to
 
 
@@ -69,8 +69,7 @@ class _Writer:
 
     def __init__(self, root: Schema, rounds: int) -> None:
         self._root, self._rounds = root, rounds
-        self._size = self._parts = 0
-        self._patterns: set[str] = set()
+        self._size = self._parts = self._patterns = 0
 
     def write(self, node: Any, inside: tuple[str, ...], depth: int) -> Any:
         self._parts += 1
@@ -100,13 +99,20 @@ class _Writer:
         if key in SCHEMAS_BY_NAME and isinstance(value, dict):
             self._size += sum(map(len, value))
             return {name: self.write(part, inside, depth) for name, part in value.items()}
-        if key == "pattern" and isinstance(value, str) and value not in self._patterns:
-            self._patterns.add(value)
-            if len(self._patterns) > MOST_PATTERNS:
-                raise CrewError(f"the schema has over {MOST_PATTERNS} patterns; use fewer")
-            _refuse_if_slow(value)
+        if key == "pattern" and isinstance(value, str):
+            self._admit(value)
         self._size += len(to_json(value))
         return value
+
+    def _admit(self, pattern: str) -> None:
+        """Matching takes time in proportion to the text's length, times that of the patterns."""
+        self._patterns += _length_of(pattern)
+        if self._patterns > ALL_PATTERNS:
+            limit = f"with their repeats written out, they may have {ALL_PATTERNS:,} characters in all"
+            raise TooLarge(f"the schema's patterns could take too long to match: {limit}; use fewer, or `maxLength`")
+        if VERBOSE.search(pattern) or not linear_pattern(pattern):
+            remedy = "write it with no look-around, back-reference, `x` flag or large repeat"
+            raise CrewError(f"the pattern {pattern[:100]!r} is not valid, or could take too long to match; {remedy}")
 
     def _target(self, reference: Any) -> Schema:
         if not isinstance(reference, str) or not (reference == "#" or reference.startswith("#/")):
@@ -123,15 +129,13 @@ def _known(node: Schema) -> Schema:
     return {key: node[key] for key in KNOWN if key in node}
 
 
-def _refuse_if_slow(pattern: str) -> None:
-    """Matching takes time in proportion to the text, times the pattern's length with its repeats written out."""
+def _length_of(pattern: str) -> int:
+    """At least its length with each repeat written out. A repeated group is taken to be all of it."""
     length, groups = len(pattern), []
-    for before, *bounds in REPEAT.findall(pattern[:LONGEST_PATTERN]):
+    for before, *bounds in REPEAT.findall(pattern[:ALL_PATTERNS]):
         count = max(1, *(int(bound.lstrip("0")[:9] or 0) for bound in bounds))
         if before.isalnum() or before in "].":  # it repeats one character
             length += count
         else:
             groups.append(count)
-    if length * math.prod(groups) > LONGEST_PATTERN or VERBOSE.search(pattern) or not linear_pattern(pattern):
-        remedy = "write it with no look-around, back-reference, `x` flag or large repeat"
-        raise CrewError(f"the pattern {pattern[:100]!r} is not valid, or could take too long to match; {remedy}")
+    return length * math.prod(groups)

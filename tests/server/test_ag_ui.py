@@ -41,7 +41,8 @@ def front_end(served, crew="desk", headers=None):
 
         def turn(say=None, **parameters):
             print(json.dumps({"say": say, **parameters}), file=node.stdin, flush=True)
-            assert (line := node.stdout.readline()), node.stderr.read()
+            line = node.stdout.readline()
+            assert line, node.stderr.read()
             return json.loads(line)
 
         yield turn

@@ -151,6 +151,7 @@ def test_what_is_not_offered_and_a_schema_that_is_not_safe_are_refused(client, s
         ("written out", {"text": as_format(holding({"$ref": "#/$defs/0"}) | {"$defs": doubling})}),
         ("too long to match", {"text": as_format(holding({"pattern": "^(?=(a+)+$)"}))}),
         ("too long to match", {"text": as_format(holding({"pattern": "((a?){99}){99}"}))}),
+        ("too long to match", {"text": as_format(holding({"pattern": "a{" + " " * 20_000}))}),
         ("is not offered", {"text": as_format(holding({"patternProperties": {"(a+)+$": {}}}))}),
     ]:
         with pytest.raises(openai.BadRequestError, match=words):
