@@ -29,7 +29,7 @@ from moot.server.a2a.parts import answer_in, start_in
 from moot.server.a2a.tasks import FOR_A_PERSON, STATES, TaskView
 from moot.server.a2a.updates import updates
 from moot.server.refusals import explained, in_words
-from moot.server.runs import attachments_of
+from moot.server.runs import attachments_in
 from moot.server.service import Service
 from moot.server.tokens import Caller
 from moot.store import StoredRun
@@ -136,7 +136,7 @@ class CrewHandler(RequestHandler):
         if params.message.task_id:
             return await self._answer(await self._find(params.message.task_id, params.tenant), params.message)
         start = start_in(params.message, self._crew.name, self._scope(params.tenant))
-        files = await call_off_loop(attachments_of, start.attachments) if start.attachments else []
+        files = await call_off_loop(attachments_in, start.attachments) if start.attachments else []
         try:
             return await self._service.start(
                 self._caller,
