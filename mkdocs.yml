@@ -83,6 +83,7 @@ nav:
           - python.md
           - server.md
           - standard-protocols.md
+          - a2a.md
           - ag-ui.md
           - postgres.md
           - cluster.md
