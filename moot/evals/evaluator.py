@@ -209,7 +209,8 @@ class Evaluator:
         return None
 
     async def _keep(self, report: str | None = None) -> None:
-        stored = StoredEval(self.runs.eval, self.scenario.name, self.plan.model_dump_json(), time.time())
+        plan = self.plan.model_copy(update={"under_way": report is None})
+        stored = StoredEval(self.runs.eval, self.scenario.name, plan.model_dump_json(), time.time())
         await self.runs.store.keep_eval(stored, report)
 
     async def _play(

@@ -42,6 +42,7 @@ class Plan(Record):
     cases: int
     repeats: int
     tunes: bool = False  # it is a search, whose report is a `Tuning`
+    under_way: bool = False  # it has yet to be reported on, so any stored report is that of an earlier plan
 
     @property
     def injected(self) -> bool:

@@ -12,6 +12,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from moot.core.errors import StoreError
 from moot.core.messages import MAX_BYTES
+from moot.server.expiry import serve_until
 from moot.server.refusals import refusal, route_of
 from moot.server.service import Service
 from moot.server.tokens import Caller, caller_of
@@ -34,12 +35,15 @@ class Gate:
         if scope["type"] != "lifespan":
             path = route_of(scope)
             try:
-                scope["moot.caller"] = self._admit(path, Headers(scope=scope))
+                scope["moot.caller"] = caller = self._admit(path, Headers(scope=scope))
                 await self._service.open()  # a mounted app may never hear of its host's start
             except (HTTPException, StoreError) as error:
                 await refusal(path, error)(scope, receive, send)
                 return
             scope["moot.service"] = self._service
+            if caller and caller.expires:
+                await serve_until(caller.expires, self._app, scope, receive, send)
+                return
         await self._app(scope, receive, send)
 
     def _admit(self, path: str, headers: Headers) -> Caller | None:

@@ -19,13 +19,15 @@ from moot.runtime.crew import Crew, RunOptions, by_name, start_run
 from moot.runtime.handle import Handle
 from moot.runtime.manager import LocalOptions, RunManager
 from moot.runtime.runtime import Runtime
-from moot.runtime.start import RunSource, task_for
+from moot.runtime.start import RunSource, checked_id, task_for
 from moot.runtime.watcher import LIVE
 from moot.server.queue import Queue
+from moot.server.quota import LimitedManager, Quotas
 from moot.server.recovery import Recovery
 from moot.server.refusals import field
 from moot.server.tokens import Caller
 from moot.spec.inputs import accept_inputs, missing_inputs
+from moot.spec.loading import find_scenario
 from moot.store import Store, StoredRun
 from moot.store.damage import whole_run
 from moot.store.trouble import UNREACHABLE, UNUSABLE
@@ -41,9 +43,9 @@ class Service:
     """
 
     def __init__(self, crews: Iterable[Crew | str | Path], runtime: Runtime, deps: Any, queue: Queue) -> None:
-        self.crews, self.queue, self._deps, self._runtime = by_name(crews), queue, deps, runtime
+        self.crews, self.queue, self._deps, self._runtime = by_name(map(_crew_of, crews)), queue, deps, runtime
         self.continues_stored = False
-        self._recovery = Recovery(self)
+        self._recovery, self._quotas = Recovery(self), Quotas()
         self._watching: asyncio.Task[None] | None = None
         self._probing: asyncio.Future[object] | None = None
         runtime.resources.replaces_lost_stores = False  # in an empty store, a repeated id would repeat its actions
@@ -107,14 +109,16 @@ class Service:
         history: Sequence[Mapping[str, Any]] | None = None,
         attachments: Sequence[Attachment] = (),
     ) -> Handle:
-        """Store a run for a caller, and queue it."""
+        """Store a run for a caller, and queue it. Raises a 429 if the queue, or the caller's token, allows no more."""
         scope = self.scope_for(caller, scope) or ""
         options = RunOptions(inputs=inputs, attachments=attachments, scope=scope, run_id=id, thread=thread)
         options |= RunOptions(history=history, runtime=self._runtime, deps=self._deps)
         try:
             repeated = id and await self.store.runs(id=id, scope=scope)
-            with nullcontext() if repeated else self.queue.place(), field("crew"):
-                return Handle(await start_run(crew, task, RunSource(via=VIA), options))
+            options["run_id"] = checked_id(id) if caller.is_limited else id  # its place is held by name
+            async with self._quotas.admit(self.store, caller, crew, options["run_id"] or "", is_start=True) as share:
+                with nullcontext() if repeated else self.queue.place(), field("crew"):
+                    return Handle(await start_run(crew, task, RunSource(via=VIA), options | {"budget": share}))
         except (MootError, HTTPException):
             _blame_a_field(crew, task, inputs, scope)
             raise
@@ -148,10 +152,16 @@ class Service:
         return run.crew not in self.crews or not any(m.kind == "task" and m.body.via == VIA for m in messages)
 
     async def handle_to_continue(self, caller: Caller, run: StoredRun) -> Handle | None:
-        """As `handle`, if this caller may have the run go on here."""
+        """As `handle`, if this caller may have the run go on here. It resumes and settles within the token's limits."""
         if await self.needs_own_crew(run):
             return self.handle(run, own_crew=True) if caller.scope is None else None
-        return self.handle(run) if run.crew in self.crews else None
+        if run.crew not in self.crews:
+            return None
+        crew, options = self.crews[run.crew], LocalOptions(deps=self._deps, brief=True)
+        resources, quotas = self._runtime.resources, self._quotas
+        return Handle(
+            LimitedManager(resources, self.queue, self.store, run.id, run.scope, crew, options, quotas, caller)
+        )
 
     async def served_handle(self, caller: Caller, run: StoredRun) -> Handle:
         """As `handle_to_continue`, but a refusal if it may not."""
@@ -179,6 +189,15 @@ class Service:
 
         if not self.queue.closed:
             self._runtime.resources.spawn(stop())
+
+
+def _crew_of(given: Crew | str | Path) -> Crew | str | Path:
+    """A scenario stands for its crew."""
+    if isinstance(given, Crew) or not find_scenario(given):
+        return given
+    from moot.evals import Scenario
+
+    return Scenario.load(given).crew
 
 
 def _blame_a_field(crew: Crew, task: str, inputs: Mapping[str, Any], scope: str) -> None:

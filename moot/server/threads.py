@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, HTTPException, Query
 from pydantic import BaseModel, Field
@@ -12,7 +12,7 @@ from moot.runtime import threads
 from moot.runtime.memories import Erased
 from moot.server.bodies import Status
 from moot.server.gate import Calling, Served
-from moot.server.privacy import result_for
+from moot.server.privacy import message_for, result_for
 from moot.server.refusals import Problem
 from moot.server.runs import LARGEST
 from moot.store import StoredRun, StoredThread
@@ -95,9 +95,22 @@ async def get_thread(
     return Thread(**vars(stored), exchanges=exchanges, next=runs[1].key if len(runs) > limit else None)
 
 
+@router.get("/viewer/thread", tags=["viewer (may change)"])
+async def get_conversation(service: Served, caller: Calling, stored: Stored, limit: Limit = 50) -> dict[str, Any]:
+    """A thread, with the inputs of its latest run if the caller may see them. Its name, such as `..`, is no path."""
+    thread, inputs = await get_thread(service, caller, stored, limit), {}
+    for exchange in thread.exchanges[-1:]:
+        messages = await service.store.messages(await service.find(caller, exchange.run, stored.scope), brief=True)
+        if task := message_for(caller, next(message for message in messages if message.kind == "task")):
+            inputs = task.body.inputs
+    return vars(thread) | {"inputs": inputs}
+
+
 @router.delete("/threads/{name:path}")
-async def delete_thread(service: Served, stored: Stored) -> Erased:
+async def delete_thread(service: Served, caller: Calling, stored: Stored) -> Erased:
     """Stop a thread's live runs, and remove its runs and their episodes for good."""
+    if caller.usd is not None:
+        raise HTTPException(403, "this token's spend is counted from its runs, so deleting them takes another token")
     for run in await service.store.runs(scope=stored.scope, crew=stored.crew, thread=stored.name, status="queued"):
         service.queue.withdraw(service.handle(run).manager)
     return await threads.delete_thread(service.store, stored)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import hmac
+import math
 import os
 import re
 import time
@@ -19,10 +20,18 @@ MAKE_ONE = "make one with: python -c 'import secrets; print(secrets.token_urlsaf
 
 @dataclass(frozen=True)
 class Caller:
-    """With no `scope`, the operator."""
+    """With no `scope`, the operator. `runs` and `usd` are its token's limits, and `expires` is in seconds since 1970."""
 
     scope: str | None = None
     approves: bool = True
+    runs: int | None = None
+    usd: float | None = None
+    expires: float | None = None
+
+    @property
+    def is_limited(self) -> bool:
+        """Whether its token limits its runs at once or its spend."""
+        return self.runs is not None or self.usd is not None
 
 
 def full_token(given: str | None) -> str:
@@ -34,14 +43,36 @@ def full_token(given: str | None) -> str:
     return token
 
 
-def scoped_token(scope: str, *, approve: bool = False, seconds: float | None = None, token: str | None = None) -> str:
-    """A token for one scope's runs, which expires after `seconds`. `token` is the server's, by default MOOT_TOKEN."""
+def scoped_token(
+    scope: str,
+    *,
+    approve: bool = False,
+    seconds: float | None = None,
+    runs: int | None = None,
+    usd: float | None = None,
+    token: str | None = None,
+) -> str:
+    """A token for one scope's runs.
+
+    Args:
+        scope: The user or tenant, such as `user-42`.
+        approve: Whether it may see and settle what those runs wait for.
+        seconds: How long it lasts. By default, for ever.
+        runs: How many of the scope's runs may be queued or at work at once.
+        usd: How many dollars the scope's runs may cost in all.
+        token: The server's token, which signs it. By default MOOT_TOKEN.
+    """
     if len(signer := full_token(token)) < SHORTEST_SIGNER:
         raise CrewError(f"to sign others, the server's token needs {SHORTEST_SIGNER} characters or more; {MAKE_ONE}")
     if not isinstance(scope, str) or not scope or not scope.isprintable():
         raise CrewError(f"a token's scope is printable text, such as 'user-42', not {scope!r}")
-    expiry = {} if seconds is None else {"exp": int(time.time() + seconds)}
-    return jwt.encode({"scope": scope, "approve": approve, **expiry}, _key(signer), "HS256")
+    if runs is not None and (type(runs) is not int or runs < 1):
+        raise CrewError(f"a token's `runs` is a whole number, 1 or more, not {runs!r}")
+    if usd is not None and (isinstance(usd, bool) or not isinstance(usd, int | float) or not 0 < usd < math.inf):
+        raise CrewError(f"a token's `usd` is a number of dollars above 0, not {usd!r}")
+    expiry = None if seconds is None else int(time.time() + seconds)
+    claims = {"scope": scope, "approve": approve, "exp": expiry, "runs": runs, "usd": usd}
+    return jwt.encode({name: value for name, value in claims.items() if value is not None}, _key(signer), "HS256")
 
 
 def caller_of(bearer: str, token: str) -> Caller | None:
@@ -52,7 +83,8 @@ def caller_of(bearer: str, token: str) -> Caller | None:
         claims = jwt.decode(bearer, _key(token), ["HS256"], {"require": ["scope"]})
     except jwt.InvalidTokenError:
         return None
-    return Caller(str(claims["scope"]), claims.get("approve") is True)
+    expires = int(claims["exp"]) if "exp" in claims else None
+    return Caller(str(claims["scope"]), claims.get("approve") is True, claims.get("runs"), claims.get("usd"), expires)
 
 
 def _key(token: str) -> bytes:

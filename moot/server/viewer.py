@@ -24,7 +24,7 @@ from moot.server.privacy import message_for, result_for
 from moot.server.runs import Stored, listed, with_command
 from moot.server.service import Service
 from moot.server.tokens import Caller
-from moot.store import StoredRun
+from moot.store import StoredEval, StoredRun
 from moot.store.damage import read_crew, whole_run
 from moot.views.patches import Patches
 
@@ -107,12 +107,15 @@ async def get_prompt(service: Served, stored: Stored, id: str) -> list[dict[str,
 @router.get("/evals", dependencies=OPERATOR)
 async def list_evals(service: Served) -> list[dict[str, Any]]:
     """Every eval in the store, finished or not. One that `tunes` is a search."""
-    from moot.evals.plan import Plan
+    return [await _listed_eval(service, each) for each in await service.store.evals()]
 
-    return [
-        {k: v for k, v in vars(each).items() if k != "plan"} | {"tunes": Plan.model_validate_json(each.plan).tunes}
-        for each in await service.store.evals()
-    ]
+
+@router.get("/evals/{id}/status", dependencies=OPERATOR)
+async def get_eval_status(service: Served, id: str) -> dict[str, Any]:
+    """An eval's or a search's entry in the list."""
+    for each in (each for each in await service.store.evals() if each.id == id):
+        return await _listed_eval(service, each)
+    raise HTTPException(404, "there is no eval of that name")
 
 
 @router.get("/evals/{id}", dependencies=OPERATOR)
@@ -125,7 +128,15 @@ async def get_eval(service: Served, id: str, page: bool = False) -> dict[str, An
     if page:
         return {"page": await as_html(found, service.store)}
     findings = [*summary.findings(found), *summary.debate_findings(found)]
-    return {"report": found, "rows": summary.rows(found), "findings": findings}
+    return {
+        "report": found.model_dump(include={"scenario", "cases", "repeats", "spent", "warnings"}),
+        # A list, since a browser would put a crew named `2024` first among an object's keys.
+        "scores": [score.model_dump(include={"rate", "interval", "results"}) for score in found.scores],
+        "rows": summary.rows(found),
+        "findings": findings,
+        "agreement": [[summary.title(each), summary.agreement_rows(each)] for each in found.scores if each.agreement],
+        "handing_over": summary.HANDING_OVER,
+    }
 
 
 @router.get("/searches/{id}", dependencies=OPERATOR)
@@ -150,9 +161,20 @@ async def get_search(service: Served, id: str, page: bool = False) -> dict[str, 
     }
 
 
+async def _listed_eval(service: Service, stored: StoredEval) -> dict[str, Any]:
+    from moot.evals.plan import Plan
+
+    plan, status = Plan.model_validate_json(stored.plan), "done"
+    if plan.under_way or not stored.finished:
+        at_work = [await service.store.runs(eval=stored.id, status=each, limit=1) for each in ("queued", "running")]
+        status = "running" if any(at_work) else "unfinished"
+    facts = {"id": stored.id, "scenario": stored.scenario, "created": stored.created}
+    return facts | {"status": status, "tunes": plan.tunes, "cases": plan.cases, "plan": plan.fingerprint}
+
+
 async def _report(service: Service, id: str, *, tunes: bool) -> str:
-    is_listed = any((each["id"], each["tunes"]) == (id, tunes) for each in await list_evals(service))
-    if is_listed and (report := await service.store.eval_report(id)):
+    entry = await get_eval_status(service, id)
+    if (entry["status"], entry["tunes"]) == ("done", tunes) and (report := await service.store.eval_report(id)):
         return report
     what, name = ("search", "tune") if tunes else ("eval", "eval")
     raise HTTPException(404, f"there is no finished {what} of that name; `moot {name}` goes on with an unfinished one")

@@ -1,11 +1,14 @@
 // The server, as the page talks to it. URLs are relative, so the app may be mounted anywhere.
 
 const KEY = `moot-token:${location.pathname}`;
+const PAGE = 50;
 
 export const token = {
   get: () => localStorage.getItem(KEY),
   set: (value) => localStorage.setItem(KEY, value),
   forget: () => localStorage.removeItem(KEY),
+  // By another tab. The key is null when all is cleared.
+  onChange: (listener) => addEventListener("storage", ({ key }) => [KEY, null].includes(key) && listener()),
 };
 
 class Refusal extends Error {
@@ -23,33 +26,80 @@ export function parse(text) {
   return JSON.parse(text, keep);
 }
 
-async function send(path, { query = {}, body, signal }) {
+const reached = (detail) => dispatchEvent(new CustomEvent("reached", { detail }));
+
+// The error for a request that got no answer of the server's. Its status is 0.
+function unanswered({ signal, body }) {
+  if (signal?.reason?.name === "AbortError") return signal.reason;
+  reached(false);
+  return new Refusal(0, body ? "The server did not answer. Try again." : "The server did not answer.");
+}
+
+async function send(path, options) {
+  const [{ query = {}, body, signal }, bearer] = [options, token.get()];
   const given = Object.entries(query).filter(([, value]) => value != null);
   const answer = await fetch(`${path}?${new URLSearchParams(given)}`, {
     method: body ? "POST" : "GET",
-    headers: { Authorization: `Bearer ${token.get()}`, "Content-Type": "application/json" },
+    headers: { Authorization: `Bearer ${bearer}`, "Content-Type": "application/json" },
     body: body && JSON.stringify(body),
     signal,
-  }).catch((error) => {
-    throw signal?.aborted ? error : new Refusal(0, "The server cannot be reached.");
-  });
+  }).catch(() => Promise.reject(unanswered(options)));
   if (answer.ok) return answer;
-  if (answer.status === 401) dispatchEvent(new Event("unauthorised"));
   const { detail } = await answer.json().catch(() => ({}));
+  if (!detail && answer.status > 500) throw unanswered(options); // a proxy speaks for a server that is away
+  reached(true);
+  if (answer.status === 401) refuse(bearer);
   throw new Refusal(answer.status, detail ?? `The server answered ${answer.status} ${answer.statusText}.`);
 }
 
-export const call = async (path, options = {}) => parse(await (await send(path, options)).text());
+// A late answer to an earlier token says nothing of this one.
+function refuse(bearer) {
+  if (bearer && bearer === token.get()) dispatchEvent(new Event("unauthorised"));
+}
+
+export async function call(path, options = {}) {
+  const answer = await send(path, options);
+  const data = await answer.text().then(parse).catch(() => Promise.reject(unanswered(options)));
+  reached(true);
+  return data;
+}
+
+// The first so many pages of the list of runs or of threads.
+export async function newest(list, pages, filters, signal) {
+  const found = [];
+  let before = null;
+  do {
+    const page = await call(list, { query: { ...filters, limit: PAGE, before }, signal });
+    found.push(...page[list]);
+    before = page.next;
+  } while (before && found.length < pages * PAGE);
+  return { found, hasMore: Boolean(before) };
+}
 
 // EventSource cannot send a token, so the stream is read here. It yields whatever has arrived, as a list.
-async function* events(path, options) {
+async function* namedEvents(path, options) {
+  const bearer = token.get();
   const reader = (await send(path, options)).body.pipeThrough(new TextDecoderStream()).getReader();
   let rest = "";
   for (let part = await reader.read(); !part.done; part = await reader.read()) {
-    const lines = (rest + part.value).split("\n");
-    rest = lines.pop();
-    yield lines.filter((line) => line.startsWith("data: ")).map((line) => parse(line.slice(6)));
+    const blocks = (rest + part.value).split("\n\n");
+    rest = blocks.pop();
+    const arrived = blocks.map(eventIn).filter(Boolean);
+    if (arrived.some(({ name }) => name === "expired")) {
+      refuse(bearer);
+      throw new Refusal(401, "This token has expired.");
+    }
+    yield arrived;
   }
+}
+
+function eventIn(block) {
+  const field = (name) => block.split("\n").find((line) => line.startsWith(`${name}: `))?.slice(name.length + 2);
+  return field("data") && { name: field("event"), data: parse(field("data")) };
+}
+
+async function* events(path, options) {
+  for await (const arrived of namedEvents(path, options)) yield arrived.map(({ data }) => data);
 }
 
 export function runApi({ run, scope }) {
@@ -58,11 +108,14 @@ export function runApi({ run, scope }) {
     outline: (signal) => call(`viewer/${path}`, { query: { scope }, signal }),
     prompt: (id) => call(`viewer/${path}/prompts/${id}`, { query: { scope } }),
     patches: (after, signal) => events(`viewer/${path}/tree`, { query: { scope, after }, signal }),
+    text: (signal) => namedEvents(`${path}/text`, { query: { scope }, signal }),
     post: (action, body = {}) => call(`${path}/${action}`, { query: { scope }, body }),
   };
 }
 
 export const linkTo = ({ run, scope }) => `#/runs/${encodeURIComponent(run)}?${new URLSearchParams({ scope })}`;
+
+export const linkToThread = ({ name, crew, scope }) => `#/threads/${encodeURIComponent(name)}?${new URLSearchParams({ crew, scope })}`;
 
 export const pause = (seconds) => new Promise((resolve) => setTimeout(resolve, 1000 * seconds));
 

@@ -1,61 +1,78 @@
 // Signs in, and shows the page that the address names.
 
+import { address } from "./address.js";
 import { call, every, token } from "./api.js";
 import { inbox } from "./approvals.js";
 import { empty, fill, h, labelled } from "./dom.js";
 import { evalList, evalReport, searchReport } from "./evals.js";
 import { runPage } from "./run.js";
 import { runList } from "./runs.js";
+import { threadList, threadPage } from "./threads.js";
 
 const PAGES = [
   [/^\/runs\/(.+)/, runPage, "#/"],
+  [/^\/threads\/(.+)/, threadPage, "#/threads"],
+  [/^\/threads/, threadList, "#/threads"],
   [/^\/approvals/, inbox, "#/approvals"],
   [/^\/evals\/(.+)/, evalReport, "#/evals"],
   [/^\/searches\/(.+)/, searchReport, "#/evals"],
   [/^\/evals/, evalList, "#/evals"],
   [/^/, runList, "#/"],
 ];
-const [main, nav, waiting] = ["main", "nav", "#waiting"].map((selector) => document.querySelector(selector));
+const PATIENCE = 8000; // milliseconds, after which a server that says nothing counts as away
+const [main, nav, waiting, outage] = ["main", "nav", "#waiting", "#outage"].map((selector) => document.querySelector(selector));
 let leaving = new AbortController();
+let [caller, isShown] = [null, false];
 
 async function show(event) {
   leaving.abort();
   const { signal } = (leaving = new AbortController());
+  isShown = false;
   if (location.hash.startsWith("#token=")) {
     token.set(location.hash.slice("#token=".length));
     history.replaceState(null, "", "#/");
   }
   if (!token.get()) return signIn();
-  const [path, query] = location.hash.slice(1).split("?");
+  const { path, query } = address();
   const [pattern, page, section] = PAGES.find(([each]) => each.test(path));
   for (const link of nav.querySelectorAll("a")) link.ariaCurrent = link.hash === section ? "page" : null;
   try {
-    const caller = await call("viewer/me", { signal });
+    caller = await call("viewer/me", { signal });
     const operator = caller.scope === null;
     [nav.hidden, nav.querySelector("#evals").hidden] = [false, !operator];
     const id = decodeURIComponent(path.match(pattern)[1] ?? "");
-    const content = await page({ id, query: new URLSearchParams(query), signal, ...caller, operator });
+    const content = await page({ id, query, signal, ...caller, operator, redraw: show });
     signal.throwIfAborted();
     fill(main, content);
     document.title = `${main.querySelector("h1").textContent.slice(0, 80)} · Moot`;
+    if (event || history.state) scrollTo(0, history.state?.scroll ?? 0);
+    isShown = true;
     countWaiting().catch(() => {});
-    every(3, signal, countWaiting);
   } catch (error) {
     if (signal.aborted) return;
-    fill(main, empty("This page cannot be shown", error.message));
+    const isPassing = error.status === 0 || error.status >= 500;
+    const words = error.status === 0 ? "It will appear when the server is back." : error.message;
+    fill(main, empty("This page cannot be shown", words));
+    if (isPassing) every(2, signal, show);
   }
-  if (event) scrollTo(0, 0), main.focus({ preventScroll: true });
+  every(2, signal, checkIn);
+  every(3, signal, countWaiting);
+  if (event) main.focus({ preventScroll: true });
 }
 
+// So that even a page that asks for nothing learns of an outage, of its end, and of a token that has expired.
+const checkIn = () => call("viewer/me", { signal: AbortSignal.timeout(PATIENCE) });
+
 async function countWaiting() {
-  const { runs, next } = await call("runs", { query: { status: "waiting", limit: 99 } });
-  [waiting.hidden, waiting.textContent] = [!runs.length, `${runs.length}${next ? "+" : ""}`];
+  const runs = await call("approvals", { signal: leaving.signal });
+  const requests = runs.flatMap((run) => run.pending).length;
+  [waiting.hidden, waiting.textContent] = [!requests, requests];
 }
 
 function signIn(problem) {
   leaving.abort();
-  token.forget();
-  [nav.hidden, document.title] = [true, "Moot"];
+  [caller, isShown, document.title] = [null, false, "Moot"];
+  for (const node of [nav, waiting, outage]) node.hidden = true;
   const input = h("input", { type: "password", required: true, pattern: "\\s*[!-~]+\\s*", autocomplete: "off" });
   const submit = (event) => (event.preventDefault(), token.set(input.value.trim()), show(event));
   const form = h(
@@ -71,11 +88,37 @@ function signIn(problem) {
   input.focus();
 }
 
+const hasExpired = () => caller?.expires && 1000 * caller.expires <= Date.now();
+const EXPIRED = "Your token has expired. Sign in with a new one.";
+
+function signOut(problem) {
+  token.forget();
+  signIn(problem);
+}
+
+// The browser would restore the place before the page has its content, so it is kept here.
+function keepPlace() {
+  if (isShown) history.replaceState({ scroll: scrollY }, "");
+}
+
+history.scrollRestoration = "manual";
+addEventListener("scrollend", keepPlace);
+addEventListener("click", keepPlace, { capture: true });
+addEventListener("popstate", () => (isShown = false));
 addEventListener("hashchange", show);
 addEventListener("decided", () => {
   main.focus({ preventScroll: true }); // the button that had the focus is gone
   countWaiting().catch(() => {});
 });
-addEventListener("unauthorised", () => signIn("That token is wrong or has expired."));
-nav.querySelector("#leave").addEventListener("click", () => signIn());
+addEventListener("reached", ({ detail: isReached }) => {
+  outage.hidden = isReached;
+  document.body.classList.toggle("away", !isReached);
+});
+addEventListener("unauthorised", () => signOut(hasExpired() ? EXPIRED : "That token is wrong or has expired."));
+token.onChange(() => {
+  fill(main); // what the last token could see is not for the next
+  if (token.get()) show();
+  else signIn(hasExpired() ? EXPIRED : "You were signed out in another tab.");
+});
+nav.querySelector("#leave").addEventListener("click", () => signOut());
 show();

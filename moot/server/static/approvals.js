@@ -10,9 +10,9 @@ import { exact, fields, spelt, when } from "./words.js";
 const STILL = 500; // milliseconds for which a card must have stood in its place before it can be decided
 
 export async function inbox(page) {
-  const opened = h("div");
-  const list = new RequestList(page, load, openPlace);
+  const list = requestList(page, load);
   const nothing = empty("Nothing is waiting", "Calls that need a person, and agents' questions, appear here.");
+  nothing.classList.add("live");
   const left = h("div.stack"); // below the requests, so that it moves none of them
 
   async function load() {
@@ -21,6 +21,17 @@ export async function inbox(page) {
     left.replaceChildren(...runs.filter((run) => run.command).map(leftRun));
     nothing.hidden = runs.length > 0;
   }
+
+  await load();
+  every(2, page.signal, load);
+  return [h("div.bar", h("h1", "Approvals"), list.clearer), list.node, left, nothing];
+}
+
+// For a page that shows the requests of several runs.
+export function requestList(page, onDecided) {
+  const opened = h("div");
+  document.body.append(opened);
+  page.signal.addEventListener("abort", () => opened.remove());
 
   // It opens over the list, so that closing it leaves the person at the request that they were reading.
   async function openPlace(sighting, run) {
@@ -31,9 +42,7 @@ export async function inbox(page) {
     details.openPlace(sighting);
   }
 
-  await load();
-  every(2, page.signal, load);
-  return [h("div.bar", h("h1", "Approvals"), list.clearer), list.node, left, nothing, opened];
+  return new RequestList(page, onDecided, openPlace);
 }
 
 // As much of a run's tree as it takes to have this message.
@@ -114,40 +123,45 @@ function requestCard({ run, request, source }, caller, onDecided, openPlace) {
     const settle = attempting(problem, async () => {
       const body = decision(words.value.trim() || null);
       if (body.answer === null) throw new Error("Write it in the box first.");
-      const result = await runApi(run).post(`approvals/${request.id}`, body);
-      const done = body.answer ? "Answered." : body.approve ? "Approved." : "Denied.";
-      close([done, ...(source ? result.warnings : [])].join("\n")); // a run's own page shows its warnings
+      const done = body.answer ? "Answered" : body.approve ? "Approved" : kind === "question" ? "Declined" : "Denied";
+      const result = await runApi(run).post(`approvals/${request.id}`, body).catch((error) => {
+        throw error.status === 0 ? new Error(`Not ${done.toLowerCase()}, as far as this page knows. ${error.message}`) : error;
+      });
+      close([`${done}.`, ...(source ? result.warnings : [])].join("\n")); // a run's own page shows its warnings
       decided = true;
       dispatchEvent(new Event("decided"));
-      await onDecided(result);
+      await onDecided(result)?.catch?.(() => {}); // the decision stands, whether or not the page can catch up
     });
     // Neither the second click of a double one nor the repeat of a held key is a decision.
     const onclick = (event) => event.detail < 2 && !event.currentTarget.ariaDisabled && settle(event);
     return h(look, { onclick, onkeydown: (event) => event.repeat && event.key !== "Tab" && event.preventDefault() }, text);
   };
-  const approve = (text) => button("button.primary", text, (why) => ({ approve: true, reason: why }));
+  const approve = (text) => button("button.primary", text, () => ({ approve: true }));
   const answer = (look, text) => button(look, text, (given) => ({ answer: given }));
   const [prompt, ...choices] = {
     question: ["Your answer", answer("button.primary", "Answer")],
     in_doubt: ["Its result, if it took effect", approve("Call it again"), answer("button", "Give its result")],
   }[kind] ?? ["If you deny it, tell the agent why", approve("Approve")];
   const values = Object.entries(request.arguments).filter(([, value]) => kind !== "question" || value !== reason);
-  const deny = button("button.danger", kind === "question" ? "Decline to answer" : "Deny", (why) => ({ approve: false, reason: why }));
+  // What is in the box goes only with the button that its label speaks of.
+  const takesReason = kind !== "question" && kind !== "in_doubt";
+  const denial = (why) => ({ approve: false, reason: takesReason ? why : null });
+  const deny = button("button.danger", kind === "question" ? "Decline to answer" : "Deny", denial);
   const controls = caller.approves ? h("div.row", labelled(prompt, words), choices, deny) : h("p.faint", "This token cannot decide.");
   const follow = (sighting, event) => attempting(problem, () => openPlace(sighting, run))(event);
   const facts = [
     fields([
-      reason !== rule && [kind === "question" ? "Question" : "Reason", h("div.words", reason)],
+      reason !== rule && [kind === "question" ? "Question" : "Reason", h("div.words", { dir: "auto" }, spelt(reason ?? ""))],
       rule && ["Held because", spelt(rule)],
       found.length > 0 && ["Found in", places(found, follow)],
     ]),
     values.length > 0 && h("div.arguments", fields(values.map(([name, value]) => [exact(name), exact(value)]))),
   ];
-  const node = h("section.card.request", h("h2", title), source, caller.approves && facts, controls, problem);
+  const node = h("section.card.request", h("h2", spelt(title)), source, caller.approves && facts, controls, problem);
 
   // Words take the room of the controls, so that the card keeps its height.
   function close(text) {
-    outcome.textContent = text;
+    [outcome.textContent, problem.textContent] = [text, ""];
     if (controls.parentNode !== node) return;
     outcome.style.minHeight = `${controls.getBoundingClientRect().height}px`;
     controls.replaceWith(outcome);

@@ -1,25 +1,55 @@
-// Finished evals, down to the run of each case, and the searches of `moot tune`.
+// Evals, down to the run of each case, and the searches of `moot tune`.
 
-import { call, linkTo } from "./api.js";
-import { attempting, chips, empty, fill, h, labelled, pill, problemLine, table } from "./dom.js";
+import { pagesIn, remember } from "./address.js";
+import { call, every, linkTo } from "./api.js";
+import { attempting, chips, empty, fill, h, labelled, pill, problemLine, reconcile, table } from "./dom.js";
 import { count, fields, oneLine, spending, when } from "./words.js";
 
 const PAGE = 100;
 
 export async function evalList({ signal }) {
-  const evals = await call("viewer/evals", { signal });
-  const row = ({ id, scenario, created, finished, tunes }) => {
-    const name = finished ? h("a", { href: `#/${tunes ? "searches" : "evals"}/${id}` }, scenario) : scenario;
-    return h("tr", h("td", name, tunes && [" ", chips(["search"])], h("small", id)), h("td", pill(finished ? "done" : "unfinished")), h("td", when(created)));
-  };
+  const rows = h("tbody");
+  const list = table("evals", ["Scenario", "Status", "Started"], rows);
   const nothing = empty("No evals yet", "Run ", h("code", "moot eval SCENARIO"), " with this server's store.");
-  return [h("div.bar", h("h1", "Evals")), evals.length ? table("evals", ["Scenario", "Status", "Started"], h("tbody", evals.map(row))) : nothing];
+  const row = ({ id, scenario, created, status, tunes }) => {
+    const name = h("a", { href: `#/${tunes ? "searches" : "evals"}/${encodeURIComponent(id)}` }, scenario);
+    return h("tr", h("td", name, tunes && [" ", chips(["search"])], h("small", id)), h("td", pill(status)), h("td", when(created)));
+  };
+
+  async function load() {
+    const evals = await call("viewer/evals", { signal });
+    reconcile(rows, evals, JSON.stringify, row);
+    [list.hidden, nothing.hidden] = [!evals.length, evals.length > 0];
+  }
+
+  await load();
+  every(3, signal, load);
+  return [h("div.bar", h("h1", "Evals")), list, nothing];
 }
 
-export async function evalReport({ id, signal }) {
+// A report is shown only while it is that of the eval as it now stands.
+const onceDone = (report) => async (page) => {
+  const standing = () => call(`viewer/evals/${encodeURIComponent(page.id)}/status`, { signal: page.signal });
+  const entry = await standing();
+  every(2, page.signal, async () => JSON.stringify(await standing()) !== JSON.stringify(entry) && page.redraw());
+  return entry.status === "done" ? report(page) : underWay(entry);
+};
+
+export const evalReport = onceDone(finishedEval);
+export const searchReport = onceDone(finishedSearch);
+
+function underWay({ id, scenario, status, cases, tunes }) {
+  const command = h("code", tunes ? "moot tune" : "moot eval");
+  return [
+    h("div.bar.lead", h("h1", `${tunes ? "Tuning" : "Eval"} of ${scenario}`)),
+    h("div.facts", pill(status), [count(cases, "case"), id].map((it) => h("span", it))),
+    empty("No figures yet", "They appear here when it is done.", status === "unfinished" && [" If it has stopped, give the same ", command, " again."]),
+  ];
+}
+
+async function finishedEval({ id, query, signal }) {
   const path = `viewer/evals/${encodeURIComponent(id)}`;
-  const { report, findings, rows: [titles, ...rows] } = await call(path, { signal });
-  const scores = [report, ...Object.values(report.compared), ...Object.values(report.baselines)];
+  const { report, scores, findings, agreement, handing_over, rows: [titles, ...rows] } = await call(path, { signal });
   const problem = problemLine();
 
   const row = (cells, place) => {
@@ -34,11 +64,17 @@ export async function evalReport({ id, signal }) {
     report.warnings.map((warning) => h("p.notice", warning)),
     findings.length > 0 && h("ul.card.findings", findings.map((finding) => h("li", finding))),
     h("div.scroll", { tabindex: 0 }, table("scores", titles, h("tbody", rows.map(row)))),
-    trials(scores, rows.map(([name]) => name)),
+    agreement.length > 0 && [h("div.bar", h("h2", "Accuracy against agreement")), h("p.faint", handing_over), agreement.map(agreementTable)],
+    trials(scores, rows.map(([name]) => name), query),
   ];
 }
 
-export async function searchReport({ id, signal }) {
+function agreementTable([name, [titles, ...rows]]) {
+  const body = h("tbody", rows.map((cells) => h("tr", cells.map((cell) => h("td", cell)))));
+  return h("section.agreement", h("h3", name), h("div.scroll", { tabindex: 0 }, table("levels", titles, body)));
+}
+
+async function finishedSearch({ id, signal }) {
   const path = `viewer/searches/${encodeURIComponent(id)}`;
   const { report, facts, headline, findings, choices, held_out, tried, plots } = await call(path, { signal });
   const problem = problemLine();
@@ -72,14 +108,19 @@ function saveButton(path, download, problem) {
   return h("button", { onclick: attempting(problem, save) }, "Save as a page");
 }
 
-function trials(scores, names) {
-  const whose = h("select", names.map((name) => h("option", name)));
-  const which = h("select", ["All", "Failed", "Passed"].map((name) => h("option", name)));
-  const [body, more] = [h("tbody"), h("button.more", { onclick: () => show(most + PAGE) }, "Show more")];
-  let most;
+function trials(scores, names, query) {
+  const select = (key, choices) => h("select", choices.map((value) => h("option", { value, selected: value === query.get(key) }, value)));
+  const [whose, which] = [select("of", names), select("show", ["All", "Failed", "Passed"])];
+  const [body, more] = [h("tbody"), h("button.more", { onclick: () => change(pages + 1) }, "Show more")];
+  let pages = pagesIn(query);
 
-  function show(number) {
-    most = number;
+  function change(shown) {
+    pages = shown;
+    remember({ of: whose.value, show: which.value, pages: pages > 1 && pages });
+    show(pages * PAGE);
+  }
+
+  function show(most) {
     const { results } = scores[whose.selectedIndex];
     const found = results.filter(({ passed }) => which.value === "All" || passed === (which.value === "Passed"));
     fill(body, found.slice(0, most).map(row));
@@ -92,7 +133,7 @@ function trials(scores, names) {
     return h("tr", h("td", name), h("td", pill(trial.passed ? "passed" : "failed")), h("td", oneLine(trial.answer, 160), why));
   }
 
-  show(PAGE);
-  const controls = h("div.controls", { onchange: () => show(PAGE) }, labelled("Of", whose), labelled("Show", which));
+  show(pages * PAGE);
+  const controls = h("div.controls", { onchange: () => change(1) }, labelled("Of", whose), labelled("Show", which));
   return [h("div.bar", h("h2", "Cases"), controls), table("trials", ["Case", "Result", "Answer"], body), more];
 }

@@ -1,5 +1,6 @@
 // One run, kept up to date for as long as its page is open.
 
+import { remember } from "./address.js";
 import { call, linkTo, pause, runApi } from "./api.js";
 import { RequestList } from "./approvals.js";
 import { attempting, fill, h, labelled, pill, problemLine } from "./dom.js";
@@ -181,8 +182,8 @@ class RunView {
       fill(holder, this.tab.node);
       for (const button of buttons) button.ariaPressed = button.textContent === name;
     };
-    const buttons = Object.keys(panes).map((name) => h("button", { onclick: () => choose(name) }, name));
-    choose("Conversation");
+    const buttons = Object.keys(panes).map((name) => h("button", { onclick: () => (choose(name), remember({ tab: name })) }, name));
+    choose(Object.keys(panes).find((name) => name === this.page.query.get("tab")) ?? "Conversation");
     return [h("div.tabs", { role: "group", "aria-label": "View" }, buttons), holder];
   }
 }

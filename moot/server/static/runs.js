@@ -1,12 +1,12 @@
 // The list of runs.
 
-import { call, every, linkTo } from "./api.js";
+import { pagesIn, remember } from "./address.js";
+import { call, every, linkTo, newest } from "./api.js";
 import { attempting, empty, fill, h, pill, problemLine, reconcile, table } from "./dom.js";
 import { startForm } from "./start.js";
 import { cost, number, tokens, when } from "./words.js";
 
 const STATUSES = ["queued", "running", "waiting", "done", "failed", "stopped", "cancelled", "interrupted"];
-const PAGE = 50;
 
 export async function runList(page) {
   const { query, signal } = page;
@@ -16,32 +16,27 @@ export async function runList(page) {
   const status = h("select", { "aria-label": "Status" }, h("option", { value: "" }, "Any status"));
   status.append(...STATUSES.map((each) => h("option", each)));
   [search.value, status.value] = [query.get("search") ?? "", query.get("status") ?? ""];
-  let [pages, latest] = [1, 0];
+  let [pages, latest] = [pagesIn(query), 0];
 
   async function load() {
-    const [mine, runs] = [++latest, []];
-    const filters = { search: search.value || null, status: status.value || null, limit: PAGE };
-    let before = null;
-    do {
-      const found = await call("runs", { query: { ...filters, before }, signal });
-      runs.push(...found.runs);
-      before = found.next;
-    } while (before && runs.length < pages * PAGE);
+    const [mine, filters] = [++latest, { search: search.value || null, status: status.value || null }];
+    const { found: runs, hasMore } = await newest("runs", pages, filters, signal);
     if (mine !== latest) return;
+    problem.textContent = "";
     reconcile(rows, runs, linkTo, firstCell);
     runs.forEach((run, place) => describe(rows.children[place], run));
-    [list.hidden, more.hidden] = [!runs.length, !before];
+    [list.hidden, more.hidden] = [!runs.length, !hasMore];
     const filtered = search.value || status.value;
     fill(nothing, !runs.length && (filtered ? empty("No run matches") : empty("No runs yet", "Start one above.")));
   }
 
   function filter() {
     pages = 1;
-    history.replaceState(null, "", `#/?${new URLSearchParams({ search: search.value, status: status.value })}`);
+    remember({ search: search.value, status: status.value, pages: null });
     load().catch((error) => (problem.textContent = error.message));
   }
 
-  const more = h("button.more", { onclick: attempting(problem, () => (pages++, load())) }, "Show more");
+  const more = h("button.more", { onclick: attempting(problem, () => (remember({ pages: ++pages }), load())) }, "Show more");
   const [crews] = await Promise.all([call("crews", { signal }), load()]);
   every(2, signal, load);
   const bar = h("div.bar", h("h1", "Runs"), h("div.controls", { oninput: filter }, search, status));

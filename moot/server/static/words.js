@@ -76,7 +76,7 @@ export function gist({ kind, body, to }) {
   const said = {
     model_call: () => [body.model, body.reused && "reused from another candidate's run"].filter(Boolean).join(": "),
     model_reply: () => body.error || body.text || `calls ${body.tool_calls.map((call) => call.name).join(", ")}`,
-    tool_call: () => `${to} ${JSON.stringify(body.arguments)}`,
+    tool_call: () => `${to} ${spelt(JSON.stringify(body.arguments))}`,
     call: () => body.name,
     tool_result: () => [body.error, body.text].filter(Boolean).join(": "),
     approval: () => (body.kind === "question" ? "waits for an answer" : `asks a person about ${body.tool ?? "its plan"}`),
