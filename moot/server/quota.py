@@ -16,10 +16,10 @@ from weakref import WeakValueDictionary
 from fastapi import HTTPException
 
 from moot.compiler.compiled import compile_crew
-from moot.compiler.roster import hosted_embeddings_of, price_faults
+from moot.compiler.roster import hosted_embeddings_of
 from moot.core.messages import Decision, Usage
 from moot.core.result import Result, budget_changes, own_part, total_usage
-from moot.journal.budget import RUN, Budget, Ledger
+from moot.journal.budget import RUN, SHORTEST_REPLY, Budget, Ledger
 from moot.models.prices import price_of
 from moot.runtime.manager import Limits, RunManager
 from moot.server.queue import RETRY
@@ -32,15 +32,17 @@ from moot.views.text import count
 AT_WORK = ("queued", "running", "interrupted")  # a server takes an interrupted run up again by itself
 HOLDING = (*AT_WORK, "waiting")  # the statuses in which a run keeps its share
 SMALLEST_SHARE = 0.05  # dollars, or a tenth of the token's limit if that is less
+FEW_CALLS = 4  # a share that would not pay for so many of the cheapest calls is not worth giving
 MOST_REMEMBERED = 100_000
 FOR_GOOD = {"x-should-retry": "false"}
 
 
 class Cost(NamedTuple):
-    """The dollars that a run has spent, and the most that it was allowed, if its journal says."""
+    """What a run's journal says of its spend."""
 
     spent: float = 0
-    allowed: float | None = None
+    allowed: float | None = None  # its limit in dollars, if it was given one in place of its crew's
+    shortest_prompt: int = 0  # in tokens, if it has called a model
 
 
 @dataclass
@@ -103,7 +105,8 @@ class Quotas:
         holding = {run.id: costs[run.id].allowed for run in runs.values() if run.status in HOLDING}
         if holding.get(id) is not None:
             return {}  # it goes on with the share that it has
-        _refuse_unpriced(crew)
+        prompts = (costs[run.id].shortest_prompt for run in runs.values() if run.crew == crew.name)
+        call = _cheapest_call(crew, min(filter(None, prompts), default=0))
         held = 0.0
         for other in {*holding, *promised}:
             allowed = max(holding.get(other) or 0, promised.get(other, 0))
@@ -112,7 +115,7 @@ class Quotas:
         # A crew's own limit stands, or the higher one that the operator has given this run.
         wanted = None if crew.budget.usd is None else max(0, max(crew.budget.usd, own.allowed or 0) - own.spent)
         is_last = len(at_work - {id}) + 1 == caller.runs
-        return {"usd": round(own.spent + _share(caller.usd, spent, held, wanted, is_last=is_last), 10)}
+        return {"usd": round(own.spent + _share(caller.usd, spent, held, wanted, call, is_last=is_last), 10)}
 
     async def _cost(self, store: Store, run: StoredRun) -> Cost:
         if run.status not in HOLDING and (known := self._costs.get(run.key)) and known[0] == run.usage:
@@ -121,9 +124,11 @@ class Quotas:
         with suppress(Damaged):
             messages = await store.messages(run, brief=True)
             # As for a budget, a call that was cut off counts as its worst case. So cancelling makes nothing free.
-            cost = Cost(Ledger({RUN: Budget()}, own_part(messages)).run.usd, budget_changes(messages).get("usd"))
-            if cost.allowed and total_usage(messages).usd is None:  # it had a member that tells no price
-                cost = Cost(max(cost.spent, cost.allowed), cost.allowed)
+            spent, allowed = Ledger({RUN: Budget()}, own_part(messages)).run.usd, budget_changes(messages).get("usd")
+            if allowed and total_usage(messages).usd is None:  # it had a member that tells no price
+                spent = max(spent, allowed)
+            prompts = (each.body.reserved.input_tokens for each in messages if each.kind == "model_call")
+            cost = Cost(spent, allowed, min(prompts, default=0))
         if run.status not in HOLDING:
             if len(self._costs) >= MOST_REMEMBERED:
                 self._costs.clear()
@@ -156,23 +161,29 @@ class LimitedManager(RunManager):
         return self.quotas.admit(self.store, self.caller, self.crew, self.id)
 
 
-def _share(limit: float, spent: float, held: float, wanted: float | None, *, is_last: bool) -> float:
-    """What a run is given: what its crew asks for, or else half of what is left, so that others can start too."""
+def _share(limit: float, spent: float, held: float, wanted: float | None, call: float, *, is_last: bool) -> float:
+    """What a run is given: what its crew asks for, or else half of what is left, so that others can start too.
+
+    `call` is the least that a call could cost. With less than that left, a run would only stop.
+    """
     left, smallest = limit - spent - held, min(SMALLEST_SHARE, limit / 10)
-    needed = smallest if wanted is None else min(smallest, wanted)
+    needed = max(smallest, call) if wanted is None else min(max(smallest, call), wanted)
     if limit - spent < needed:
-        problem = f"this token may spend ${limit:,.6g}, and ${spent:,.6g} is spent; ask for one with a higher limit"
-        raise HTTPException(429, problem, FOR_GOOD)
+        problem = f"this token may spend ${limit:,.6g}, and ${spent:,.6g} is spent, which leaves too little"
+        raise HTTPException(429, f"{problem}; ask for one with a higher limit", FOR_GOOD)
     if left < needed:
         problem = f"the rest of this token's ${limit:,.6g} is held by runs that have not ended; wait, or cancel one"
         raise HTTPException(429, problem, RETRY)
     if wanted is not None:
         return min(wanted, left)
-    return left if is_last or left / 2 < smallest else left / 2
+    return left if is_last or left / 2 < max(smallest, FEW_CALLS * call) else left / 2
 
 
-def _refuse_unpriced(crew: Definition) -> None:
-    crew = compile_crew(crew).ready_if_possible().crew
-    if any(price_faults(crew, {RUN: Budget(usd=0)})) or not all(map(price_of, hosted_embeddings_of(crew))):
+def _cheapest_call(crew: Definition, input_tokens: int) -> float:
+    """In dollars. Raises a 403 if the crew has a model with no known price, whose calls would count for nothing."""
+    compiled = compile_crew(crew).ready_if_possible()
+    prices = [price_of(each) for model in compiled.models for each in model.chain()]
+    if not all([*prices, *map(price_of, hosted_embeddings_of(crew))]):
         problem = f"this token has a limit on spend, and a model of '{crew.name}' has no known price"
         raise HTTPException(403, f"{problem}; the server's operator can give it a `price`")
+    return min((price.worst(input_tokens, SHORTEST_REPLY) for price in prices if price), default=0)

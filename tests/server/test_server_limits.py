@@ -73,13 +73,11 @@ def test_runs_at_once_are_limited_however_they_are_set_going(model):
 def test_spend_is_limited_across_racing_runs_cancellations_and_a_restart(model):
     ann, bob, cyd = (for_scope(name, usd=1) for name in ("ann", "bob", "cyd"))
     with serving(model) as served:
-        for _ in range(30):
+        for _ in range(10):
             answers = race(served, ann, task="Hi", crew="priced", thread="t")
-            if not (runs := [answer.json()["run"] for answer in answers if answer.status_code == 202]):
-                break
-            if all(served.ended(run, ann)["usage"]["calls"] == 0 for run in runs):
-                break
-        assert 0.5 < spent(served, "ann") <= 1
+            for answer in (each for each in answers if each.status_code == 202):
+                served.ended(answer.json()["run"], ann)
+        assert 0.8 < spent(served, "ann") <= 1 and "is spent" in post(served, ann, "Hi", "priced").text
         assert served.http.delete("/threads/t", headers=ann).status_code == 403
 
         # A crew's own limit is what each of its runs holds, and a call that is cut off counts as its worst case.
