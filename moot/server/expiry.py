@@ -41,7 +41,7 @@ async def serve_until(expires: float, app: ASGIApp, scope: Scope, receive: Recei
             await answer(scope, receive, send)
         else:
             is_events = headers.get("content-type", "").startswith("text/event-stream")
-            last = b"event: expired\ndata: %b\n\n" % answer.body if is_events else b""
+            last = b"event: expired\ndata: %b\n\n" % bytes(answer.body) if is_events else b""
             await send({"type": "http.response.body", "body": last})
 
     ending = asyncio.create_task(end())

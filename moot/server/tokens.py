@@ -20,13 +20,13 @@ MAKE_ONE = "make one with: python -c 'import secrets; print(secrets.token_urlsaf
 
 @dataclass(frozen=True)
 class Caller:
-    """With no `scope`, the operator. `runs` and `usd` are its token's limits, and `expires` is in seconds since 1970."""
+    """With no `scope`, the operator. `runs` and `usd` are its token's limits."""
 
     scope: str | None = None
     approves: bool = True
     runs: int | None = None
     usd: float | None = None
-    expires: float | None = None
+    expires: float | None = None  # in seconds since 1970
 
     @property
     def is_limited(self) -> bool:

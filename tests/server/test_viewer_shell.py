@@ -267,7 +267,8 @@ def test_an_eval_keeps_its_filters_and_is_unfinished_once_it_has_more_cases(serv
     expect(page.locator(".scores tbody tr").first).to_contain_text("0/3")
 
 
-def converse(page, model):
+def converse(served, token, tab, model):
+    page = tab(served, token)
     model.script, model.holding = lambda _: "First things first. " + "And so on. " * 40 + "The end.", True
     go(page, "Threads")
     page.get_by_label("Message").fill("Where is my tea?")
@@ -290,16 +291,14 @@ def converse(page, model):
     go(page, "Threads")
     page.get_by_role("link", name="Where is my tea?").click()
     expect(page.locator(".exchange .asked")).to_have_text(["Where is my tea?", "And my cup?"])
+    assert [body_of(served, each["run"], "task")["inputs"]["tone"] for each in runs_of(served, token)] == ["brisk"] * 2
 
 
 def test_a_thread_is_begun_and_continued(served, tab, mine, model):
-    converse(tab(served, mine), model)
+    converse(served, mine, tab, model)
 
 
-def test_a_thread_on_postgres_keeps_its_inputs(model, tab, postgres):
+def test_a_thread_is_begun_and_continued_on_postgres(model, tab, postgres):
     write_desk()
     with Serving(model, "desk.yaml", "--store", postgres) as served:
-        converse(tab(served, TOKEN), model)
-        assert [body_of(served, each["run"], "task")["inputs"] for each in runs_of(served, TOKEN)] == [
-            {"tone": "brisk"}
-        ] * 2
+        converse(served, TOKEN, tab, model)

@@ -7,6 +7,7 @@ import { empty, fill, h, labelled } from "./dom.js";
 import { evalList, evalReport, searchReport } from "./evals.js";
 import { runPage } from "./run.js";
 import { runList } from "./runs.js";
+import { sentInputs } from "./start.js";
 import { threadList, threadPage } from "./threads.js";
 
 const PAGES = [
@@ -45,7 +46,7 @@ async function show(event) {
     signal.throwIfAborted();
     fill(main, content);
     document.title = `${main.querySelector("h1").textContent.slice(0, 80)} · Moot`;
-    if (event || history.state) scrollTo(0, history.state?.scroll ?? 0);
+    scrollTo(0, history.state?.scroll ?? (page === threadPage ? document.body.scrollHeight : 0));
     isShown = true;
     countWaiting().catch(() => {});
   } catch (error) {
@@ -61,7 +62,7 @@ async function show(event) {
 }
 
 // So that even a page that asks for nothing learns of an outage, of its end, and of a token that has expired.
-const checkIn = () => call("viewer/me", { signal: AbortSignal.timeout(PATIENCE) });
+const checkIn = () => call("viewer/me", { signal: AbortSignal.any([leaving.signal, AbortSignal.timeout(PATIENCE)]) });
 
 async function countWaiting() {
   const runs = await call("approvals", { signal: leaving.signal });
@@ -71,6 +72,7 @@ async function countWaiting() {
 
 function signIn(problem) {
   leaving.abort();
+  sentInputs.clear();
   [caller, isShown, document.title] = [null, false, "Moot"];
   for (const node of [nav, waiting, outage]) node.hidden = true;
   const input = h("input", { type: "password", required: true, pattern: "\\s*[!-~]+\\s*", autocomplete: "off" });

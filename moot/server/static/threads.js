@@ -5,7 +5,7 @@ import { call, every, linkTo, linkToThread, newest, runApi } from "./api.js";
 import { requestList } from "./approvals.js";
 import { attempting, empty, fill, h, labelled, pill, problemLine, reconcile, submitOnCommandEnter, table } from "./dom.js";
 import { fileField, inputFields } from "./inputs.js";
-import { startForm, starter } from "./start.js";
+import { sentInputs, startForm, starter } from "./start.js";
 import { count, number, oneLine, shown, when } from "./words.js";
 
 const LIVE = ["queued", "running"];
@@ -114,7 +114,7 @@ function exchange({ run, task, status, text, reason, created }, scope) {
 
 function messageBox(thread, crew, onSent) {
   const text = h("textarea", { rows: 2, dir: "auto", onkeydown: submitOnCommandEnter });
-  const [inputs, files, problem] = [inputFields(crew.inputs, thread.inputs), fileField(), problemLine()];
+  const [inputs, files, problem] = [inputFields(crew.inputs, { ...sentInputs.get(linkToThread(thread)), ...thread.inputs }), fileField(), problemLine()];
   let startRun = starter();
 
   async function send(event) {
