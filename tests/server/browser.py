@@ -12,9 +12,14 @@ expect.set_options(timeout=30_000)
 
 @contextmanager
 def chromium():
-    if not (path := shutil.which("chromium") or shutil.which("google-chrome")):
-        (pytest.fail if os.environ.get("REQUIRE_BROWSER") else pytest.skip)("install Chromium to test the viewer")
+    path = installed("Chromium", "chromium", "google-chrome")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=path, args=["--disable-gpu", "--disable-quic"])
         yield browser
         browser.close()
+
+
+def installed(name, *programs):
+    if not (path := next(filter(None, map(shutil.which, programs)), None)):
+        (pytest.fail if os.environ.get("REQUIRE_BROWSER") else pytest.skip)(f"install {name} to test the viewer")
+    return path
