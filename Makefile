@@ -11,7 +11,7 @@ MODEL ?= local:tiny
 HISTORIES ?= 10000
 SEED ?= 1
 
-.PHONY: demo test test-slow soak test-cluster test-interop lint docs bench clean
+.PHONY: demo test test-slow soak test-cluster test-interop lint docs bench vendor clean
 
 demo: .venv/local
 	$(BIN)/moot debate "$(MOTION)" --model $(MODEL)
@@ -63,6 +63,10 @@ bench: .venv/dev
 	$(BIN)/python benchmarks/workspace.py
 	$(BIN)/python benchmarks/batching.py
 	! command -v temporal >/dev/null || $(BIN)/python benchmarks/cluster.py
+
+# The viewer's libraries are in the repository. This fetches them again, and needs npm.
+vendor:
+	sh moot/server/vendor/fetch.sh
 
 clean:
 	rm -rf .venv build dist *.egg-info

@@ -45,12 +45,12 @@ def git_url(source):
 
 def test_a_wheel_holds_every_file_of_the_scenarios_and_the_viewer(source):
     files = {f"moot/{file.relative_to(source).as_posix()}" for file in source.glob("scenarios/**/*") if file.is_file()}
-    files |= {file.relative_to(source).as_posix() for file in source.glob("moot/server/static/*")}
+    files |= {file.relative_to(source).as_posix() for file in source.glob("moot/server/[sv]*/*")}
     sh(sys.executable, "-m", "compileall", source / "scenarios")
     with ZipFile(wheel(source)) as archive:
-        assert {
-            name for name in archive.namelist() if name.startswith(("moot/scenarios/", "moot/server/static/"))
-        } == files
+        folders = ("moot/scenarios/", "moot/server/static/", "moot/server/vendor/")
+        assert {name for name in archive.namelist() if name.startswith(folders)} == files
+    assert "moot/server/vendor/LICENSES.txt" in files
 
 
 @pytest.mark.parametrize("package", [wheel, git_url])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from moot.core.messages import Message, Pending, Status
+from moot.core.messages import Message, Pending, Status, Task
 from moot.core.result import Result
 from moot.server.tokens import Caller
 
@@ -30,6 +30,11 @@ def message_for(caller: Caller, message: Message[Any]) -> Message[Any] | None:
     if message.kind == "status":
         return message.model_copy(update={"body": message.body.model_copy(update=_ending(message.body))})
     return None
+
+
+def task_for(caller: Caller, task: Task) -> Task:
+    """A run's own task. A scoped token sees only its text, as in its threads: inputs may be the operator's."""
+    return task if caller.scope is None else Task(text=task.text)
 
 
 def unfinished(result: Result) -> str:

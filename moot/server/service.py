@@ -161,9 +161,7 @@ class Service:
 
     async def command_for(self, run: StoredRun) -> str | None:
         """The command that continues a run which is due to go on, if this server will not do so by itself."""
-        if not await self._recovery.leaves(run):
-            return None
-        return shlex.join(["moot", "resume", run.id, *(["--scope", run.scope] if run.scope else [])])
+        return resume_command(run) if await self._recovery.leaves(run) else None
 
     async def cancel(self, handle: Handle) -> Result:
         """Stop a run, queued or at work."""
@@ -179,6 +177,11 @@ class Service:
 
         if not self.queue.closed:
             self._runtime.resources.spawn(stop())
+
+
+def resume_command(run: StoredRun) -> str:
+    """What continues a run from the command line."""
+    return shlex.join(["moot", "resume", run.id, *(["--scope", run.scope] if run.scope else [])])
 
 
 def _blame_a_field(crew: Crew, task: str, inputs: Mapping[str, Any], scope: str) -> None:

@@ -2,47 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable
-from contextlib import aclosing, suppress
-from functools import partial
 from importlib.resources import files
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import APIRouter, Depends, HTTPException, Query, Response
-from pydantic_core import to_json
-from sse_starlette import EventSourceResponse
+from fastapi import APIRouter, Depends, HTTPException, Response
 
-from moot.agents.prompts import render, whole_prompt
-from moot.agents.threads import ExchangeCache, stored_history
-from moot.core.errors import MootError
-from moot.core.messages import Message, ModelReply, as_text
-from moot.core.result import last_status, read_result
-from moot.journal.bus import Bus
-from moot.models.provider import ToolOutput, UserTurn
+from moot.server import viewer_run
 from moot.server.gate import Calling, Served, operator_only
-from moot.server.privacy import message_for, result_for
-from moot.server.runs import Stored, listed, with_command
 from moot.server.service import Service
-from moot.server.tokens import Caller
-from moot.store import StoredRun
-from moot.store.damage import read_crew, whole_run
-from moot.views.patches import Patches
 
-MEDIA_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
+MEDIA_TYPES = {
+    "html": "text/html",
+    "css": "text/css",
+    "js": "text/javascript",
+    "svg": "image/svg+xml",
+    "txt": "text/plain",
+}
 HEADERS = {
-    # With trusted types required and none allowed, the browser refuses to turn any string into markup.
+    # With trusted types required, the browser turns a string into markup only for the sanitiser.
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
     "img-src 'self' data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
-    "require-trusted-types-for 'script'; trusted-types 'none'",
+    "require-trusted-types-for 'script'; trusted-types dompurify",
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-cache",
 }
 OPERATOR = [Depends(operator_only)]
-MESSAGES_IN_A_PATCH = 500
 
 pages = APIRouter(include_in_schema=False)
 router = APIRouter(prefix="/viewer", tags=["viewer (may change)"])
+router.include_router(viewer_run.router)
 
 
 @pages.get("/")
@@ -53,10 +42,11 @@ async def index() -> Response:
 
 @pages.get("/static/{name}")
 async def static(name: str) -> Response:
-    """One of the page's files."""
-    shipped = [*files("moot.server").joinpath("static").iterdir(), files("moot.views").joinpath("page.css")]
-    for file in (file for file in shipped if file.name == name):
-        return Response(file.read_bytes(), headers=HEADERS, media_type=MEDIA_TYPES[name.rpartition(".")[2]])
+    """One of the page's files, or of its libraries'."""
+    shipped = [file for folder in ("static", "vendor") for file in files("moot.server").joinpath(folder).iterdir()]
+    for file in [*shipped, files("moot.views").joinpath("page.css")]:
+        if file.name == name and (media_type := MEDIA_TYPES.get(name.rpartition(".")[2])):
+            return Response(file.read_bytes(), headers=HEADERS, media_type=media_type)
     raise HTTPException(404, "there is no such file")
 
 
@@ -64,44 +54,6 @@ async def static(name: str) -> Response:
 async def get_caller(caller: Calling) -> dict[str, Any]:
     """What the caller's token allows."""
     return vars(caller)
-
-
-@router.get("/runs/{run}")
-async def get_outline(service: Served, caller: Calling, stored: Stored) -> dict[str, Any]:
-    """The run's entry in the list, and the shape of the crew that was stored with it."""
-    crew = read_crew(await service.store.definition(stored.key)) if caller.scope is None else None
-    entry = await listed(service, stored)
-    await whole_run(service.store, stored, brief=True)  # the tree's stream could not say that it is damaged
-    served = await service.handle_to_continue(caller, stored) is not None
-    return vars(entry) | {"served": served, "shape": crew and _shape(crew)}
-
-
-@router.get("/runs/{run}/tree", response_class=EventSourceResponse)
-async def stream_tree(
-    service: Served, caller: Calling, stored: Stored, after: Annotated[int, Query(ge=0)] = 0
-) -> EventSourceResponse:
-    """Server-sent patches to the run's tree, from the message `after` until the run stops. The last has its result."""
-
-    async def events() -> AsyncIterator[bytes]:
-        with suppress(MootError):  # the run was erased or its store failed, which the next request will say
-            async with aclosing(_patches(service, caller, stored, after)) as patches:
-                async for patch in patches:
-                    yield b"data: %b\n\n" % to_json(patch, by_alias=True, inf_nan_mode="null")
-
-    return EventSourceResponse(events(), sep="\n")
-
-
-@router.get("/runs/{run}/prompts/{id}", dependencies=OPERATOR)
-async def get_prompt(service: Served, stored: Stored, id: str) -> list[dict[str, str]]:
-    """The whole prompt of a model call, of which the journal keeps only what it added."""
-    messages = await service.store.messages(stored)
-    if not (call := next((each for each in messages if each.id == id and each.kind == "model_call"), None)):
-        raise HTTPException(404, "there is no such model call")
-    then = Bus(stored.id, service.store, messages[: call.seq])
-    history = await stored_history(then, stored.scope, ExchangeCache())
-    past = partial(history.turns, call.sender, has_tools=True)
-    system, turns = render(whole_prompt(call, then.by_id), then.by_id, past=past)
-    return [*([{"role": "system", "text": system}] if system else []), *map(_chat_message, turns)]
 
 
 @router.get("/evals", dependencies=OPERATOR)
@@ -156,44 +108,3 @@ async def _report(service: Service, id: str, *, tunes: bool) -> str:
         return report
     what, name = ("search", "tune") if tunes else ("eval", "eval")
     raise HTTPException(404, f"there is no finished {what} of that name; `moot {name}` goes on with an unfinished one")
-
-
-async def _patches(
-    service: Service, caller: Caller, stored: StoredRun, after: int
-) -> AsyncGenerator[dict[str, Any], None]:
-    """The tree is built only from what the caller may see, so that no patch can hold more."""
-
-    def visible(messages: Iterable[Message[Any]]) -> list[Message[Any]]:
-        return [shown for message in messages if (shown := message_for(caller, message))]
-
-    messages, handle = await service.store.messages(stored, brief=True), service.handle(stored)
-    patches, past = Patches(visible(messages[:after])), visible(messages[after:])
-    # There is always a first patch, which clears the page's drafts. The statuses in the past are not the run's now.
-    for start in range(0, len(past) or 1, MESSAGES_IN_A_PATCH):
-        yield patches.patch(past[start : start + MESSAGES_IN_A_PATCH], stored.status)
-    async with aclosing(handle.stream(len(messages), deltas=True)) as live:
-        async for message in live:
-            if message.kind != "delta":
-                messages.append(message)
-            if shown := visible([message]):
-                yield patches.patch(shown)
-    ending = last_status(messages)
-    done = ending and ending.status == "done"  # and so there is no need to read it all again
-    result = read_result(stored.id, "done", messages) if done else await handle.result(wait=False)
-    result = await with_command(service, caller, stored, result)
-    limit = ending.limit if ending and caller.scope is None else None  # only the operator can raise it
-    yield patches.patch([], result.status) | {"result": result_for(caller, result), "limit": limit}
-
-
-def _shape(crew: dict[str, Any]) -> dict[str, Any]:
-    nested = {name: _shape(agent["crew"]) for name, agent in crew["agents"].items() if agent.get("crew")}
-    return {"protocol": crew["protocol"], "crews": nested}
-
-
-def _chat_message(turn: UserTurn | ModelReply | ToolOutput) -> dict[str, str]:
-    if isinstance(turn, UserTurn):
-        return {"role": "user", "text": "\n\n".join(p if isinstance(p, str) else "[an image]" for p in turn.parts)}
-    if isinstance(turn, ToolOutput):
-        return {"role": "tool", "text": turn.text}
-    calls = (f"[calls {call.name} {as_text(call.arguments)}]" for call in turn.tool_calls)
-    return {"role": "assistant", "text": "\n".join(filter(None, [turn.text, *calls]))}

@@ -157,6 +157,12 @@ def activity(turn: Turn) -> str:
     return SIDE_CONVERSATIONS[call.step.side_conversation]
 
 
+def where_found(finding: Finding) -> str:
+    """Its file and page, as far as they are known."""
+    page = f"page {finding.page}" if isinstance(finding.page, int) else finding.page
+    return ", ".join(filter(None, [finding.file, page]))
+
+
 def _said(event: Event) -> Speech | Aside | None:
     message, body, turn = event.message, event.message.body, event.turn
     match message.kind:
@@ -218,8 +224,7 @@ def _planned(plan: Commitment) -> str:
 
 
 def _found(finding: Finding) -> str:
-    page = f"page {finding.page}" if isinstance(finding.page, int) else finding.page
-    where = ", ".join(filter(None, [finding.file, page]))
+    where = where_found(finding)
     what = f"{finding.field} = {finding.text}" if finding.field else f'"{finding.text}"'
     return f"{finding.status}{f' ({where})' if where else ''}: {one_line(what, 120)}"
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -51,6 +52,7 @@ class Turn:
     step: StepPath
     agent: str
     parent: Turn | None = None  # the turn that set it going: a review's step lies under its draft's, but is no child
+    seq: int = 0  # that of its first message
     voice: int | None = None  # numbers the agents in the order of their first turns
     task: Message[Any] | None = None
     reply: Message[Any] | None = None
@@ -96,9 +98,17 @@ class Turn:
             return "failed"
         if self.reply:
             return "done"
+        if run_status == "failed" and not self._waits():
+            return "failed"
+        if run_status in ("running", "waiting", "done") and self._model_gave_up():  # and other steps went on
+            return "failed"
         if run_status == "running":
             return "running"
         return "waiting" if run_status == "waiting" and self._waits() else "unfinished"
+
+    def _model_gave_up(self) -> bool:
+        last = self.work[-1].message if self.work else None
+        return bool(last and last.kind == "model_reply" and last.body.error and last.body.retry_in is None)
 
     def _waits(self) -> bool:
         requests = {call.step: call for call in self.calls if call.kind == "approval"}  # one may be asked anew
@@ -141,6 +151,12 @@ class Tree:
         self.messages: list[Message[Any]] = []
         self.status = "running"
         self.fork: Status | None = None  # the status that it began with, if it is a fork
+        self.copied = 0  # how many of its first messages a fork copied
+        self.edited: set[str] = set()  # the ids of those that a person wrote, for this fork or one that it comes from
+        self.attachments: list[Message[Any]] = []
+        self.steers: list[tuple[Message[Any], Turn]] = []  # each with the turn among whose children it arrived
+        self.functions: dict[str, Message[Any]] = {}  # by step: the calls of functions that were announced
+        self.notes: defaultdict[str, dict[str, Message[Any]]] = defaultdict(dict)  # by name, and then by step
         self.clock = 0.0  # seconds so far, without those spent waiting
         self._voices: dict[str, int] = {}
         for message in messages:
@@ -160,7 +176,7 @@ class Tree:
         event = self.events[message.id] = Event(message, self._turn_around(step), self.events.get(message.caused_by))
         is_a_step = message.kind == "post" and not step.relative_to(event.turn.step).is_internal
         if message.kind == "status":
-            self._add_status(message.body)
+            self._add_status(message)
         elif message.kind in ("task", "reply") or is_a_step:
             self._add_to_turn(event, step)
         else:
@@ -176,11 +192,13 @@ class Tree:
             return self.turns[step]
         return next((self.turns[outer] for outer in step.ancestors() if outer in self.turns), self.root)
 
-    def _add_status(self, status: Status) -> None:
+    def _add_status(self, message: Message[Status]) -> None:
+        status = message.body
         self.status = status.status
         self.drafts.clear()
         if status.fork_of:  # it did not pay for its past
-            self.fork = status
+            self.fork, self.copied = status, message.seq - 1
+            self.edited.update(filter(None, [status.edited]))
             for turn in self.turns.values():
                 turn.usage = NOTHING_USED
 
@@ -189,7 +207,7 @@ class Tree:
         if step not in self.turns:
             agent = (message.to or "") if message.kind == "task" else message.sender
             parent = event.cause.turn if event.cause else self.root
-            self.turns[step] = Turn(step, agent, parent)
+            self.turns[step] = Turn(step, agent, parent, message.seq)
             parent.children.append(self.turns[step])
             if message.kind != "post":
                 self.turns[step].voice = self._voices.setdefault(agent, len(self._voices))
@@ -205,12 +223,21 @@ class Tree:
         if kind == "post" and (note := step.note):
             event.note, subject = note
             event.turn = self._turn_around(subject)
+            self.notes[event.note][subject] = event.message
             if event.note in FAILURE_NOTES and subject == event.turn.step:
                 event.turn.failed = True
         elif kind in OUTCOMES.values():
             self._begin_call(event, step)
         elif kind in OUTCOMES:
             self._end_call(event, step)
+        elif kind == "call":
+            self.functions[step] = event.message
+        elif kind == "attachment":
+            self.attachments.append(event.message)
+        elif kind == "steer":
+            latest = next(reversed(self.turns.values()))
+            still_open = (turn for turn in latest.lineage() if turn.children and not (turn.reply or turn.failed))
+            self.steers.append((event.message, next(still_open, self.root)))
         event.turn.work.append(event)
         if kind in ("model_call", "model_reply", "embedding_reply"):
             used = total_usage([event.message])

@@ -2,6 +2,7 @@
 
 import { call, every, token } from "./api.js";
 import { inbox } from "./approvals.js";
+import { comparePage } from "./compare.js";
 import { empty, fill, h, labelled } from "./dom.js";
 import { evalList, evalReport, searchReport } from "./evals.js";
 import { runPage } from "./run.js";
@@ -9,6 +10,7 @@ import { runList } from "./runs.js";
 
 const PAGES = [
   [/^\/runs\/(.+)/, runPage, "#/"],
+  [/^\/compare\/(.+)/, comparePage, "#/"],
   [/^\/approvals/, inbox, "#/approvals"],
   [/^\/evals\/(.+)/, evalReport, "#/evals"],
   [/^\/searches\/(.+)/, searchReport, "#/evals"],

@@ -1,69 +1,89 @@
-// A pipeline's steps, in columns by what they wait for, lit as they run.
+// A pipeline's steps and what each waits for. A loop is a box around the steps of one of its rounds.
 
-import { h } from "./dom.js";
+import dagre from "./dagre.js";
+import { fill, h, reconcile } from "./dom.js";
 
-const [WIDTH, HEIGHT, GAP_X, GAP_Y] = [170, 54, 44, 14];
-const URGENT = ["running", "waiting", "unfinished", "failed", "done"];
+const [WIDTH, HEIGHT, PADDING, ROUNDS] = [176, 70, 12, 34]; // pixels; the last is the row of a loop's rounds
+const AHEAD = { state: "ahead", words: "", rounds: [] };
 
-export function graph(steps, turns, view) {
-  const [waits, spots, heights] = [waitsOf(steps), new Map(), []];
-  const spot = (name) => {
-    if (!spots.has(name)) {
-      const column = Math.max(-1, ...waits.get(name).map((other) => spot(other).column)) + 1;
-      spots.set(name, { column, row: (heights[column] = (heights[column] ?? 0) + 1) - 1 });
-    }
-    return spots.get(name);
-  };
-  steps.forEach(({ name }) => spot(name));
-  const tallest = Math.max(...heights);
-  const corner = (name) => {
-    const { column, row } = spot(name);
-    return [column * (WIDTH + GAP_X), (row + (tallest - heights[column]) / 2) * (HEIGHT + GAP_Y)];
-  };
-
-  const edges = steps.flatMap(({ name }) =>
-    waits.get(name).map((from) => {
-      const [[left, top], [x, y]] = [corner(from), corner(name)];
-      const [start, end, middle] = [top + HEIGHT / 2, y + HEIGHT / 2, x - GAP_X / 2];
-      const d = `M${left + WIDTH} ${start}H${x - GAP_X}C${middle} ${start} ${middle} ${end} ${x} ${end}`;
-      return h("path", { d, "data-to": name });
-    }),
-  );
-  const boxes = steps.map((step) => {
-    const [x, y] = corner(step.name);
-    const style = { left: `${x}px`, top: `${y}px`, width: `${WIDTH}px`, height: `${HEIGHT}px` };
-    const onclick = () => view.reveal(turns.get(step.name)[0]);
-    return h("button.node", { style, onclick, title: step.when && `when ${step.when}` }, h("b", step.name), h("small"));
-  });
-
-  function update() {
-    const states = new Map();
-    steps.forEach((step, place) => {
-      const own = turns.get(step.name).map((turn) => turn.state);
-      const state = URGENT.find((each) => own.includes(each)) ?? (view.status === "done" ? "skipped" : "ahead");
-      const doer = step.steps ? "loop" : (step.agent ?? (step.call ? "function" : (step.protocol?.type ?? step.crew?.name)));
-      states.set(step.name, (boxes[place].dataset.state = state));
-      boxes[place].disabled = !own.length;
-      boxes[place].lastChild.textContent = state === "ahead" ? doer : `${state} · ${doer}`;
-    });
-    for (const edge of edges) edge.dataset.state = states.get(edge.dataset.to);
-  }
-
-  const size = { width: heights.length * (WIDTH + GAP_X) - GAP_X, height: tallest * (HEIGHT + GAP_Y) - GAP_Y };
-  const canvas = h("div", h("svg", { ...size, "aria-hidden": "true" }, edges), boxes);
-  return { node: h("div.graph", { role: "group", "aria-label": "Steps" }, canvas), update };
+export function graph({ path, steps, parts }, view) {
+  const drawing = draw(steps, parts, view);
+  const node = h("div.graph", { role: "group", "aria-label": "Steps", tabindex: 0 }, drawing.node);
+  return { node, update: () => drawing.show(path) };
 }
 
-// As the pipeline has it: a step waits for its `needs`, or else all before it, and for any step that it mentions.
-function waitsOf(steps) {
-  const waits = new Map();
-  let ends = [];
-  for (const { name, needs, task, when, for_each } of steps) {
-    const inTask = [...(task ?? "").matchAll(/\{([^{}.]+)/g)].map((found) => found[1]);
-    const mentioned = [...inTask, ...[when, for_each].join(" ").split(/[^\p{L}\p{N}_-]+/u)];
-    const earlier = needs ? mentioned.filter((other) => waits.has(other)) : [];
-    waits.set(name, [...new Set([...(needs ?? ends), ...earlier])]);
-    ends = needs ? [...ends.filter((other) => !needs.includes(other)), name] : [name];
+// `show` is given the path that these steps are under, or null for a loop that has not begun.
+function draw(steps, parts, view) {
+  const boxes = new Map(steps.map((step) => [step.name, (step.steps.length ? loopBox : stepBox)(step, parts, view)]));
+  const plan = new dagre.graphlib.Graph();
+  plan.setGraph({ rankdir: matchMedia("(max-width: 44rem)").matches ? "TB" : "LR", nodesep: 14, edgesep: 10, ranksep: 40 });
+  const id = (name) => `step ${name}`; // dagre keeps its nodes in plain objects, where "constructor" is taken
+  for (const [name, { width, height }] of boxes) plan.setNode(id(name), { width, height });
+  for (const { name, waits } of steps) for (const from of waits) plan.setEdge(id(from), id(name), { from, to: name });
+  dagre.layout(plan);
+
+  for (const [name, { node }] of boxes) {
+    const { x, y, width, height } = plan.node(id(name));
+    const sides = { left: x - width / 2, top: y - height / 2, width, height };
+    for (const [side, pixels] of Object.entries(sides)) node.style.setProperty(side, `${pixels}px`);
   }
-  return waits;
+  const edges = plan.edges().map((edge) => arrow(plan.edge(edge)));
+  const { width, height } = plan.graph();
+
+  function show(base) {
+    const partOf = (name) => (base !== null && parts.get(base ? `${base}/${name}` : name)) || AHEAD;
+    for (const [name, box] of boxes) box.show(partOf(name));
+    for (const edge of edges) edge.dataset.state = partOf(edge.dataset.to).state;
+  }
+
+  const nodes = [...boxes.values()].map((box) => box.node);
+  return { node: h("div.canvas", h("svg", { width, height, "aria-hidden": "true" }, edges), nodes), width, height, show };
+}
+
+// A curve through dagre's points, with a head at the last.
+function arrow({ from, to, points }) {
+  const [end, before] = [points.at(-1), points.at(-2)];
+  const bends = points.slice(1, -1).map(({ x, y }, at) => `Q${x} ${y} ${(x + points[at + 2].x) / 2} ${(y + points[at + 2].y) / 2}`);
+  const angle = Math.atan2(before.y - end.y, before.x - end.x);
+  const barb = (turn) => `M${end.x} ${end.y}l${7 * Math.cos(angle + turn)} ${7 * Math.sin(angle + turn)}`;
+  const d = `M${points[0].x} ${points[0].y}${bends.join("")}L${end.x} ${end.y}${barb(0.45)}${barb(-0.45)}`;
+  return h("path", { d, "data-from": from, "data-to": to });
+}
+
+function stepBox({ name, doer, until }, _, view) {
+  let shown;
+  const onclick = () => (shown.turn ? view.reveal(shown.turn) : view.open(view.tree.byId.get(shown.message)));
+  const node = h("button.node", { onclick });
+
+  function show(part) {
+    if (part === shown) return;
+    const { state, words, turn, message } = (shown = part);
+    const lines = [[state !== "ahead" && state, until ? `until ${until}` : doer].filter(Boolean).join(" · "), words];
+    Object.assign(node, { disabled: !turn && !message, title: [name, ...lines].join("\n").trim() }).dataset.state = state;
+    fill(node, h("b", name), lines.map((line) => h("small", line)));
+  }
+
+  return { node, width: WIDTH, height: HEIGHT, show };
+}
+
+function loopBox(step, parts, view) {
+  const [head, inner, tabs] = [stepBox(step, parts, view), draw(step.steps, parts, view), h("div.rounds")];
+  const node = h("div.loop", head.node, tabs, inner.node);
+  let chosen, last; // it shows the latest round, until a person chooses one
+
+  function tab([path, name]) {
+    return h("button", { onclick: () => ((chosen = path), show(last)) }, name);
+  }
+
+  function show(part) {
+    const { rounds, state } = (last = part);
+    const [path = null] = rounds.find(([each]) => each === chosen) ?? rounds.at(-1) ?? [];
+    node.dataset.state = state;
+    head.show(part);
+    reconcile(tabs, rounds, ([each]) => each, tab);
+    for (const button of tabs.children) button.ariaPressed = button.key === path;
+    inner.show(path);
+  }
+
+  return { node, width: Math.max(inner.width, 1.3 * WIDTH) + 2 * PADDING, height: HEIGHT + ROUNDS + inner.height + PADDING, show };
 }

@@ -1,12 +1,13 @@
 // One message in full: its prompt or arguments, its labels, what caused it, and a fork from it.
 
-import { linkTo } from "./api.js";
+import { linkTo, runApi } from "./api.js";
 import { attempting, chips, fill, h, labelled, problemLine } from "./dom.js";
 import { excerpt, places } from "./places.js";
 import { asText, duration, exact, fields, marked, spelt, spending } from "./words.js";
 
 const TEXTUAL = ["task", "model_reply", "tool_result"];
 const NO_FORK = ["status", "warning", "state"];
+const TAKEN = 409;
 const NOT_MARKED = {
   history: "This message only refers to the conversation before, where the request found this:",
   other: "The value is written differently in this message. The request quotes this:",
@@ -19,16 +20,19 @@ export function inspector(view) {
   function open(message, sighting) {
     const { kind, seq, sender, to, step, labels } = message;
     const [cause, call] = [view.tree.byId.get(message.caused_by), view.tree.calls.get(message.id)];
-    const turn = kind === "reply" ? view.tree.turns.get(step) : null;
+    const turn = kind === "reply" || kind === "task" ? view.tree.turns.get(step) : null;
+    const [marks, found] = [view.tree.marksOf(message), call?.request?.body.found ?? (kind === "approval" ? message.body.found : [])];
     const link = (other) => other && h("button.link", { onclick: () => open(other) }, `${nameOf(other)} from ${other.sender}`);
     const outcome = call?.start === message && call.end;
     const title = h("h2", { id: "inspected", tabindex: -1 }, nameOf(message));
     const facts = fields([
       ["From", to ? `${sender}, to ${to}` : sender],
       step && ["Step", h("code", step)],
+      marks.length > 0 && ["Note", chips(marks)],
       sighting && ["Marked", marked(sighting.value, sighting.value)],
       kind === "tool_call" && message.body.unasked && ["Ran unasked", spelt(message.body.unasked)],
-      kind === "approval" && message.body.found.length > 0 && ["Found in", places(message.body.found, openPlace)],
+      call?.request?.body.rule && ["Held because", spelt(call.request.body.rule)],
+      found.length > 0 && ["Found in", places(found, openPlace)],
       ["Labels", labels.length ? chips(labels) : "none"],
       cause && ["Caused by", link(cause)],
       outcome && ["Led to", link(outcome)],
@@ -40,7 +44,7 @@ export function inspector(view) {
     const body = h("div.body", kind !== "model_call" && [h("h3", kind === "tool_call" ? "Arguments" : "Body"), bodyOf(message, sighting?.value)]);
     const mark = body.querySelector("mark");
     const sections = [
-      sighting && !mark && [h("p.notice", NOT_MARKED[kind] ?? NOT_MARKED.other), excerpt(sighting)],
+      sighting?.excerpt && !mark && [h("p.notice", NOT_MARKED[kind] ?? NOT_MARKED.other), excerpt(sighting)],
       body,
       view.mayFork && !NO_FORK.includes(kind) && h("details.fork", h("summary", "Fork from here"), forkForm(message, view)),
       asked?.kind === "model_call" && [h("h3", "The prompt ", h("span.faint", `to ${asked.body.model}`)), prompt(asked, view)],
@@ -55,7 +59,14 @@ export function inspector(view) {
 
   const openPlace = (sighting) => open(view.tree.byId.get(sighting.message), sighting);
 
-  return { node, open, openPlace };
+  // Only the page that is cited. Failing that, all of the attachment, which the page has already.
+  async function openCited({ attachment, page, text }) {
+    const whole = view.tree.byId.get(attachment);
+    const body = page === null ? whole.body : await view.get(`pages/${attachment}`, { page }).catch(() => whole.body);
+    open({ ...whole, body }, { value: text });
+  }
+
+  return { node, open, openPlace, openCited };
 }
 
 // The viewer reads a run without these lists, which the prompt shows in full.
@@ -92,16 +103,27 @@ function prompt({ id }, view) {
   return node;
 }
 
+const newId = () => Array.from(crypto.getRandomValues(new Uint8Array(6)), (byte) => byte.toString(16).padStart(2, "0")).join("");
+
 function forkForm({ kind, body, id }, view) {
   const before = TEXTUAL.includes(kind) ? body.text : kind === "reply" || kind === "post" ? asText(body) : null;
   const [problem, edit] = [problemLine(), h("textarea", { rows: 6, dir: "auto" }, before)];
   const models = [...new Set(view.crews.flatMap(({ models }) => models))];
   const model = h("select", h("option", { value: "" }, "The crew's own"), models.map((name) => h("option", name)));
-  const untouched = edit.value;
+  const [untouched, ids] = [edit.value, new Map()];
 
+  // The same fork always has the same id, so that neither a second press nor a lost answer pays for another.
   async function fork() {
     const asked = { at: id, edit: edit.value === untouched ? null : edit.value, model: model.value || null };
-    location.hash = linkTo({ ...(await view.api.post("fork", asked)), scope: view.run.scope });
+    const key = JSON.stringify(asked);
+    if (!ids.has(key)) ids.set(key, newId());
+    const made = { run: ids.get(key), scope: view.run.scope };
+    try {
+      await view.api.post("fork", { ...asked, id: made.run });
+    } catch (error) {
+      if (error.status !== TAKEN || !(await runApi(made).outline().catch(() => null))) throw error;
+    }
+    location.hash = linkTo(made);
   }
 
   return h(

@@ -1,53 +1,44 @@
-// Where each turn goes, by protocol. A layout has a `node`, is given each new turn to `place`, and may `update`.
+// Draws the layouts that the server works out (views/layout.py).
+// Each has a `node`, and may `update`. It is given each new card to `add` at its place, or to `interject` at the end.
 
-import { h } from "./dom.js";
+import { h, pill, reconcile } from "./dom.js";
 import { graph } from "./graph.js";
-import { oneLine } from "./words.js";
 
-export function layoutFor(protocol, view) {
-  return (new Map(Object.entries({ debate, pipeline, hierarchy, vote })).get(protocol?.type) ?? inOrder)(protocol, view);
-}
+export const layoutFor = (layout, view) => ({ list, debate, pipeline, hierarchy, vote })[layout.kind](layout, view);
 
-// The shape of whatever a turn plays, if it is a nested crew or protocol.
-export function shapeWithin(shape, turn) {
-  const step = shape?.protocol?.steps?.find?.(({ name }) => name === turn.keys[0]);
-  const escalation = turn.keys[0] === "escalation" && shape?.protocol?.escalate;
-  if (escalation?.type) return { ...shape, protocol: escalation };
-  if (step?.protocol) return { ...shape, protocol: step.protocol };
-  return step?.crew ? { protocol: step.crew.protocol, crews: {} } : shape?.crews[turn.agent.split("/").at(-1)];
-}
-
-function inOrder() {
+function list() {
   const node = h("div.stack");
-  return { node, place: (_, card) => node.append(card) };
+  const add = (card) => node.append(card);
+  return { node, add, interject: add };
 }
 
-function vote() {
-  const ballots = h("div.ballots");
-  const node = h("div.stack", ballots);
-  return { node, place: ({ keys }, card) => (keys[0] === "escalation" ? node : ballots).append(card) };
+function vote({ parts }) {
+  const [ballots, count] = [h("div.ballots"), h("p.count")];
+  const node = h("div.stack", ballots, count);
+  return {
+    node,
+    add: (card, { ballot }) => (ballot ? ballots : node).append(card),
+    interject: (card) => (node.lastChild === count ? ballots : node).append(card),
+    update: () => (count.textContent = parts.get("count")),
+  };
 }
 
-function debate({ debaters, sides }, view) {
-  const sideOf = (name) => h("div", h("b", name), sides[name] && h("span", oneLine(sides[name], 80)));
+function debate({ debaters, has_sides }, view) {
   const node = h("div.debate", { style: { "--columns": Math.min(debaters.length, 3) } });
-  if (Object.keys(sides).length && debaters.length <= 3) node.append(h("div.columns.sides", debaters.map(sideOf)));
-  const [rounds, speakers, rulings] = [new Map(), new Map(), h("div.ballots")];
+  const sides = debaters.map(({ name, side }) => h("div", h("b", name), side && h("span", side)));
+  if (has_sides && debaters.length <= 3) node.append(h("div.columns.sides", sides));
+  const [rounds, rulings] = [new Map(), h("div.ballots")];
   const judging = h("details.judging", h("summary", "How it was judged"), rulings);
   let status;
 
-  function place({ keys, reply }, card) {
-    const [round, name] = keys;
-    if (round !== "verdict" && debaters.includes(name)) {
+  function add(card, { round, column, hidden }) {
+    if (round) {
       if (!rounds.has(round)) {
         rounds.set(round, h("div.columns", debaters.map(() => h("div"))));
-        node.append(h("h2.round", round.replace("-", " ")), rounds.get(round));
+        node.append(h("h2.round", round), rounds.get(round));
       }
-      rounds.get(round).children[debaters.indexOf(name)].append(card);
-    } else if (keys.at(-1) === "speakers" && reply) {
-      speakers.set(keys.slice(0, -1).join(), Object.entries(reply.body).map((pair) => pair.join(" is ")).join(", "));
-    } else {
-      card.firstChild.after(h("p.brief", speakers.get(keys.join())));
+      rounds.get(round).children[column].append(card);
+    } else if (!hidden) {
       rulings.append(card);
       if (!judging.parentNode) node.append(judging);
     }
@@ -58,32 +49,38 @@ function debate({ debaters, sides }, view) {
     if (status !== view.status) judging.open = (status = view.status) !== "done";
   }
 
-  return { node, place, update };
+  return { node, add, interject: (card) => node.append(card), update };
 }
 
-function pipeline({ steps }, view) {
-  const [cards, turns] = [h("div.stack"), new Map(steps.map(({ name }) => [name, []]))];
-  const drawing = graph(steps, turns, view);
+function pipeline(layout, view) {
+  const [cards, rounds, drawing] = [h("div.stack"), new Map(), graph(layout, view)];
+  let latest = cards;
 
-  function place(turn, card) {
-    turns.get(turn.keys[0])?.push(turn);
-    cards.append(card);
+  function add(card, { round, heading }) {
+    latest = rounds.get(round) ?? cards;
+    const { step } = card.dataset;
+    if (heading) rounds.set(step, (latest = latest.appendChild(h("section.stack.pass", { "data-step": step, tabindex: -1 }))));
+    latest.append(heading ? h("h2.round", heading) : card);
   }
 
-  return { node: h("div", drawing.node, cards), place, update: drawing.update };
+  return { node: h("div", drawing.node, cards), add, interject: (card) => latest.append(card), update: drawing.update };
 }
 
-function hierarchy() {
-  const node = h("ul.tree");
-  let workers = node;
+// The assignments that have not begun come after those of the latest plan that have.
+function hierarchy({ parts }) {
+  const [node, ahead] = [h("ul.tree"), h("ul.branches")];
+  let branches;
 
-  function place(turn, card) {
-    if (turn.keys[0] === "work") {
-      card.firstChild.after(h("p.brief", { dir: "auto" }, oneLine(turn.task.body.text, 300)));
-      workers.append(h("li", card));
-    } else node.append(h("li", card, (workers = h("ul.branches"))));
-    if (turn.keys[0] === "plan") turn.field = "reasoning"; // its assignments are the branches
+  function add(card, { branch }) {
+    if (branch) branches.append(h("li", card));
+    else node.append(h("li", card, (branches = h("ul.branches")), ahead));
   }
 
-  return { node, place };
+  function assignment({ key, worker, brief }) {
+    const head = h("div.head", h("b", worker), h("span.step", key), pill("not begun"));
+    return h("li", h("article.turn.voice-none.ahead", head, h("p.brief", { dir: "auto" }, brief)));
+  }
+
+  const update = () => reconcile(ahead, parts.get("ahead"), ({ key }) => key, assignment);
+  return { node, add, interject: (card) => (branches ?? node).append(h("li", card)), update };
 }

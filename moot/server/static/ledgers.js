@@ -7,14 +7,18 @@ export function timeline(view) {
   const { tree } = view;
   const [body, open] = [h("tbody"), new Map()];
   const node = table("ledger.calls", ["Call", "Timeline", "Time", "Tokens in", "Out", "Cost"], body);
-  let read = 0;
+  const unread = reader(tree, () => (fill(body), open.clear()));
 
   function update() {
-    for (; read < tree.messages.length; read++) {
-      const { id, kind } = tree.messages[read];
-      if (kind === "steer") body.append(steerRow(tree.messages[read], view));
-      if (kind !== "model_call" && kind !== "tool_call") continue;
-      open.set(id, body.appendChild(h(`tr.voice-${tree.calls.get(id).voice}`, { "data-kind": kind })));
+    for (const message of unread()) {
+      const [{ id, kind }, marks] = [message, tree.marksOf(message)];
+      if (kind === "model_call" || kind === "tool_call") {
+        open.set(id, body.appendChild(h(`tr.voice-${tree.calls.get(id).voice}`, { "data-kind": kind })));
+      } else if (kind === "status" && message.body.fork_of) {
+        body.append(eventRow(message, "Forked here", `from run ${message.body.fork_of}, which paid for all above`, view));
+      } else if (kind === "steer" || (marks.includes("edited by a person") && !tree.calls.has(id))) {
+        body.append(eventRow(message, "A person", oneLine(gist(message)), view));
+      }
     }
     node.style.setProperty("--whole", tree.clock || 1);
     for (const [id, row] of open) {
@@ -24,7 +28,7 @@ export function timeline(view) {
       const name = h("button.line", { onclick: () => view.open(start) }, h("b", start.sender), ` ${start.body.model ?? start.to}`);
       const about = h("small", start.step, usage?.calls > 1 && ` · ${count(usage.calls, "call")}`, start.body.reused && " · reused");
       const figures = usage ? [number(usage.input_tokens), number(usage.output_tokens), cost(usage.usd)] : ["", "", ""];
-      const cells = [[name, about], h("div.track", bar), end ? duration(end.body.seconds) : "…", ...figures];
+      const cells = [[name, about], [h("div.track", bar), chips(tree.marksOf(end ?? start))], end ? duration(end.body.seconds) : "…", ...figures];
       fill(row, cells.map((cell) => h("td", cell)));
       if (end) open.delete(id);
     }
@@ -33,20 +37,29 @@ export function timeline(view) {
   return { node, update };
 }
 
-function steerRow(message, view) {
-  const name = h("button.line", { onclick: () => view.open(message) }, h("b", "A person"));
-  return h("tr.voice-none", { "data-kind": "steer" }, h("td", name), h("td", { dir: "auto" }, oneLine(message.body)));
+// Gives the messages that are new. A fork's are known to be copies only once it says so, and are then given again.
+function reader(tree, onRestart) {
+  let [read, source] = [0, null];
+  return () => {
+    if (source !== (source = tree.forkedFrom)) (read = 0), onRestart();
+    return tree.messages.slice(read, (read = tree.messages.length));
+  };
+}
+
+function eventRow(message, title, words, view) {
+  const name = h("button.line", { onclick: () => view.open(message) }, h("b", title));
+  const marks = message.kind !== "status" && chips(view.tree.marksOf(message));
+  return h("tr.voice-none.event", { "data-kind": message.kind }, h("td", name), h("td", { dir: "auto" }, marks, words));
 }
 
 export function messageList(view) {
   const body = h("tbody");
-  let read = 0;
+  const unread = reader(view.tree, () => fill(body));
 
   function update() {
-    for (; read < view.tree.messages.length; read++) {
-      const message = view.tree.messages[read];
+    for (const message of unread()) {
       const kind = h("button.line", { onclick: () => view.open(message) }, message.kind.replace("_", " "));
-      const cells = [message.seq, kind, message.sender, oneLine(gist(message) ?? ""), chips(message.labels)];
+      const cells = [message.seq, kind, message.sender, [chips(view.tree.marksOf(message)), oneLine(gist(message) ?? "")], chips(message.labels)];
       body.append(h("tr", cells.map((cell) => h("td", cell))));
     }
   }

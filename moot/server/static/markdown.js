@@ -1,92 +1,74 @@
 // The Markdown that models write, as elements. HTML stays text, and an image is only named.
 
 import { h } from "./dom.js";
+import DOMPurify from "./dompurify.js";
+import MarkdownIt from "./markdown-it.js";
 
 const LONGEST = 100_000; // characters; more is shown as it is
-const DEEPEST = 6;
-const FENCE = /^\s*(```|~~~)/;
-const ITEM = /^(\s*)([-*+]|\d{1,9}[.)])\s+/;
-const HEADING = /^#{1,6}\s+/;
-const RULE = /^\s{0,3}(-{3,}|\*{3,}|_{3,})\s*$/;
-const UNDER_A_HEADER = /^(?=.*\|)(?=.*-)[\s|:-]+$/;
-const INLINE = new RegExp(
-  [
-    /`(?<code>[^`\n]{1,1000})`/,
-    /(?<image>!?)\[(?<label>[^[\]\n]{0,500})\]\((?<url>[^\s()]{1,2000})\)/,
-    /\*\*(?<strong>[^\s*].{0,1000}?)\*\*/,
-    /(?<![\w*])\*(?<em>[^\s*][^*\n]{0,1000})(?<!\s)\*(?![\w*])/,
-  ].map((part) => part.source).join("|"),
-  "g",
-);
+const DEEPEST = 40; // the parser leaves out what is nested much deeper
+const WEB = /^https?:\/\//i;
+const ALLOWED = {
+  ALLOWED_TAGS: "a blockquote br code em hr li ol p pre s span strong table tbody td th thead tr ul".split(" "),
+  ALLOWED_ATTR: ["class", "href", "rel", "start", "target"],
+  ALLOW_DATA_ATTR: false,
+  RETURN_DOM_FRAGMENT: true,
+};
+const md = parser();
 
 export function markdown(text) {
-  if (text.length > LONGEST) return h("div.words", { dir: "auto" }, text);
-  return h("div.prose", { dir: "auto" }, blocks(text.split(/\r?\n/), 0));
+  const tokens = text.length > LONGEST ? null : withAllCells(md.parse(text, {}), text);
+  if (!tokens || tokens.some(({ level }) => level > DEEPEST)) return h("div.words", { dir: "auto" }, text);
+  return h("div.prose", { dir: "auto" }, paragraphs(tokens) ?? DOMPurify.sanitize(md.renderer.render(tokens, md.options), ALLOWED));
 }
 
-function blocks(lines, depth) {
-  if (depth > DEEPEST) return h("p", lines.join("\n"));
-  const made = [];
-  let at = 0;
-  const take = (holds) => {
-    const start = at++;
-    while (at < lines.length && holds(lines[at])) at++;
-    return lines.slice(start, at);
-  };
-  const isTable = () => lines[at].includes("|") && UNDER_A_HEADER.test(lines[at + 1] ?? "");
-  while (at < lines.length) {
-    const line = lines[at];
-    if (!line.trim()) at++;
-    else if (FENCE.test(line)) made.push(h("pre", take((next) => !FENCE.test(next)).slice(1).join("\n"))), at++;
-    else if (HEADING.test(line)) made.push(h("p.heading", inline(lines[at++].replace(HEADING, ""))));
-    else if (RULE.test(line)) made.push(h("hr")), at++;
-    else if (line.startsWith(">")) {
-      const quoted = take((next) => next.startsWith(">")).map((each) => each.replace(/^> ?/, ""));
-      made.push(h("blockquote", blocks(quoted, depth + 1)));
-    } else if (ITEM.test(line)) made.push(list(take((next) => ITEM.test(next) || /^\s+\S/.test(next)), depth));
-    else if (isTable()) made.push(grid(take((next) => next.includes("|"))));
-    else {
-      const goesOn = (next) => next.trim() && ![FENCE, HEADING, ITEM, /^>/].some((it) => it.test(next)) && !isTable();
-      made.push(h("p", inline(take(goesOn).join("\n"))));
-    }
+// Plain paragraphs need no markup, which is slow to sanitise in a run of a thousand turns.
+function paragraphs(tokens) {
+  const inlines = tokens.filter(({ type }) => !type.startsWith("paragraph_"));
+  const isPlain = ({ type, children }) => type === "inline" && children.length === 1 && children[0].type === "text";
+  return inlines.every(isPlain) ? inlines.map(({ children }) => h("p", children[0].content)) : null;
+}
+
+// A row with more cells than its header would lose the rest, so such a table is shown as it was written.
+function withAllCells(tokens, text) {
+  const cells = (line) => line.replace(/^[\s>]*\|?/, "").trimEnd().replace(/\|$/, "").split(/(?<!\\)\|/).length;
+  let lines;
+  for (const [at, token] of tokens.entries()) {
+    if (token.type !== "table_open") continue;
+    const rows = (lines ??= text.split(/\r\n?|\n/)).slice(...token.map);
+    if (rows.every((row) => cells(row) <= cells(rows[0]))) continue;
+    tokens.splice(at + 1, tokens.findIndex(({ type }, place) => place > at && type === "table_close") - at);
+    Object.assign(token, { type: "code_block", content: rows.join("\n") });
   }
-  return made;
+  return tokens;
 }
 
-function list(lines, depth) {
-  const [, indent, first] = lines[0].match(ITEM);
-  const items = [];
-  for (const line of lines) {
-    const item = line.match(ITEM);
-    if (item && item[1].length <= indent.length) items.push({ mark: item[2], lines: [line.slice(item[0].length)] });
-    else items.at(-1).lines.push(line);
-  }
-  const numbered = (mark) => (/\d/.test(mark) ? parseInt(mark) : null);
-  const entry = (item) => h("li", { value: numbered(item.mark) }, blocks(item.lines, depth + 1));
-  return h(numbered(first) === null ? "ul" : "ol", items.map(entry));
-}
-
-function grid([header, , ...rows]) {
-  const cells = (line) => line.trim().replace(/^\||\|$/g, "").split("|");
-  const row = (line, tag) => h("tr", cells(line).map((cell) => h(tag, inline(cell.trim()))));
-  return h("div.scroll", h("table", row(header, "th"), rows.map((line) => row(line, "td"))));
-}
-
-function inline(text) {
-  const parts = [];
-  let at = 0;
-  for (const found of text.matchAll(INLINE)) {
-    parts.push(text.slice(at, found.index), span(found[0], found.groups));
-    at = found.index + found[0].length;
-  }
-  return [...parts, text.slice(at)];
-}
-
-function span(whole, { code, image, label, url, strong, em }) {
-  if (code) return h("code", code);
-  if (strong || em) return h(strong ? "strong" : "em", inline(strong ?? em));
-  const target = /^https?:\/\//i.test(url) && URL.canParse(url) && new URL(url);
-  if (!target) return whole;
-  const link = h("a", { href: target, target: "_blank", rel: "noopener noreferrer" }, image && "image: ", label || url);
-  return [link, h("span.faint", ` (${target.host})`)]; // a label must not hide where it leads
+function parser() {
+  // A definition such as "[1]: https://…" is often a model's footnote, and would draw nothing.
+  const md = new MarkdownIt({ html: false, breaks: true }).disable("reference");
+  const { escapeHtml } = md.utils;
+  const aside = (words) => `<span class="faint"> (${escapeHtml(words.filter(Boolean).join(", "))})</span>`;
+  const opening = (url) => `<a href="${escapeHtml(url)}" target="_blank" rel="noopener noreferrer">`;
+  // A label must not hide where it leads.
+  const closing = (link, url) => `</a>${aside([new URL(url).host, link.attrGet("title")])}`;
+  md.validateLink = (url) => WEB.test(url) && URL.canParse(url); // any other stays as it was written
+  Object.assign(md.renderer.rules, {
+    heading_open: () => '<p class="heading">', // the page has its own headings
+    heading_close: () => "</p>",
+    link_open: (tokens, at) => (tokens[at].attrGet("href") ? opening(tokens[at].attrGet("href")) : ""),
+    link_close(tokens, at) {
+      const link = tokens.findLast(({ type }, place) => place < at && type === "link_open");
+      return link.attrGet("href") ? closing(link, link.attrGet("href")) : "";
+    },
+    image(tokens, at) {
+      const [image, url] = [tokens[at], tokens[at].attrGet("src")];
+      const name = `image: ${escapeHtml(image.content || url)}`;
+      return url ? opening(url) + name + closing(image, url) : name;
+    },
+    fence(tokens, at) {
+      const { info, content } = tokens[at];
+      return `<pre>${info.trim() && `<span class="language">${escapeHtml(info.trim())}</span>`}${escapeHtml(content)}</pre>`;
+    },
+    code_block: (tokens, at) => `<pre>${escapeHtml(tokens[at].content)}</pre>`,
+  });
+  return md;
 }

@@ -1,17 +1,18 @@
 // One run, kept up to date for as long as its page is open.
 
-import { call, linkTo, pause, runApi } from "./api.js";
+import { call, linkTo, runApi } from "./api.js";
 import { RequestList } from "./approvals.js";
-import { attempting, fill, h, labelled, pill, problemLine } from "./dom.js";
+import { changes } from "./changes.js";
+import { linkToPair } from "./compare.js";
+import { attempting, chips, fill, h, labelled, pill } from "./dom.js";
+import { Follower, LIVE } from "./follower.js";
 import { inspector } from "./inspector.js";
-import { layoutFor, shapeWithin } from "./layouts.js";
+import { layoutFor } from "./layouts.js";
 import { messageList, timeline } from "./ledgers.js";
-import { steering } from "./steering.js";
-import { Tree } from "./tree.js";
+import { steerCard, steering } from "./steering.js";
 import { card } from "./turn.js";
-import { asText, oneLine, shown, spending, when } from "./words.js";
+import { asText, exact, oneLine, shown, spelt, spending, when } from "./words.js";
 
-const LIVE = ["queued", "running"];
 const TITLE = 110; // characters
 
 export async function runPage(page) {
@@ -22,114 +23,76 @@ export async function runPage(page) {
   return view.node;
 }
 
-class RunView {
-  tree = new Tree();
+class RunView extends Follower {
   #cards = new Map();
-  #layouts = new Map(); // by the turn that they are nested in
-  #parts = Object.fromEntries(["facts", "whole", "actions", "notes", "outcome"].map((name) => [name, h(`div.${name}`)]));
-  #problem = problemLine();
+  #layouts = new Map(); // by the step of the turn that they are nested in
+  #parts = Object.fromEntries(["facts", "whole", "actions", "notes", "turns", "outcome"].map((name) => [name, h(`div.${name}`)]));
   #requests;
-  #title = h("h1.task", { dir: "auto" });
-  #wake = () => {};
 
   constructor(run, crews, page) {
-    Object.assign(this, { run, crews, page, status: run.status, api: runApi(run), mayFork: page.operator && run.served });
-    const [{ facts, whole, actions, notes, outcome }, details] = [this.#parts, inspector(this)];
+    super(run, page);
+    Object.assign(this, { crews, mayFork: page.operator && run.served });
+    const [{ facts, whole, actions, notes, turns, outcome }, details] = [this.#parts, inspector(this)];
     this.#requests = new RequestList(page, (result) => this.#decided(result), details.openPlace);
     const requests = h("div.requests", this.#requests.node, this.#requests.clearer); // above the notes, which come and go
-    this.open = details.open;
-    this.#title.textContent = oneLine(run.title, TITLE) || run.crew;
+    Object.assign(this, { open: details.open, openCited: details.openCited });
+    const [title, task] = [oneLine(run.title, TITLE) || run.crew, run.task?.text.trim()];
+    if (task && task !== title) fill(whole, h("details", h("summary", "The whole task"), h("div.card.words", { dir: "auto" }, task)));
     const steers = steering(this);
-    const story = { node: h("div", this.#layout(undefined).node, steers.node, outcome), update: steers.update };
-    const tabs = this.#tabs({ Conversation: story, ...(page.operator && { Timeline: timeline(this) }), Messages: messageList(this) });
-    this.node = [h("div.bar.lead", this.#title, actions), facts, whole, this.#problem, requests, notes, tabs, details.node];
-    this.#draw();
+    const story = { node: h("div", turns, steers.node, outcome), update: steers.update };
+    const more = page.operator && { Timeline: timeline(this), Changes: changes(this) };
+    const tabs = this.#tabs({ Conversation: story, ...more, Messages: messageList(this) });
+    this.node = [h("div.bar.lead", h("h1.task", { dir: "auto" }, title), actions), facts, whole, this.problem, requests, notes, tabs, details.node];
+    this.draw();
   }
 
-  reveal(turn) {
-    const { node } = this.#cards.get(turn);
-    node.scrollIntoView({ block: "center" });
+  reveal(step) {
+    const node = this.#parts.turns.querySelector(`[data-step="${CSS.escape(step)}"]`);
+    node.scrollIntoView({ block: node.offsetHeight < innerHeight ? "center" : "start" });
     node.focus({ preventScroll: true });
   }
 
-  async follow() {
-    const { signal } = this.page;
-    while (!signal.aborted) {
-      try {
-        await this.#readOn(signal);
-        if (this.status === "done") return;
-        // Someone else may settle or resume it.
-        do await Promise.race([pause(LIVE.includes(this.status) ? 0.2 : 2), new Promise((done) => (this.#wake = done))]);
-        while (!LIVE.includes(this.status) && !this.#hasMoved(await this.api.outline(signal)));
-      } catch (error) {
-        if (signal.aborted) return;
-        this.#problem.textContent = error.status === 404 ? error.message : "The server cannot be reached. Trying again…";
-        if (error.status === 404) return;
-        await pause(1);
-      }
-    }
-  }
-
-  #hasMoved({ status, usage }) {
-    return this.acted || status !== this.status || usage.calls !== this.result.usage.calls;
-  }
-
-  async #readOn(signal) {
-    this.acted = false;
-    let ended = false;
-    for await (const patches of this.api.patches(this.tree.seq, signal)) {
-      for (const patch of patches) {
-        this.tree.apply(patch);
-        this.status = patch.status;
-        if (patch.result) [this.result, this.limit, ended] = [patch.result, patch.limit?.key, true];
-      }
-      this.#problem.textContent = "";
-      this.frame ??= requestAnimationFrame(() => this.#draw());
-    }
-    if (!ended) throw new Error("The stream broke off.");
-    this.#draw();
-  }
-
-  #draw() {
-    const { tree, status } = this;
-    cancelAnimationFrame(this.frame);
-    this.frame = null;
-    const result = this.result?.status === status ? this.result : null;
-    const moved = this.drawn?.status !== status || this.drawn.result !== result || this.drawn.source !== tree.forkedFrom;
-    this.drawn = { status, result, source: tree.forkedFrom };
-    for (const turn of tree.changed) {
-      if (!this.#cards.has(turn)) {
-        this.#cards.set(turn, card(turn, this));
-        this.#layout(turn.parent).place(turn, this.#cards.get(turn).node);
-      }
-      this.#cards.get(turn).update();
-    }
+  draw() {
+    const { tree, status, result } = this;
+    const standing = [status, result, tree.forkedFrom, tree.attachments.length];
+    const moved = standing.some((each, place) => each !== this.standing?.[place]);
+    this.standing = standing;
+    if (tree.layouts.has("")) this.#layout("");
+    const added = [...tree.changed].filter((each) => !this.#cards.has(each));
+    for (const each of added.sort((one, other) => one.seq - other.seq)) this.#add(each);
+    for (const each of tree.changed) this.#cards.get(each).update?.();
     tree.changed.clear();
     for (const layout of [...this.#layouts.values(), this.tab]) layout.update?.();
+    for (const [button, pane] of this.panes) button.hidden = Boolean(pane.isEmpty?.());
     this.#drawFacts();
     if (moved) this.#drawStanding(result);
   }
 
-  #layout(parent) {
-    if (!this.#layouts.has(parent)) {
-      const shape = parent ? shapeWithin(this.#layout(parent.parent).shape, parent) : this.run.shape;
-      const layout = { shape, ...layoutFor(shape?.protocol, this) };
-      this.#layouts.set(parent, layout);
-      if (parent) this.#cards.get(parent).nested.append(layout.node);
+  // A turn, or a person's message to the run.
+  #add(entry) {
+    const layout = this.#layout(entry.parent);
+    const drawn = entry.steer ? { node: steerCard(entry.steer, this) } : card(entry, this);
+    this.#cards.set(entry, drawn);
+    if (entry.steer) layout.interject(drawn.node);
+    else layout.add(drawn.node, entry.place);
+  }
+
+  #layout(step) {
+    if (!this.#layouts.has(step)) {
+      const layout = layoutFor(this.tree.layouts.get(step), this);
+      this.#layouts.set(step, layout);
+      (step ? this.#cards.get(this.tree.turns.get(step)).nested : this.#parts.turns).append(layout.node);
     }
-    return this.#layouts.get(parent);
+    return this.#layouts.get(step);
   }
 
   #drawFacts() {
     const { run, tree } = this;
-    const task = tree.task?.body.text.trim();
-    if (task && task !== this.#title.textContent && !this.#parts.whole.firstChild) {
-      fill(this.#parts.whole, h("details", h("summary", "The whole task"), h("div.card.words", { dir: "auto" }, task)));
-    }
     const usage = (this.page.operator && tree.usage) || (this.result ?? run).usage;
     const facts = [run.crew, spending(usage), when(run.created), run.scope && `scope ${run.scope}`, `run ${run.run}`].filter(Boolean);
     const words = [this.status, ...facts].join();
-    if (words !== this.words) fill(this.#parts.facts, pill(this.status), facts.map((fact) => h("span", fact)));
+    const compare = () => h("a", { href: linkToPair(run) }, "Compare");
+    if (words !== this.words) fill(this.#parts.facts, pill(this.status), facts.map((fact) => h("span", fact)), compare());
     this.words = words;
   }
 
@@ -137,34 +100,39 @@ class RunView {
     const { run, status, tree } = this;
     const { actions, notes, outcome } = this.#parts;
     const stoppable = [...LIVE, "waiting"].includes(status);
-    const resumable = run.served && status !== "done" && !stoppable;
-    fill(actions, stoppable && h("button.danger", { onclick: this.#posting("cancel") }, "Stop"), resumable && this.#resumer(result && this.limit));
-    const source = tree.forkedFrom && { run: tree.forkedFrom, scope: run.scope };
+    const resumable = status !== "done" && !stoppable;
+    fill(actions, stoppable && h("button.danger", { onclick: this.#posting("cancel") }, "Stop"), resumable && run.served && this.#resumer(this.limit));
+    const attached = (file) => h("button.link", { onclick: () => this.open(file) }, spelt(file.body.name));
     fill(
       notes,
-      source && h("p.faint", "Forked from ", h("a", { href: linkTo(source) }, source.run)),
-      Object.entries(tree.task?.body.inputs ?? {}).map(([name, it]) => h("p.faint", h("b", name), ` ${oneLine(asText(it), 200)}`)),
+      tree.forkedFrom && this.#forkNote({ run: tree.forkedFrom, scope: run.scope }),
+      Object.entries(run.task?.inputs ?? {}).map(([name, it]) => h("p.faint", h("b", name), ` ${oneLine(asText(it), 200)}`)),
+      tree.attachments.length > 0 && h("p.faint.attached", h("b", "Attached"), tree.attachments.map(attached)),
+      run.task?.simulated && h("p.faint", "Part of an eval: the calls that are marked as simulated were never made."),
       status !== "waiting" && result?.reason && h("p.notice", { "data-status": status }, result.reason),
       result?.warnings.map((warning) => h("p.notice", warning)),
+      resumable && !run.served && notServed(run),
     );
     this.#requests.show((result?.pending ?? []).map((request) => ({ run, request })));
     if (!stoppable) this.#requests.clear();
-    const heading = run.shape?.protocol.type === "debate" ? "Verdict" : "Result";
+    const heading = tree.layouts.get("")?.kind === "debate" ? "Verdict" : "Result";
     fill(outcome, result?.status === "done" && h("section.card", h("h2", heading), shown(result.output)));
   }
 
-  #decided({ warnings }) {
-    this.#goOn();
-    this.#parts.notes.append(...warnings.slice(this.result.warnings.length).map((it) => h("p.notice", it)));
+  #forkNote(source) {
+    const { task } = this.tree;
+    const edits = task ? this.tree.marksOf(task).filter((mark) => mark !== "copied") : [];
+    const links = [h("a", { href: linkTo(source) }, source.run), " · ", h("a", { href: linkToPair(source, this.run) }, "See both side by side")];
+    return h("p.faint", "Forked from ", links, " ", chips(edits.map((mark) => `task ${mark}`)));
   }
 
-  #goOn() {
-    this.acted = true;
-    this.#wake();
+  #decided({ warnings }) {
+    this.goOn();
+    this.#parts.notes.append(...warnings.slice(this.result?.warnings.length ?? warnings.length).map((it) => h("p.notice", it)));
   }
 
   #posting(action, body = () => ({})) {
-    return attempting(this.#problem, async () => (await this.api.post(action, body()), this.#goOn()));
+    return attempting(this.problem, async () => (await this.api.post(action, body()), this.goOn()));
   }
 
   #resumer(limit) {
@@ -182,7 +150,14 @@ class RunView {
       for (const button of buttons) button.ariaPressed = button.textContent === name;
     };
     const buttons = Object.keys(panes).map((name) => h("button", { onclick: () => choose(name) }, name));
+    this.panes = buttons.map((button) => [button, panes[button.textContent]]);
     choose("Conversation");
     return [h("div.tabs", { role: "group", "aria-label": "View" }, buttons), holder];
   }
+}
+
+function notServed({ crew, command }) {
+  const why = `This server does not serve the crew “${crew}”, so it cannot resume this run.`;
+  if (!command) return h("p.notice", `${why} Ask the server's operator to continue it.`);
+  return h("div.notice", `${why} Start the server again with that crew, or continue the run on the same store with:`, exact(command));
 }

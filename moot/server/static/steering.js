@@ -10,7 +10,7 @@ const RECEIPTS = {
 const UNKNOWN = "The server did not answer, so the message may or may not have been sent.";
 
 export function steering(view) {
-  const [sent, problem, receipt] = [h("div.stack"), problemLine(), h("p.faint", { role: "status" })];
+  const [problem, receipt] = [problemLine(), h("p.faint", { role: "status" })];
   const text = h("textarea", { rows: 2, dir: "auto", onkeydown: submitOnCommandEnter });
   const box = h("div.row", labelled("Message to the agents", text), h("button", "Send"));
   let [read, awaited] = [0, null];
@@ -33,19 +33,17 @@ export function steering(view) {
   function update() {
     for (; read < view.tree.messages.length; read++) {
       const message = view.tree.messages[read];
-      if (message.kind !== "steer") continue;
-      sent.append(card(message, view));
-      if (message.body === awaited) [awaited, receipt.textContent] = [null, ""];
+      if (message.kind === "steer" && message.body === awaited) [awaited, receipt.textContent] = [null, ""];
     }
     box.hidden = view.status === "done" && !text.value; // a draft stays, to be copied
     if (view.status === "done" && receipt.textContent !== RECEIPTS.done) receipt.textContent = "";
   }
 
-  return { node: h("div.steering", sent, h("form", { onsubmit: attempting(problem, send) }, box, problem, receipt)), update };
+  return { node: h("div.steering", h("form", { onsubmit: attempting(problem, send) }, box, problem, receipt)), update };
 }
 
-function card(message, view) {
+export function steerCard(message, view) {
   const open = h("button.quiet", { onclick: () => view.open(message), "aria-label": `Open steer ${message.seq}` }, "Open");
   const head = h("div.head", h("b", "A person"), h("span.step", "to the run"), h("span.tags", chips(message.labels)), open);
-  return h("article.turn.voice-none", head, h("div.words", { dir: "auto" }, message.body));
+  return h("article.turn.voice-none.steering", head, h("div.words", { dir: "auto" }, message.body));
 }

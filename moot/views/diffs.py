@@ -1,0 +1,55 @@
+"""A patch from git, as files and lines to draw."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+
+MOST_LINES = 2000  # of one file
+KINDS = {"+": "added", "-": "removed", "@": "hunk", " ": "kept"}
+FILE = re.compile(r'diff --git "?a/(.*?)"? "?b/\1"?')
+NOT_WORTH_SHOWING = ("index ", "--- ", "+++ ")
+
+
+@dataclass
+class ChangedFile:
+    """`lines` have their kinds. `more` counts those that are left out of a long change."""
+
+    path: str
+    added: int = 0
+    removed: int = 0
+    more: int = 0
+    lines: list[tuple[str, str]] = field(default_factory=list)
+
+    def add(self, kind: str, line: str) -> None:
+        """Count a line, and keep it if there is room."""
+        self.added += kind == "added"
+        self.removed += kind == "removed"
+        if len(self.lines) < MOST_LINES:
+            self.lines.append((kind, line))
+        else:
+            self.more += 1
+
+
+def changed_files(patch: bytes) -> list[ChangedFile]:
+    """The files of what `moot.tools.workspace.diff` returns."""
+    files: list[ChangedFile] = []
+    root, part = "", "head"
+    for line in patch.decode(errors="replace").replace("\r\n", "\n").split("\n"):
+        if line.startswith("# In "):
+            root = line.removeprefix("# In ") + "/"
+        elif line.startswith("diff --git "):
+            named = FILE.fullmatch(line)
+            files.append(ChangedFile(root + named[1] if named else line))
+            part = "head"
+        elif not line or part == "binary":
+            continue
+        elif line == "GIT binary patch":
+            files[-1].add("note", "a binary file")
+            part = "binary"
+        elif part == "hunks" or line.startswith("@@"):
+            files[-1].add(KINDS.get(line[0], "note"), line)
+            part = "hunks"
+        elif not line.startswith(NOT_WORTH_SHOWING):
+            files[-1].add("note", line)
+    return files
