@@ -45,9 +45,9 @@ router = APIRouter(prefix="/runs/{run}")
 async def get_outline(service: Served, caller: Calling, stored: Stored) -> dict[str, Any]:
     """The run's entry in the list, its task, and how it can be continued. A new `version` means that there is news."""
     if caller.scope is None:
-        read_crew(await service.store.definition(stored.key))
+        read_crew(await service.store.definition(stored.key))  # the tree's stream could not say that it is damaged
     entry = await listed(service, stored)
-    messages = await whole_run(service.store, stored, brief=True)  # the tree's stream could not say that it is damaged
+    messages = await whole_run(service.store, stored, brief=True)
     task = next((task_for(caller, message.body) for message in messages if message.kind == "task"), None)
     waits = await service.handle(stored).result(wait=False) if stored.status == "waiting" else None
     return vars(entry) | {

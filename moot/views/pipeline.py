@@ -31,6 +31,15 @@ class Standing:
     has_ended: bool = False
 
 
+@dataclass(frozen=True)
+class Review:
+    """How a step's review stands: whether a draft was never approved, and whether no more of it is to come."""
+
+    words: str = ""
+    is_refused: bool = False
+    is_settled: bool = True
+
+
 class PipelineLayout(Layout):
     """Its parts are its steps, by their paths: `draft`, or `fix/2/change` in the second round of the loop `fix`."""
 
@@ -48,7 +57,7 @@ class PipelineLayout(Layout):
         place: dict[str, str] = {}
         for node, path, round in self._steps_around(turn):
             self._turns[path].append(turn)
-            if round == turn.step:
+            if round == turn.step and round.keys[-1].isdecimal():
                 *item, number = round.relative_to(path).keys
                 self._rounds[path][round] = name = f"item {item[0]}, round {number}" if item else f"round {number}"
                 place["heading"] = f"{node.name} · {name}"
@@ -99,8 +108,7 @@ class PipelineLayout(Layout):
                 standing = Standing("ahead")
             standings[node.name] = standing
             yield path, self._part(path, standing)
-            rounds = list(self._rounds[path])
-            for round in rounds:
+            for round in self._rounds[path]:
                 yield from self._parts(node.steps, round, self._status_of(round, path, standing, status))
 
     def _part(self, path: StepPath, standing: Standing) -> Data:
@@ -142,7 +150,7 @@ class PipelineLayout(Layout):
     def _why_skipped(self, node: Node) -> str:
         if self._is_stopped:
             return f"stopped at {self.tree.notes['stop'][self.owner.step].body['step']}"
-        return f"unless {node.stored['when']}" if node.stored.get("when") else ""
+        return f"only when {node.stored['when']}" if node.stored.get("when") else ""
 
     def _with_no_trace(self, node: Node, base: StepPath, status: str) -> Standing:
         """A step whose turn has come. Any but an idempotent function leaves a message as soon as it begins."""
@@ -157,15 +165,15 @@ class PipelineLayout(Layout):
 
     def _standing(self, node: Node, path: StepPath, status: str, *, is_passed: bool) -> Standing:
         if path in self.tree.notes["skipped"]:
-            return Standing("failed", "the run went on without it", has_ended=True)
-        review, is_refused, is_settled = self._review(node, path)
-        words = ", ".join(filter(None, [self._items(path), self._rounds_taken(node, path), review]))
+            return Standing("failed", "the run went on", has_ended=True)
+        review = self._review(node, path)
+        words = _joined(self._items(path), self._rounds_taken(node, path), review.words)
         output = self.tree.turns.get(path)
-        has_output = bool(output and output.reply) and is_settled
-        fails_the_run = is_refused and node.stored["review"].get("on_exhausted") == "fail"
-        is_being_saved = node.stored.get("save_to") and path not in self.tree.notes["saved"] and not review
+        has_output = bool(output and output.reply) and review.is_settled
+        fails_the_run = review.is_refused and node.stored["review"].get("on_exhausted") == "fail"
+        is_being_saved = node.stored.get("save_to") and path not in self.tree.notes["saved"] and not review.words
         if is_passed or (has_output and not fails_the_run and not is_being_saved):
-            state = "unapproved" if is_refused else "done"
+            state = "unapproved" if review.is_refused else "done"
             return Standing(state if has_output or not self._is_stopped else "unfinished", words, has_ended=True)
         if status == "waiting" and self._waits(path):
             return Standing("waiting", words)
@@ -199,10 +207,9 @@ class PipelineLayout(Layout):
         taken = count(len(self._rounds[path]), "round")
         return f"{taken} of at most {node.most_rounds:,}" if node.stored.get("until") and node.depth == 1 else taken
 
-    def _review(self, node: Node, path: StepPath) -> tuple[str, bool, bool]:
-        """A few words, whether a draft was never approved, and whether no more reviews or revisions are to come."""
+    def _review(self, node: Node, path: StepPath) -> Review:
         if not (review := node.stored.get("review")):
-            return "", False, True
+            return Review()
         panel = 1 if isinstance(review["by"], str) else len(review["by"])
         verdicts: defaultdict[tuple[str, int], list[bool]] = defaultdict(list)  # by draft and round
         revisions = 0
@@ -212,15 +219,20 @@ class PipelineLayout(Layout):
                 revisions += 1
             elif kind == "review" and turn.reply:
                 verdicts[draft, number].append(plain(turn.reply.body)["approved"])
-        ends = [
-            all(said) for (_, n), said in verdicts.items() if len(said) == panel and (all(said) or n > review["rounds"])
-        ]
-        after = f" after {count(revisions, 'revision')}" if revisions else ""
+        complete = {key: said for key, said in verdicts.items() if len(said) == panel}
+        ends = [all(said) for (_, number), said in complete.items() if all(said) or number > review["rounds"]]
+        revised = count(revisions, "revision") if revisions else ""
         if not all(ends):
-            return f"never approved{after}", True, True
+            return Review(_joined("never approved", revised), is_refused=True)
         if node.depth > 1:  # it has no output until each item's review has ended
-            return count(revisions, "revision") if revisions else "", False, True
-        return (f"approved{after}", False, True) if ends else (f"in review{after}" if verdicts else "", False, False)
+            return Review(revised)
+        if ends:
+            return Review(f"approved after {revised}" if revised else "approved")
+        return Review(_joined("in review" if verdicts else "", revised), is_settled=False)
+
+
+def _joined(*words: str) -> str:
+    return ", ".join(filter(None, words))
 
 
 def _review_keys(node: Node, path: StepPath, turn: Turn) -> tuple[str, str, int]:

@@ -56,6 +56,18 @@ CREWS = {
           type: pipeline
           steps: [{name: first, agent: a}, {name: code, call: ./code.py:crash, idempotent: true}, {name: end, agent: a}]
     """,
+    "strict": """
+        agents: {a: {}, b: {}}
+        protocol:
+          type: pipeline
+          steps:
+            - {name: draft, agent: a, review: {by: b, rounds: 0, on_exhausted: fail}}
+            - name: inner
+              needs: []
+              protocol:
+                type: pipeline
+                steps: [{name: first, agent: a, stop_when: "first != ''"}, {name: second, agent: a}]
+    """,
     "looping": """
         agents: {coder: {}}
         protocol:
@@ -210,6 +222,14 @@ def test_a_function_that_left_no_message_is_the_step_that_failed(page, served, s
     expect_states(page, first="done", code="failed", end="ahead")
 
 
+def test_a_draft_that_must_be_approved_fails_its_step_and_a_stop_skips_the_rest(page, served, model, show):
+    model.script = lambda request: {"feedback": "No.", "approved": False} if request.schema else "Drafted."
+    show(served.start("Write", "strict"), "failed")
+    expect_states(page, draft="failed", inner="done", first="done", second="skipped")
+    expect(node(page, "draft")).to_contain_text("never approved")
+    expect(node(page, "second")).to_contain_text("stopped at first")
+
+
 def test_a_crew_that_is_not_served_is_drawn_without_its_code_and_names_the_next_step(page, served, show):
     write("elsewhere.py", CODE)
     write("elsewhere.yaml", CREWS["branches"].replace("code.py", "elsewhere.py"))
@@ -345,7 +365,7 @@ def test_a_request_that_is_decided_elsewhere_is_no_longer_offered(page, served, 
 
 
 def test_an_evals_act_call_is_marked_as_simulated(page, served, show):
-    write("e.yaml", "crew: ./desk.yaml\ncases: [{id: a, task: PAY}]\nexpect: {contains: service}")
+    write("e.yaml", "crew: ./desk.yaml\ncases: [{id: a, task: PAY}]\napprovals: approve\nexpect: {contains: service}")
     assert moot("eval", "e.yaml", env=served.environment).returncode == 0
     (found,) = served.http.get("/viewer/evals").json()
     show(re.search(r'"run": ?"([^"]+)"', served.http.get(f"/viewer/evals/{found['id']}").text)[1])

@@ -1,4 +1,4 @@
-// Builds elements. A string is only ever text: no module of the viewer parses markup.
+// Builds elements. A string is only ever text: only markdown.js parses markup.
 
 export function h(tag, ...children) {
   const [name, ...classes] = tag.split(".");

@@ -3,12 +3,16 @@
 import dagre from "./dagre.js";
 import { fill, h, reconcile } from "./dom.js";
 
-const [WIDTH, HEIGHT, PADDING, ROUNDS] = [176, 70, 12, 34]; // pixels; the last is the row of a loop's rounds
+const [WIDTH, HEIGHT, PADDING, ROUNDS] = [196, 70, 12, 34]; // pixels; the last is the row of a loop's rounds
+const SMALLEST = 0.75;
 const AHEAD = { state: "ahead", words: "", rounds: [] };
 
 export function graph({ path, steps, parts }, view) {
   const drawing = draw(steps, parts, view);
   const node = h("div.graph", { role: "group", "aria-label": "Steps", tabindex: 0 }, drawing.node);
+  // A wide graph shrinks for as long as it can be read, and then scrolls.
+  const fit = ([{ contentRect }]) => (drawing.node.style.zoom = Math.min(1, Math.max(SMALLEST, contentRect.width / drawing.width)));
+  new ResizeObserver((sizes) => requestAnimationFrame(() => fit(sizes))).observe(node);
   return { node, update: () => drawing.show(path) };
 }
 
@@ -85,5 +89,5 @@ function loopBox(step, parts, view) {
     inner.show(path);
   }
 
-  return { node, width: Math.max(inner.width, 1.3 * WIDTH) + 2 * PADDING, height: HEIGHT + ROUNDS + inner.height + PADDING, show };
+  return { node, width: Math.max(inner.width, 1.2 * WIDTH) + 2 * PADDING, height: HEIGHT + ROUNDS + inner.height + PADDING, show };
 }

@@ -15,7 +15,7 @@ export function timeline(view) {
       if (kind === "model_call" || kind === "tool_call") {
         open.set(id, body.appendChild(h(`tr.voice-${tree.calls.get(id).voice}`, { "data-kind": kind })));
       } else if (kind === "status" && message.body.fork_of) {
-        body.append(eventRow(message, "Forked here", `from run ${message.body.fork_of}, which paid for all above`, view));
+        body.append(eventRow(message, "Forked here", `from run ${message.body.fork_of}`, view));
       } else if (kind === "steer" || (marks.includes("edited by a person") && !tree.calls.has(id))) {
         body.append(eventRow(message, "A person", oneLine(gist(message)), view));
       }
