@@ -158,7 +158,7 @@ def _last_change(messages: list[Message[Any]]) -> str | None:
         if message.kind == "state":
             prefix = import_module("moot.tools.workspace.saved").STATE
             if any(name.startswith(prefix) and kept.value for name, kept in message.body.kept.items()):
-                return message.id
+                return str(message.id)
     return None
 
 
