@@ -174,9 +174,7 @@ class Service:
 
     async def command_for(self, run: StoredRun) -> str | None:
         """The command that continues a run which is due to go on, if this server will not do so by itself."""
-        if not await self._recovery.leaves(run):
-            return None
-        return shlex.join(["moot", "resume", run.id, *(["--scope", run.scope] if run.scope else [])])
+        return resume_command(run) if await self._recovery.leaves(run) else None
 
     async def cancel(self, handle: Handle) -> Result:
         """Stop a run, queued or at work."""
@@ -192,6 +190,11 @@ class Service:
 
         if not self.queue.closed:
             self._runtime.resources.spawn(stop())
+
+
+def resume_command(run: StoredRun) -> str:
+    """What continues a run from the command line."""
+    return shlex.join(["moot", "resume", run.id, *(["--scope", run.scope] if run.scope else [])])
 
 
 def _crew_of(given: Crew | str | Path) -> Crew | str | Path:

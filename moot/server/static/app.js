@@ -3,6 +3,7 @@
 import { address } from "./address.js";
 import { call, every, token } from "./api.js";
 import { inbox } from "./approvals.js";
+import { comparePage } from "./compare.js";
 import { empty, fill, h, labelled } from "./dom.js";
 import { evalList, evalReport, searchReport } from "./evals.js";
 import { runPage } from "./run.js";
@@ -14,6 +15,7 @@ const PAGES = [
   [/^\/runs\/(.+)/, runPage, "#/"],
   [/^\/threads\/(.+)/, threadPage, "#/threads"],
   [/^\/threads/, threadList, "#/threads"],
+  [/^\/compare\/(.+)/, comparePage, "#/"],
   [/^\/approvals/, inbox, "#/approvals"],
   [/^\/evals\/(.+)/, evalReport, "#/evals"],
   [/^\/searches\/(.+)/, searchReport, "#/evals"],
