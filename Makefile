@@ -54,6 +54,7 @@ bench: .venv/dev
 	$(BIN)/python benchmarks/growth.py
 	$(BIN)/python benchmarks/threads.py
 	$(BIN)/python benchmarks/intervals.py
+	$(BIN)/python benchmarks/tuning_errors.py
 	$(BIN)/python benchmarks/evals.py
 	$(BIN)/python benchmarks/guard.py
 	$(BIN)/python benchmarks/injection.py
