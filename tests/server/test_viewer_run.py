@@ -26,6 +26,7 @@ CODE = """
 
     def join(left, right): return left + right
     def crash(): raise ValueError("no")
+    def trace(): return "pkg/__init__.py\\n====="
     def check(change): return {"passed": change == "Second."}
 """
 CREWS = {
@@ -50,6 +51,7 @@ CREWS = {
             - {name: broken, agent: a, task: BREAK, needs: both, after: flaky}
             - {name: last, agent: a, needs: broken}
     """,
+    "tracing": "protocol: {type: pipeline, steps: [{name: trace, call: ./code.py:trace}]}",
     "crashing": """
         agents: {a: {}}
         protocol:
@@ -416,6 +418,13 @@ def test_a_workspaces_changes_are_shown_as_a_diff(page, served, model, show):
     expect(page.locator(".diff [data-line=added]")).to_have_text("+    return a + b  # <b>\\u{202e}")
     show(served.start("Hi"))
     expect(page.get_by_role("button", name="Changes")).to_be_hidden()
+    page.goto(f"{page.url.partition('?')[0]}?tab=Changes")
+    expect(page.locator(".pane")).to_contain_text("has not used a workspace")
+
+
+def test_a_functions_output_is_not_taken_for_markdown(page, served, show):
+    show(served.start("Go", "tracing"))
+    expect(page.locator(".turn .said")).to_have_text("pkg/__init__.py\n=====")
 
 
 def test_a_call_that_was_approved_still_says_where_its_argument_came_from(page, served, model, show):

@@ -1,14 +1,16 @@
 // What a run has changed in its workspace.
 
+import { pause } from "./api.js";
 import { empty, fill, h } from "./dom.js";
 import { count, spelt } from "./words.js";
 
 export function changes(view) {
-  const node = h("div.stack", h("p.faint", "Loading…"));
+  const node = h("div.stack", empty("No changes", "The run has not used a workspace."));
   let read, loading;
 
   async function update() {
-    if (loading || read === view.tree.workspace) return;
+    if (loading || !view.tree.workspace || read === view.tree.workspace) return;
+    if (read === undefined) fill(node, h("p.faint", "Loading…"));
     [loading, read] = [true, view.tree.workspace];
     try {
       const { files, left_out } = await view.get("diff");
@@ -16,6 +18,7 @@ export function changes(view) {
       fill(node, files.length ? files.map(file) : empty("No changes", "The run has changed no files."), rest);
     } catch (error) {
       fill(node, h("p.problem", error.message, " ", h("button.link", { onclick: () => ((read = null), update()) }, "Try again")));
+      if (error.status === 0) await pause(1).then(() => (read = null)); // the server is away, and may come back
     }
     loading = false;
     update(); // it may have changed again meanwhile

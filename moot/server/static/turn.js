@@ -1,7 +1,7 @@
 // One turn as a card.
 
 import { chips, fill, h, pill, reconcile } from "./dom.js";
-import { cost, gist, oneLine, shown, spelt, spending } from "./words.js";
+import { cost, gist, oneLine, shown, spelt, spending, verbatim } from "./words.js";
 
 export function card(turn, view) {
   const [work, words, nested, cited, tags] = [h("ul.work"), h("div.said"), h("div.nested"), h("ul.citations"), h("span.tags")];
@@ -19,7 +19,7 @@ export function card(turn, view) {
     if (!turn.reply) fill(words, turn.draft && h("div.words", turn.typed ? unpacked(turn.draft) : turn.draft));
     else if (drawn !== turn.reply) {
       const { body } = (drawn = turn.reply);
-      fill(words, shown(turn.place.field ? body[turn.place.field] : body));
+      fill(words, shown(turn.place.field ? body[turn.place.field] : body, 0, turn.task ? undefined : verbatim));
     }
   }
 

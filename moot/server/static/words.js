@@ -60,15 +60,18 @@ export function marked(value, wanted) {
 
 export const fields = (pairs) => h("dl.fields", pairs.filter(Boolean).map(([name, it]) => [h("dt", name), h("dd", it)]));
 
-export function shown(value, depth = 0) {
-  if (typeof value === "string") return markdown(value);
+// What a function gave, such as a test's output or a patch, is not Markdown.
+export const verbatim = (text) => h(text.includes("\n") ? "pre.exact" : "span.words", text);
+
+export function shown(value, depth = 0, words = markdown) {
+  if (typeof value === "string") return words(value);
   if (typeof value === "boolean") return value ? "yes" : "no";
   if (value === null) return h("span.faint", "none");
   if (typeof value !== "object" || JSON.isRawJSON?.(value)) return JSON.stringify(value);
   if (!Object.keys(value).length) return h("span.faint", "none");
   if (depth > DEEPEST) return exact(value);
-  if (Array.isArray(value)) return h("ul.items", value.map((item) => h("li", shown(item, depth + 1))));
-  return fields(Object.entries(value).map(([name, part]) => [name.replaceAll("_", " "), shown(part, depth + 1)]));
+  if (Array.isArray(value)) return h("ul.items", value.map((item) => h("li", shown(item, depth + 1, words))));
+  return fields(Object.entries(value).map(([name, part]) => [name.replaceAll("_", " "), shown(part, depth + 1, words)]));
 }
 
 // A few words on any message.
