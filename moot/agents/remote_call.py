@@ -31,7 +31,6 @@ ENDINGS = {
     "failed": "its task failed",
     "rejected": "it rejected the task",
     "canceled": "its task was cancelled at its end",
-    "auth-required": "it asks for credentials, which must be given as its `token` or `headers`",
 }
 
 
@@ -68,6 +67,7 @@ class RemoteCall:
         self._job, self._journal, self._path = call.job, call.job.journal, call.step.path
         self._task = self._noted_task()
         self._has_sent = False
+        self._seen: Progress | None = None  # how the task stood at the latest look
 
     async def make(self) -> Outcome:
         """Its reply, its question, or as a refusal, why its task ended without either. Raises StepError."""
@@ -173,8 +173,6 @@ class RemoteCall:
         try:
             async with asyncio.timeout(min(remote.timeout, time_left)), remote.connect() as connection:
                 progress = await self._exchange(connection)
-            if progress and progress.state == "auth-required":  # nobody here can give it those
-                await remote.cancel(progress.task)
             return self._outcome(progress, started) if progress else None
         except TooLong as error:
             return self._outcome(Progress("failed", str(error)), started)
@@ -183,7 +181,7 @@ class RemoteCall:
                 self._note(state="none", restarts=self._task.restarts + 1)
             raise
         except TimeoutError:
-            failure = self._outage(f"no reply within its timeout of {remote.timeout:g} seconds")
+            failure = self._outage(f"no reply within its timeout of {remote.timeout:g} seconds{self._holdup()}")
             if account and time_left <= remote.timeout:
                 failure = account.stop("seconds")
         except ModelError as error:
@@ -198,6 +196,12 @@ class RemoteCall:
         failed = ModelReply(model=MODEL, usage=Usage(), error=str(failure), seconds=_since(started))
         self._call.step.record(Outcome(failed, self._its_words()))
         raise failure
+
+    def _holdup(self) -> str:
+        if not self._seen or self._seen.state != "auth-required":
+            return ""
+        remedies = "either someone must decide there, or it needs credentials as its `token` or `headers`"
+        return f", since its task waits for authorization ({_reason_in(self._seen)}); {remedies}"
 
     def _outage(self, problem: str) -> ModelError:
         rest = f"; a resume attaches to its task {self._task.id}" if self._task.is_open else ""
@@ -238,7 +242,9 @@ class RemoteCall:
 
     async def _wait(self, connection: Connection, progress: Progress) -> Progress:
         pause, missed = FIRST_LOOK, 0
-        while progress.state == "working" or self._is_old_question(progress):
+        # A2A has `auth-required` settled out of band, as by a person who approves over there. The task then goes on.
+        while progress.state in ("working", "auth-required") or self._is_old_question(progress):
+            self._seen = progress
             await asyncio.sleep(pause)
             pause = min(pause * 1.5, SLOWEST_LOOK)
             try:
@@ -269,7 +275,7 @@ class RemoteCall:
         if progress.state == "completed":
             text = progress.data if self._call.request.shape and progress.data else progress.text
             return Outcome(reply.model_copy(update={"text": text}), self._its_words())
-        why = f"{ENDINGS[progress.state]} ({progress.text.strip()[:400] or 'no reason given'})"
+        why = f"{ENDINGS[progress.state]} ({_reason_in(progress)})"
         return Outcome(reply.model_copy(update={"text": why, "stop": "refusal"}), self._its_words())
 
 
@@ -285,6 +291,10 @@ def open_tasks(messages: Sequence[Message[Any]]) -> list[RemoteTask]:
     posts = (each for each in own_part(messages) if each.kind == "post")
     notes = {each.step: each.body for each in posts if each.step == StepPath(each.step).turn.work(NOTE)}
     return [task for task in map(RemoteTask.model_validate, notes.values()) if task.is_open]
+
+
+def _reason_in(progress: Progress) -> str:
+    return progress.text.strip()[:400] or "no reason given"
 
 
 def _since(started: float) -> float:

@@ -8,9 +8,11 @@ import time
 from pathlib import Path
 
 import pytest
+from fake_server import FakeServer
 from loopback import Site, closed_port, redirect, reply
 from PIL import Image
 from remote_agents import Remote, held, message, state
+from serving import TOKEN, Serving, clerk, write_desk
 from support import bodies, load, moot, obliging, write
 
 from moot import CrewError
@@ -137,9 +139,7 @@ def test_endless_questions_stay_within_the_bound(remote):
     assert "more than 5 questions" in result.reason and result.usage.calls <= crew.check().bound.calls
 
 
-@pytest.mark.parametrize(
-    ("ending", "words"), [("FAILED", "failed"), ("REJECTED", "rejected"), ("AUTH_REQUIRED", "`token` or `headers`")]
-)
+@pytest.mark.parametrize(("ending", "words"), [("FAILED", "failed"), ("REJECTED", "rejected")])
 async def test_a_task_that_ends_badly_is_an_error_and_a_resume_begins_another(remote, ending, words):
     remote.script = [state(ending, "Not today."), "Done."]
     crew = crew_of(remote.url)
@@ -148,6 +148,24 @@ async def test_a_task_that_ends_badly_is_an_error_and_a_resume_begins_another(re
     assert (await crew.attach(failed.run).replay()).status == "failed"
     assert (await crew.attach(failed.run).resume()).output == "Done."
     assert len({each.message_id for each in remote.messages}) == 2
+
+
+async def test_a_task_that_waits_for_an_approval_there_is_left_to_get_it(monkeypatch):
+    monkeypatch.setenv("DESK_TOKEN", TOKEN)
+    write_desk()
+    with FakeServer(clerk) as model, Serving(model, "desk.yaml", "--store", "there.db") as served:
+        desk = {"url": f"{served.url}/a2a/desk", "token": "${DESK_TOKEN}"}
+        await crew_of(desk).arun("Hi")  # which loads the SDK at both ends
+        failed = await crew_of(desk | {"timeout": 2}).arun("PAY")
+        assert code(failed) == "outage"
+        assert all(words in failed.reason for words in ("a person's decision", "must decide there", "`token`"))
+        assert (await crew_of(desk).attach(failed.run).replay()).status == "failed"
+        resumed = asyncio.create_task(crew_of(desk).attach(failed.run).resume())
+        await asyncio.sleep(0.3)
+        there = failed.reason.split()[-1]
+        served.http.post(f"/runs/{there}/approvals/{served.ended(there)['pending'][0]['id']}", json={"approve": True})
+        assert (await resumed).output == "At your service."
+        assert served.statuses() == ["done", "done"]
 
 
 async def test_an_unreachable_agent_is_an_outage(remote, monkeypatch):
