@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import json
 import time
 
 from fastapi import HTTPException
@@ -10,6 +11,9 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from moot.server.refusals import refusal, route_of
+
+EXPIRED = "this token has expired"
+SERVER_ERROR = -32000  # JSON-RPC's code for an error of the server's own. A2A has none for a token
 
 
 async def serve_until(expires: float, app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
@@ -36,12 +40,12 @@ async def serve_until(expires: float, app: ASGIApp, scope: Scope, receive: Recei
         if is_over or (headers and "content-length" in headers):  # the whole answer is already on its way
             return
         is_over = True
-        answer = refusal(route_of(scope), HTTPException(401, "this token has expired", {"WWW-Authenticate": "Bearer"}))
+        answer = refusal(route_of(scope), HTTPException(401, EXPIRED, {"WWW-Authenticate": "Bearer"}))
         if headers is None:
             await answer(scope, receive, send)
         else:
             is_events = headers.get("content-type", "").startswith("text/event-stream")
-            last = b"event: expired\ndata: %b\n\n" % bytes(answer.body) if is_events else b""
+            last = _last_event(scope, bytes(answer.body)) if is_events else b""
             await send({"type": "http.response.body", "body": last})
 
     ending = asyncio.create_task(end())
@@ -49,3 +53,16 @@ async def serve_until(expires: float, app: ASGIApp, scope: Scope, receive: Recei
         await app(scope, receive, send_in_time)
     finally:
         ending.cancel()
+
+
+def _last_event(scope: Scope, refused: bytes) -> bytes:
+    """In the stream's own protocol, if its clients can read no other. `refused` is the body of the 401."""
+    path = route_of(scope)
+    event: dict[str, object]
+    if path.startswith("/ag-ui/"):
+        event = {"type": "RUN_ERROR", "message": EXPIRED, "code": "expired"}
+    elif path.startswith("/a2a/"):
+        event = {"jsonrpc": "2.0", "id": scope.get("moot.rpc_id"), "error": {"code": SERVER_ERROR, "message": EXPIRED}}
+    else:
+        return b"event: expired\ndata: %b\n\n" % refused
+    return b"data: %b\n\n" % json.dumps(event).encode()

@@ -221,3 +221,9 @@ def test_hanging_up_cancels_the_run(served, model):
         eventually(lambda: model.requests)
     eventually(lambda: served.statuses() == ["cancelled"])
     assert events_in(post(served, "STALL", runId="r"))[-1]["outcome"] == {"type": "cancelled"}
+
+
+def test_a_stream_ends_with_an_error_when_its_token_expires(served):
+    events_in(post(served, "Hi"))  # which loads the SDK
+    events = events_in(post(served, "STALL", headers=for_scope("ann", seconds=3), threadId="brief"))
+    assert events[-1] == {"type": "RUN_ERROR", "message": "this token has expired", "code": "expired"}

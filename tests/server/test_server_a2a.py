@@ -1,5 +1,6 @@
 """Served crews, as the official A2A client meets them."""
 
+import asyncio
 import json
 import os
 import uuid
@@ -17,6 +18,7 @@ from a2a.server.tasks.task_manager import append_artifact_to_task
 from a2a.utils import errors
 from fake_server import Call, FakeServer, Reply
 from fastapi import FastAPI
+from google.protobuf.json_format import MessageToDict
 from serving import DESK, KIT, TOKEN, Serving, bearer, clerk, eventually, for_scope, write_desk
 from support import write
 
@@ -444,3 +446,18 @@ async def test_an_interrupted_run_has_not_ended_and_is_followed_when_it_goes_on(
             await handle.resume()
     assert (state(events[0].task), said(events[0].task)) == ("SUBMITTED", "interrupted: it was interrupted")
     assert state(put_together(events)) == "INPUT_REQUIRED"
+
+
+async def test_a_stream_ends_with_an_error_when_its_token_expires(served, connect):
+    await connect(served)  # which loads the SDK in the server
+    brief = for_scope(served.scope, seconds=3)
+    client = await connect(served, headers=brief)
+    call = {"jsonrpc": "2.0", "id": 7, "method": "SendStreamingMessage", "params": MessageToDict(request("STALL"))}
+    headers = brief | {"A2A-Version": "1.0"}
+    raw = asyncio.create_task(asyncio.to_thread(served.http.post, "/a2a/desk", json=call, headers=headers))
+    with pytest.raises(A2AClientError, match="this token has expired"):
+        _ = [event async for event in client.send_message(request("STALL"))]
+    last = json.loads((await raw).text.rpartition("data: ")[2])
+    assert last == {"jsonrpc": "2.0", "id": 7, "error": {"code": -32000, "message": "this token has expired"}}
+    for run in served.http.get("/runs", headers=served.token).json():
+        served.http.post(f"/runs/{run['id']}/cancel", headers=served.token).raise_for_status()

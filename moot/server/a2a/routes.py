@@ -7,6 +7,7 @@ from a2a.utils.constants import AGENT_CARD_WELL_KNOWN_PATH
 from fastapi import HTTPException, Request
 from fastapi.responses import JSONResponse, Response
 from google.protobuf.json_format import MessageToDict
+from sse_starlette import EventSourceResponse
 from starlette.types import Receive, Scope, Send
 
 from moot.core.errors import unknown
@@ -30,7 +31,10 @@ async def _respond(request: Request, service: Service, caller: Caller | None) ->
             raise HTTPException(401, "send a token, as Authorization: Bearer TOKEN", {"WWW-Authenticate": "Bearer"})
         crew = _crew(service, caller, path)
         handler = CrewHandler(service, caller, crew, url_of(request, crew))
-        return await JsonRpcDispatcher(handler).handle_requests(request)
+        response = await JsonRpcDispatcher(handler).handle_requests(request)
+        if isinstance(response, EventSourceResponse):  # if the token expires, the stream's last event names its request
+            request.scope["moot.rpc_id"] = (await request.json()).get("id")
+        return response
     if not path.endswith(AGENT_CARD_WELL_KNOWN_PATH):
         raise HTTPException(405, f"send a POST, or add {AGENT_CARD_WELL_KNOWN_PATH} for the card", {"Allow": "POST"})
     crew = _crew(service, caller, path.removesuffix(AGENT_CARD_WELL_KNOWN_PATH))
