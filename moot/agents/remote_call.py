@@ -67,6 +67,7 @@ class RemoteCall:
         self._job, self._journal, self._path = call.job, call.job.journal, call.step.path
         self._task = self._noted_task()
         self._has_sent = False
+        self._is_retry = call.step.announced is not None  # of an attempt that a crash or an outage cut short
         self._seen: Progress | None = None  # how the task stood at the latest look
 
     async def make(self) -> Outcome:
@@ -216,7 +217,16 @@ class RemoteCall:
             return None
         if self._task.state == "asking" and self._is_old_question(progress):
             progress = await self._send(connection, self._task.id, self._task.context)
+        elif self._task.state == "asking":
+            self._warn_of_unsent_answer()
+            self._note(state="working")
         return await self._wait(connection, progress)
+
+    def _warn_of_unsent_answer(self) -> None:
+        fate = "may not have been sent" if self._is_retry else "was not sent"
+        self._job.warn(
+            f"the answer to the question from {self._job.agent} {fate}: its task at {self._remote.url} had gone on"
+        )
 
     async def _begin(self, connection: Connection) -> Progress:
         before = self._task

@@ -16,6 +16,7 @@ from serving import TOKEN, Serving, clerk, write_desk
 from support import bodies, load, moot, obliging, write
 
 from moot import CrewError
+from moot.agents.remote_agent import RemoteAgent
 from moot.testing import ScriptedModel
 
 from a2a.helpers import new_data_part, new_text_part, new_url_part  # isort: skip (after its tracing is switched off)
@@ -128,7 +129,21 @@ async def test_questions_go_to_a_person_and_the_answers_to_the_same_task(remote)
     assert (await run.answer(None, "Oslo")).pending[0].reason.endswith("Which day?")
     result = await run.answer(None, "Monday")
     assert (result.output, result.usage.calls, len(remote.tasks)) == ("Booked.", 3, 1)
-    assert remote.texts[1:] == ["Oslo", "Monday"]
+    assert (remote.texts[1:], result.warnings) == (["Oslo", "Monday"], [])
+    assert (await run.replay()).output == "Booked."
+
+
+async def test_an_answer_that_comes_after_the_task_has_gone_on_is_warned_of(remote):
+    remote.script = [state("INPUT_REQUIRED", "Which city?"), "Booked."]
+    crew = crew_of(remote.url)
+    run = crew.attach((await crew.arun("go")).run)
+    async with RemoteAgent(url=remote.url).connect() as there:
+        await there.send("other", ["Rome"], remote.tasks[0], remote.messages[0].context_id)
+        await until(lambda: len(remote.messages) == 2)
+    result = await run.answer(None, "Oslo")
+    assert (result.output, remote.texts[1:]) == ("Booked.", ["Rome"])
+    (warning,) = result.warnings
+    assert "was not sent" in warning and "had gone on" in warning
     assert (await run.replay()).output == "Booked."
 
 
