@@ -97,5 +97,6 @@ class _RemoteLoop(Loop):
         decision = await job.journal.consult(path, request, job.labels, question.id, appeal=True)
         if decision.answer is None:
             why = f": {decision.reason}" if decision.reason else ""
-            raise StepError(f"a person declined to answer the question from {job.agent}{why}")
+            remedy = "its task still waits, so resume to be asked again, or cancel the run to end it"
+            raise StepError(f"a person declined to answer the question from {job.agent}{why}; {remedy}")
         return decision.answer or "(no words)"

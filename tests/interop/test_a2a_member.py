@@ -133,6 +133,15 @@ async def test_questions_go_to_a_person_and_the_answers_to_the_same_task(remote)
     assert (await run.replay()).output == "Booked."
 
 
+async def test_a_declined_question_keeps_its_task_until_the_run_is_cancelled(remote):
+    remote.script = [state("INPUT_REQUIRED", "Which city?")]
+    crew = crew_of(remote.url)
+    run = crew.attach((await crew.arun("go")).run)
+    assert "cancel the run" in (await run.deny()).reason and remote.cancelled == []
+    await run.cancel()
+    assert remote.cancelled == remote.tasks
+
+
 async def test_an_answer_that_comes_after_the_task_has_gone_on_is_warned_of(remote):
     remote.script = [state("INPUT_REQUIRED", "Which city?"), "Booked."]
     crew = crew_of(remote.url)
