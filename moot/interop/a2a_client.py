@@ -19,7 +19,7 @@ from google.protobuf.json_format import MessageToDict
 
 from moot.agents.remote_agent import Connection, NotTaken, Progress, RemoteAgent, TaskLost, TooLong
 from moot.core.errors import ModelError
-from moot.core.messages import Image, as_text
+from moot.core.messages import Image, as_text, well_formed
 from moot.core.settings import ENV_REFERENCE
 
 LONGEST_REPLY = 1_000_000  # characters
@@ -58,7 +58,7 @@ async def connect(remote: RemoteAgent) -> AsyncIterator[Connection]:
         follow_redirects=True,
         event_hooks={"request": [stay_at_origin], "response": [_bound]},
     ) as http:
-        connection = _Connection(_secrets_of(remote))
+        connection = _Connection(_secrets_of(remote), _secrets_in_address(remote, url))
         await connection.open(http, url)
         yield connection
 
@@ -68,8 +68,8 @@ class _Connection:
 
     _client: Client
 
-    def __init__(self, secrets: Sequence[str]) -> None:
-        self._secrets = secrets
+    def __init__(self, secrets: Sequence[str], address: Sequence[str]) -> None:
+        self._secrets, self._address = secrets, address
 
     async def open(self, http: httpx.AsyncClient, url: httpx.URL) -> None:
         """Read the card, and choose an interface from it."""
@@ -134,12 +134,7 @@ class _Connection:
         if len(text) > LONGEST_REPLY:
             raise TooLong(f"its reply is over the limit of {LONGEST_REPLY:,} characters")
         data = [part for part in parts if part.HasField("data")]
-        return self._without_secrets(text), self._without_secrets(_text_of(data[-1])) if data else ""
-
-    def _without_secrets(self, text: str) -> str:
-        for secret in self._secrets:
-            text = text.replace(secret, "[secret]")
-        return text
+        return _hidden(text, self._secrets), _hidden(_text_of(data[-1]), self._secrets) if data else ""
 
     @contextmanager
     def _in_our_words(self) -> Iterator[None]:
@@ -148,12 +143,29 @@ class _Connection:
         except ModelError:
             raise
         except Exception as error:  # the SDK lets through whatever a malformed response makes its parsers raise
-            raise _failure(error, self._without_secrets(str(error))[:400]) from None
+            cause = error.__cause__ if isinstance(error, A2AClientError) and error.__cause__ else error
+            # An HTTP error's own words are left out, since they hold the address with its variables filled in.
+            said = _detail_of(cause.response) if isinstance(cause, httpx.HTTPStatusError) else str(error)
+            said = _hidden(said, [*self._secrets, *self._address])
+            raise _failure(cause, " ".join(said.split())[:400]) from None
 
 
-def _failure(error: Exception, said: str) -> ModelError:
-    """The words of an HTTP error are left out, since they hold the address with its variables filled in."""
-    cause = error.__cause__ if isinstance(error, A2AClientError) and error.__cause__ else error
+def _hidden(text: str, secrets: Sequence[str]) -> str:
+    for secret in secrets:
+        text = text.replace(secret, "[secret]")
+    return text
+
+
+def _detail_of(response: httpx.Response) -> str:
+    """The `detail` of an error's body, or else all of it."""
+    try:
+        body = response.json()
+    except (ValueError, RecursionError):
+        return response.text
+    return well_formed(as_text(body.get("detail", body) if isinstance(body, dict) else body))
+
+
+def _failure(cause: BaseException, said: str) -> ModelError:
     if isinstance(cause, TaskNotFoundError):
         return TaskLost("it no longer knows its task")
     if isinstance(cause, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):
@@ -162,7 +174,8 @@ def _failure(error: Exception, said: str) -> ModelError:
         status = cause.response.status_code
         remedy = "; check its `token` or `headers`" if status in (401, 403) else ""
         kind = NotTaken if status < 500 or status == 503 else ModelError
-        return kind(f"it answered HTTP {status}{remedy}", retry=status == 429 or status >= 500)
+        detail = f" ({said})" if said else ""
+        return kind(f"it answered HTTP {status}{detail}{remedy}", retry=status == 429 or status >= 500)
     if isinstance(cause, httpx.HTTPError):
         return ModelError(f"the connection failed ({type(cause).__name__})", retry=True)
     if isinstance(cause, InternalError | InvalidAgentResponseError | A2AClientError):
@@ -187,6 +200,13 @@ def _secrets_of(remote: RemoteAgent) -> list[str]:
     """What its credentials are filled in with. An agent may repeat them, as in an error."""
     names = ENV_REFERENCE.findall(" ".join([remote.token or "", *remote.headers.values()]))
     return [value for name in names if len(value := os.environ[name].strip()) >= SHORTEST_SECRET]
+
+
+def _secrets_in_address(remote: RemoteAgent, url: httpx.URL) -> list[str]:
+    """What variables put in its address. An error page may repeat the address, or only its path or query."""
+    values = [os.environ[name].strip() for name in ENV_REFERENCE.findall(remote.url)]
+    pieces = [*values, url.path.rstrip("/"), url.query.decode()]
+    return [piece for piece in pieces if len(piece) >= SHORTEST_SECRET and piece not in remote.url]
 
 
 async def _bound(response: httpx.Response) -> None:

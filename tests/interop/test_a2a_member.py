@@ -294,6 +294,18 @@ def test_credentials_are_sent_and_never_stored(remote, monkeypatch):
     )
 
 
+@pytest.mark.parametrize("wrap", [str, lambda text: {"detail": text}], ids=["body", "detail"])
+def test_an_http_error_is_quoted_briefly_and_without_secrets(monkeypatch, wrap):
+    with Site() as site:
+        monkeypatch.setenv("TOKEN", "open-sesame-123")
+        monkeypatch.setenv("AGENT_URL", f"{site.url}/hidden-door")
+        card = {"supportedInterfaces": [{"url": f"{site.url}/rpc", "protocolBinding": "JSONRPC"}]}
+        refusal = reply(wrap("open-sesame-123 is spent\nat /hidden-door " + "x" * 5000), 429)
+        site.routes = {f"/hidden-door{CARD}": reply(card), "*": refusal}
+        reason = crew_of({"url": "${AGENT_URL}", "token": "${TOKEN}"}).run("go").reason
+    assert "HTTP 429 ([secret] is spent at [secret] xxx" in reason and len(reason) < 600
+
+
 def test_nothing_goes_to_another_origin(remote):
     with Site() as other, Site() as named:
         card = {"supportedInterfaces": [{"url": f"{named.url}/rpc", "protocolBinding": "JSONRPC"}]}
