@@ -459,5 +459,7 @@ async def test_a_stream_ends_with_an_error_when_its_token_expires(served, connec
         _ = [event async for event in client.send_message(request("STALL"))]
     last = json.loads((await raw).text.rpartition("data: ")[2])
     assert last == {"jsonrpc": "2.0", "id": 7, "error": {"code": -32000, "message": "this token has expired"}}
-    for run in served.http.get("/runs", headers=served.token).json():
-        served.http.post(f"/runs/{run['id']}/cancel", headers=served.token).raise_for_status()
+    client = await connect(served)
+    for task in (await client.list_tasks(types.ListTasksRequest())).tasks:  # both have gone on
+        assert task.status.state == types.TaskState.TASK_STATE_WORKING
+        await client.cancel_task(types.CancelTaskRequest(id=task.id))
