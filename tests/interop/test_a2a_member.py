@@ -8,12 +8,15 @@ import time
 from pathlib import Path
 
 import pytest
+from fake_server import FakeServer
 from loopback import Site, closed_port, redirect, reply
 from PIL import Image
 from remote_agents import Remote, held, message, state
+from serving import TOKEN, Serving, clerk, write_desk
 from support import bodies, load, moot, obliging, write
 
 from moot import CrewError
+from moot.agents.remote_agent import RemoteAgent
 from moot.testing import ScriptedModel
 
 from a2a.helpers import new_data_part, new_text_part, new_url_part  # isort: skip (after its tracing is switched off)
@@ -126,7 +129,30 @@ async def test_questions_go_to_a_person_and_the_answers_to_the_same_task(remote)
     assert (await run.answer(None, "Oslo")).pending[0].reason.endswith("Which day?")
     result = await run.answer(None, "Monday")
     assert (result.output, result.usage.calls, len(remote.tasks)) == ("Booked.", 3, 1)
-    assert remote.texts[1:] == ["Oslo", "Monday"]
+    assert (remote.texts[1:], result.warnings) == (["Oslo", "Monday"], [])
+    assert (await run.replay()).output == "Booked."
+
+
+async def test_a_declined_question_keeps_its_task_until_the_run_is_cancelled(remote):
+    remote.script = [state("INPUT_REQUIRED", "Which city?")]
+    crew = crew_of(remote.url)
+    run = crew.attach((await crew.arun("go")).run)
+    assert "cancel the run" in (await run.deny()).reason and remote.cancelled == []
+    await run.cancel()
+    assert remote.cancelled == remote.tasks
+
+
+async def test_an_answer_that_comes_after_the_task_has_gone_on_is_warned_of(remote):
+    remote.script = [state("INPUT_REQUIRED", "Which city?"), "Booked."]
+    crew = crew_of(remote.url)
+    run = crew.attach((await crew.arun("go")).run)
+    async with RemoteAgent(url=remote.url).connect() as there:
+        await there.send("other", ["Rome"], remote.tasks[0], remote.messages[0].context_id)
+        await until(lambda: len(remote.messages) == 2)
+    result = await run.answer(None, "Oslo")
+    assert (result.output, remote.texts[1:]) == ("Booked.", ["Rome"])
+    (warning,) = result.warnings
+    assert "was not sent" in warning and "had gone on" in warning
     assert (await run.replay()).output == "Booked."
 
 
@@ -137,9 +163,7 @@ def test_endless_questions_stay_within_the_bound(remote):
     assert "more than 5 questions" in result.reason and result.usage.calls <= crew.check().bound.calls
 
 
-@pytest.mark.parametrize(
-    ("ending", "words"), [("FAILED", "failed"), ("REJECTED", "rejected"), ("AUTH_REQUIRED", "`token` or `headers`")]
-)
+@pytest.mark.parametrize(("ending", "words"), [("FAILED", "failed"), ("REJECTED", "rejected")])
 async def test_a_task_that_ends_badly_is_an_error_and_a_resume_begins_another(remote, ending, words):
     remote.script = [state(ending, "Not today."), "Done."]
     crew = crew_of(remote.url)
@@ -148,6 +172,24 @@ async def test_a_task_that_ends_badly_is_an_error_and_a_resume_begins_another(re
     assert (await crew.attach(failed.run).replay()).status == "failed"
     assert (await crew.attach(failed.run).resume()).output == "Done."
     assert len({each.message_id for each in remote.messages}) == 2
+
+
+async def test_a_task_that_waits_for_an_approval_there_is_left_to_get_it(monkeypatch):
+    monkeypatch.setenv("DESK_TOKEN", TOKEN)
+    write_desk()
+    with FakeServer(clerk) as model, Serving(model, "desk.yaml", "--store", "there.db") as served:
+        desk = {"url": f"{served.url}/a2a/desk", "token": "${DESK_TOKEN}"}
+        await crew_of(desk).arun("Hi")  # which loads the SDK at both ends
+        failed = await crew_of(desk | {"timeout": 2}).arun("PAY")
+        assert code(failed) == "outage"
+        assert all(words in failed.reason for words in ("a person's decision", "must decide there", "`token`"))
+        assert (await crew_of(desk).attach(failed.run).replay()).status == "failed"
+        resumed = asyncio.create_task(crew_of(desk).attach(failed.run).resume())
+        await asyncio.sleep(0.3)
+        there = failed.reason.split()[-1]
+        served.http.post(f"/runs/{there}/approvals/{served.ended(there)['pending'][0]['id']}", json={"approve": True})
+        assert (await resumed).output == "At your service."
+        assert served.statuses() == ["done", "done"]
 
 
 async def test_an_unreachable_agent_is_an_outage(remote, monkeypatch):
@@ -250,6 +292,18 @@ def test_credentials_are_sent_and_never_stored(remote, monkeypatch):
     assert b"open-sesame" not in b"".join(
         file.read_bytes() for file in Path(".moot").glob("moot.db*") if file.is_file()
     )
+
+
+@pytest.mark.parametrize("wrap", [str, lambda text: {"detail": text}], ids=["body", "detail"])
+def test_an_http_error_is_quoted_briefly_and_without_secrets(monkeypatch, wrap):
+    with Site() as site:
+        monkeypatch.setenv("TOKEN", "open-sesame-123")
+        monkeypatch.setenv("AGENT_URL", f"{site.url}/hidden-door")
+        card = {"supportedInterfaces": [{"url": f"{site.url}/rpc", "protocolBinding": "JSONRPC"}]}
+        refusal = reply(wrap("open-sesame-123 is spent\nat /hidden-door " + "x" * 5000), 429)
+        site.routes = {f"/hidden-door{CARD}": reply(card), "*": refusal}
+        reason = crew_of({"url": "${AGENT_URL}", "token": "${TOKEN}"}).run("go").reason
+    assert "HTTP 429 ([secret] is spent at [secret] xxx" in reason and len(reason) < 600
 
 
 def test_nothing_goes_to_another_origin(remote):
