@@ -146,7 +146,7 @@ class Agent(Settings):
             idempotent: bool | None = None,
             human: bool = False,
             use: object = None,
-            a2a: str | Mapping[str, Any] | None = None,
+            a2a: str | RemoteAgent | Mapping[str, Any] | None = None,
         ) -> None: ...
 
     @model_validator(mode="before")
