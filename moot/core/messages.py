@@ -308,9 +308,13 @@ class Kept(Record):
 
 
 class StateNote(Record):
-    """The states that a call used, by name, as it left them. `follows` is the id of the note before it."""
+    """The states that a call used, by name, as it left them. `follows` is the id of the note before it.
+
+    `began` has the first value of each state that the call began, which a fork from an earlier point begins with too.
+    """
 
     kept: dict[str, Kept]
+    began: dict[str, Kept] = {}
     follows: str | None = None
 
 

@@ -10,10 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from moot.core.concurrency import call_off_loop
+from moot.core.digest import digest
 from moot.core.messages import Kept, Message, StateNote, plain
+from moot.core.paths import ROOT
 from moot.journal.bus import Bus
 from moot.journal.intents import NOT_STARTED, OUT_OF_TIME
 from moot.store.files import RunFolder
+
+BEGINNINGS = ROOT.work("state")  # where a fork has the notes that no call of its own made
 
 
 @dataclass(eq=False)
@@ -41,9 +45,9 @@ class State:
         self.value, self._found = value, plain(value)
 
     @property
-    def is_changed(self) -> bool:
-        """Whether the call that has it has changed it."""
-        return bool(plain(self.value) != self._found)
+    def as_found(self) -> Any:
+        """Its value before the call that has it changed it."""
+        return self._found
 
 
 @dataclass(frozen=True)
@@ -96,13 +100,16 @@ class States:
         """Journal what this step leaves, if it holds any state. Its outcome, with these labels, must come next."""
         if self._holder != step or not self._lent:
             return
-        kept = {}
+        kept, began = {}, {}
         for name, own in self._lent.items():
             state = self._states[name]
-            if state.is_changed:
+            if state.as_found is not None and self._latest.get(name, Kept()).value is None:
+                began[name] = Kept(value=state.as_found, labels=tuple(sorted(own)))
+            if plain(state.value) != state.as_found:
                 own.update(labels, self._holders_labels)
             kept[name] = Kept(value=plain(state.value), labels=tuple(sorted(own)))
-        note, all_labels = StateNote(kept=kept, follows=self._last_note), set().union(*self._lent.values())
+        note = StateNote(kept=kept, began=began, follows=self._last_note)
+        all_labels = set().union(*self._lent.values())
         self._bus.post("state", step, note, sender="moot", labels=all_labels, caused_by=caused_by)
 
     def release(self, step: str) -> None:
@@ -129,6 +136,18 @@ def stored_states(messages: Sequence[Message[Any]], folder: RunFolder) -> dict[s
     return {name: StoredState(kept.value, kept.labels, folder.kept(name)) for name, kept in latest.items()}
 
 
+def beginnings_lost(source: Sequence[Message[Any]], past: Sequence[Message[Any]]) -> list[Message[StateNote]]:
+    """For a fork with this past: notes that begin its states as its source's began, whatever has changed since."""
+    standing = {note.id for note in _standing(past)} | {note.id for note in past if note.step == BEGINNINGS}
+    notes = []
+    for note in _standing(source):
+        if (began := note.body.began) and note.id not in standing:
+            moved = {"id": digest(note.id, BEGINNINGS), "step": BEGINNINGS, "caused_by": None}
+            labels = tuple(sorted({label for each in began.values() for label in each.labels}))
+            notes.append(note.model_copy(update=moved | {"body": StateNote(kept=began, began=began), "labels": labels}))
+    return notes
+
+
 def _standing(messages: Sequence[Message[Any]]) -> list[Message[StateNote]]:
     """A note stands only with its step's outcome, which a fork may have dropped, and which may be no answer."""
 
@@ -136,4 +155,5 @@ def _standing(messages: Sequence[Message[Any]]) -> list[Message[StateNote]]:
         is_no_answer = outcome.kind == "tool_result" and outcome.body.error in (NOT_STARTED, OUT_OF_TIME)
         return outcome.step == note.step and outcome.caused_by == note.caused_by and not is_no_answer
 
-    return [note for note, after in pairwise(messages) if note.kind == "state" and settles(after, note)]
+    notes = ((note, after) for note, after in pairwise(messages) if note.kind == "state")
+    return [note for note, after in notes if note.step == BEGINNINGS or settles(after, note)]

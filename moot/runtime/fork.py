@@ -17,6 +17,7 @@ from moot.core.result import budget_changes
 from moot.core.storable import check_storable
 from moot.journal.intents import NOT_STARTED, OUT_OF_TIME
 from moot.journal.journal import Journal
+from moot.journal.state import beginnings_lost
 from moot.runtime.manager import RunManager
 from moot.runtime.replay import replay
 from moot.runtime.start import checked_id
@@ -46,6 +47,7 @@ async def fork(
     crew = with_model(crew, model) if model else crew
     id, edited = checked_id(run_id), None if edit is None else _edited(_choose(messages, str(at)), edit)
     past = _past(messages, _replaced(messages, edited) if edited else _made_anew(messages, str(at)), edited)
+    past += beginnings_lost(messages, past)
     past = [message.model_copy(update={"run": id, "seq": seq}) for seq, message in enumerate(past, 1)]
     limits = {k: v for k, v in budget_changes(messages).items() if compile_crew(crew).has_account(k)} | dict(budget)
     opening = Status(status="running", budget=limits, fork_of=source.id, edited=edited.id if edited else None)

@@ -266,3 +266,15 @@ def test_a_repeated_call_is_a_loop_only_if_nothing_has_changed():
     assert (len(texts(result)), result.warnings) == (8, [])
     result = coder(*[sh("cat a"), sh("touch a")] * 4).run("Go")
     assert (len(texts(result)), "same tool call 3 times" in result.warnings[0]) == (4, True)
+
+
+async def test_a_fork_from_before_the_first_call_starts_as_its_source_did():
+    project({"log": "0\n"})
+    source = await finished(sh("echo 1 >> log"))
+    await apply(source)
+    fork = await source.fork("work")
+    await fork.result()
+    again = await fork.fork("task", edit="Go again")
+    await again.result()
+    assert await diff(again) == await diff(fork) == await diff(source)
+    assert (await again.replay()).status == "done"
