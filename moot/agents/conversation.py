@@ -119,7 +119,7 @@ class Conversation:
 
         if complaint:
             self._compactor.refused(call.request, complaint)
-        before = call.prompt if call.fresh else (*self._sent, *call.prompt)
+        before = self._whole_prompt(call)
         after = tuple(await self._compactor.compact(before, self._reminder(notes_of(self.job)), request))
         after += tuple(self._steering(after))
         shorter = request(after)
@@ -132,7 +132,7 @@ class Conversation:
         """Add to a call's prompt whatever people have sent while it queued, or waited to be tried again."""
         if not self.job.journal.steers:
             return
-        before = call.prompt if call.fresh else (*self._sent, *call.prompt)
+        before = self._whole_prompt(call)
         if late := self._steering(before):
             system, turns = self._render([*before, *late])
             call.request, call.prompt = replace(call.request, system=system, turns=turns), (*call.prompt, *late)
@@ -150,6 +150,9 @@ class Conversation:
                 draft.add(piece)
 
         return pass_on
+
+    def _whole_prompt(self, call: Call) -> tuple[Entry, ...]:
+        return call.prompt if call.fresh else (*self._sent, *call.prompt)
 
     def _steering(self, entries: Sequence[Entry]) -> list[Entry]:
         """A turn with whatever people have sent to the run that these entries do not show."""

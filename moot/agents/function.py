@@ -52,9 +52,9 @@ class FunctionMember:
         return Outcome(value, Origin.derived(job.agent, job.labels).validated_by(job.shape))
 
     async def _value(self, job: Job, step: Step) -> Any:
-        wanted, seen = parameters_of(self.function), job.messages
+        wanted, seen = parameters_of(self.function), []
         if "prompt" in wanted or "messages" in wanted:
-            seen += [(quote, job.journal.by_id[quote.id]) for quote in job.steers_beyond()]
+            seen = [*job.messages, *((quote, job.journal.by_id[quote.id]) for quote in job.steers_beyond())]
         context = job.team.context(job.session, job.path, within=step.path)
         context.labels.update(job.labels)
         offered = plain(job.values) | {

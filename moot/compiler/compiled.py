@@ -148,9 +148,10 @@ class CompiledCrew:
 
     def refuse_inputs(self, task: Message[Task]) -> None:
         """Raise CrewError if one of its own toolkits could not work with this task's inputs."""
+        inputs = self._team(task).trusted_inputs if self.crew.tools else {}
         for name, kit in self.crew.tools.items():
             try:
-                kit.ready_for(self._team(task).trusted_inputs)
+                kit.ready_for(inputs)
             except CrewError as error:
                 raise CrewError(f"the tool '{name}': {error}") from None
 

@@ -13,9 +13,9 @@ from moot.core.errors import unknown
 from moot.core.plugins import require
 from moot.server.bodies import Body, Lenient, Name, RunId
 from moot.server.gate import Calling, Served
-from moot.server.refusals import Problem
+from moot.server.refusals import REFUSALS
 
-router = APIRouter(responses={status: {"model": Problem} for status in (400, 401, 403, 404, 409, 413, 429, 503)})
+router = APIRouter(responses=REFUSALS)
 
 
 class ForwardedProps(Lenient):

@@ -28,6 +28,11 @@ class Problem(Record):
     detail: str
 
 
+REFUSALS: dict[int | str, dict[str, Any]] = {
+    status: {"model": Problem} for status in (400, 401, 403, 404, 409, 413, 429, 503)
+}
+
+
 @contextmanager
 def field(name: str) -> Iterator[None]:
     """Blame this field of the body for any fault that names none."""

@@ -25,7 +25,7 @@ from moot.runtime.text import Withdrawn
 from moot.server.bodies import File, Fork, Listed, Page, Resume, ServedCrew, Settle, Start, Status, Steer, Waiting
 from moot.server.gate import Calling, Served, operator_only
 from moot.server.privacy import message_for, result_for
-from moot.server.refusals import Problem, field
+from moot.server.refusals import REFUSALS, field
 from moot.server.service import Service
 from moot.server.tokens import Caller
 from moot.spec.inputs import inputs_schema
@@ -37,7 +37,7 @@ LARGEST = 2**62
 NOT_SERVED = "the decision is recorded, but this server does not serve the crew; continue the run with `moot resume`"
 LEFT = "this server will not go on with the run by itself; to continue it: {command}"
 
-router = APIRouter(responses={status: {"model": Problem} for status in (400, 401, 403, 404, 409, 413, 429, 503)})
+router = APIRouter(responses=REFUSALS)
 
 
 async def _stored(

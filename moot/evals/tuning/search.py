@@ -55,9 +55,8 @@ class Search:
         proposal, original = self.results[self.proposal()], self.results[ORIGINAL]
         near = [
             each
-            for each, results in enumerate(self.results)
-            if len(results) == self.cases
-            and each in self._working()
+            for each in self._working()
+            if len(results := self.results[each]) == self.cases
             and self.aim.beats(results, proposal)
             and self.aim.verdict(results, original) == "unsure"
         ]
