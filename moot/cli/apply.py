@@ -8,11 +8,11 @@ from pathlib import Path
 
 import click
 
-from moot.cli import options
-from moot.cli.changes import warn_of_left_out, workspace_changes
+from moot.cli import options, outcome
 from moot.cli.runner import perform
 from moot.cli.screen import Screen, screen_for
 from moot.runtime.runtime import Runtime
+from moot.views.diffs import changes_of
 from moot.views.text import count, visible
 
 
@@ -28,8 +28,11 @@ def apply(run: str, scope: str | None, store: str | None, json: bool) -> None:
     """
 
     async def make(runtime: Runtime) -> tuple[str, list[Path]]:
-        await warn_of_left_out(handle := await runtime.find(run, scope=scope))
-        return (await handle.result(wait=False)).status, await workspace_changes().apply(handle)
+        handle = await runtime.find(run, scope=scope)
+        changes = changes_of(handle)
+        files = await changes.apply()
+        outcome.left_out_files(screen_for(sys.stderr), await changes.left_out())
+        return (await handle.result(wait=False)).status, files
 
     (status, files), out = perform(make, store), screen_for(sys.stdout)
     if json:

@@ -6,11 +6,11 @@ import sys
 
 import click
 
-from moot.cli import options
-from moot.cli.changes import warn_of_left_out, workspace_changes
+from moot.cli import options, outcome
 from moot.cli.runner import perform
 from moot.cli.screen import screen_for
 from moot.runtime.runtime import Runtime
+from moot.views.diffs import changes_of
 from moot.views.text import visible
 
 COLOURS = {"+": "green", "-": "red", "@": "cyan"}
@@ -24,8 +24,9 @@ def diff(run: str, scope: str | None, store: str | None) -> None:
     """Print the changes that RUN has made to its workspace, as a patch. Your own folder is as it was."""
 
     async def read(runtime: Runtime) -> bytes:
-        await warn_of_left_out(handle := await runtime.find(run, scope=scope))
-        return bytes(await workspace_changes().diff(handle))
+        changes = changes_of(await runtime.find(run, scope=scope))
+        outcome.left_out_files(screen_for(sys.stderr), await changes.left_out())
+        return bytes(await changes.patch())
 
     if not (patch := perform(read, store)):
         screen_for(sys.stderr).line("The run has changed no files.")

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from moot.cli.changes import workspace_changes
 from moot.cli.hints import command
 from moot.cli.options import on_workers
 from moot.cli.screen import Screen
@@ -14,9 +13,11 @@ from moot.core.errors import RunError
 from moot.core.messages import Pending
 from moot.core.result import Result, last_status
 from moot.runtime.handle import Handle
+from moot.runtime.watcher import LIVE
 from moot.store import locate
+from moot.views.diffs import changes_of
 from moot.views.requests import facts, sources, title
-from moot.views.text import one_line, spending
+from moot.views.text import count, one_line, spending, visible
 
 EXIT_CODES = {
     "done": 0,
@@ -74,7 +75,7 @@ async def has_changed_files(run: Handle[Any], result: Result) -> bool:
     if not any(message.kind == "state" for message in result.messages):
         return False
     try:
-        return bool(await workspace_changes().diff(run))
+        return bool(await changes_of(run).patch())
     except RunError:  # the state is another tool's, or its snapshots are on another machine
         return False
 
@@ -86,9 +87,16 @@ def changed_files(screen: Screen, result: Result, store: str | None, scope: str 
         return
     screen.line("To see the changes that it made to its copy of your files:")
     screen.line(f"  {command('diff', result.run, store=store, scope=scope)}", "command")
-    if result.status not in ("running", "queued"):
+    if result.status not in LIVE:
         screen.line("To make them in your own folder:")
         screen.line(f"  {command('apply', result.run, store=store, scope=scope)}", "command")
+
+
+def left_out_files(screen: Screen, paths: list[str]) -> None:
+    """Warn of new files that a patch leaves out, since the run's tests may have passed only thanks to one."""
+    if paths:
+        words = f"Left out, as ignored or secret: {count(len(paths), 'new file')} ({one_line(', '.join(paths), 200)})."
+        screen.line(visible(words), "warning")
 
 
 def how_to_read(request: Pending, result: Result, store: str | None, scope: str | None) -> Iterator[tuple[str, str]]:
@@ -101,7 +109,7 @@ def how_to_read(request: Pending, result: Result, store: str | None, scope: str 
 
 def _next_steps(result: Result, store: str | None, scope: str | None) -> Iterator[tuple[str, str]]:
     moot = partial(command, store=store, scope=scope)
-    if result.status in ("running", "queued"):
+    if result.status in LIVE:
         yield "To see how far it is", moot("show", result.run)
         yield "To stop it", moot("cancel", result.run)
         return

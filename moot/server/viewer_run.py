@@ -30,7 +30,7 @@ from moot.server.tokens import Caller
 from moot.store import StoredRun
 from moot.store.damage import read_crew, whole_run
 from moot.views.comparison import compare
-from moot.views.diffs import changed_files
+from moot.views.diffs import changed_files, changes_of
 from moot.views.patches import Patches
 from moot.views.steps import parameters_in
 from moot.views.tree import Tree
@@ -101,9 +101,9 @@ async def get_page(service: Served, stored: Stored, id: str, page: str) -> Attac
 @router.get("/diff", dependencies=OPERATOR)
 async def get_diff(service: Served, stored: Stored) -> dict[str, Any]:
     """What the run has changed in its workspaces, and the new files that are left out as ignored or secret."""
-    changes, handle = import_module("moot.tools.workspace.changes"), service.handle(stored)
-    files = await call_off_loop(changed_files, await changes.diff(handle))
-    return {"files": files, "left_out": await changes.left_out(handle)}
+    changes = changes_of(service.handle(stored))
+    files = await call_off_loop(changed_files, await changes.patch())
+    return {"files": files, "left_out": await changes.left_out()}
 
 
 @router.get("/beside")

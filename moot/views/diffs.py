@@ -1,9 +1,13 @@
-"""A patch from git, as files and lines to draw."""
+"""What a run has changed in its workspaces, and a patch of that as files and lines to draw."""
 
 from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
+from importlib import import_module
+from typing import Any
+
+from moot.runtime.handle import Handle
 
 MOST_LINES = 2000  # of one file
 KINDS = {"+": "added", "-": "removed", "@": "hunk", " ": "kept"}
@@ -23,12 +27,19 @@ class ChangedFile:
 
     def add(self, kind: str, line: str) -> None:
         """Count a line, and keep it if there is room."""
-        self.added += kind == "added"
-        self.removed += kind == "removed"
+        if kind == "added":
+            self.added += 1
+        elif kind == "removed":
+            self.removed += 1
         if len(self.lines) < MOST_LINES:
             self.lines.append((kind, line))
         else:
             self.more += 1
+
+
+def changes_of(run: Handle[Any]) -> Any:
+    """A run's `moot.tools.workspace.changes.Changes`. The engine imports no toolkit, so it is found by name."""
+    return import_module("moot.tools.workspace.changes").Changes(run)
 
 
 def changed_files(patch: bytes) -> list[ChangedFile]:

@@ -7,6 +7,7 @@ import stat
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -29,13 +30,7 @@ async def diff(run: Handle[Any], *, relative: bool = False) -> bytes:
     Its paths are from the top of the project's repository, or if `relative` from the workspace's `root`. If the run has
     several workspaces, a line before each patch says whose it is.
     """
-    workspaces = await _workspaces(run)
-    patches = []
-    for workspace in workspaces:
-        with _explained(run, workspace):
-            if patch := await call_off_loop(workspace.patch, relative=relative):
-                patches.append(b"# In %s\n%s" % (os.fsencode(workspace.root), patch) if workspaces[1:] else patch)
-    return b"".join(patches)
+    return await Changes(run).patch(relative=relative)
 
 
 async def apply(run: Handle[Any]) -> list[Path]:
@@ -43,33 +38,63 @@ async def apply(run: Handle[Any]) -> list[Path]:
 
     Raises RunError, with nothing changed, if one of those files is no longer as the run found it.
     """
-    if (await run.result(wait=False)).status in ("running", "queued"):
-        raise RunError(f"run {run.id} is still at work; wait for it, or cancel it first")
-    plans = []
-    for workspace in await _workspaces(run):
-        with _explained(run, workspace):
-            plans.append((workspace, await call_off_loop(workspace.left_to_make)))
-    store, changed = run.manager.store, []
-    for workspace, changes in plans:
-        written = [workspace.root / each.path for each in changes if each.new.mode != ABSENT]
-        for file in written:
-            await mark_path(store, file, workspace.labels)
-        with _explained(run, workspace):
-            await call_off_loop(workspace.make, changes)
-        for file in written:
-            if not file.is_symlink():
-                await mark_words(store, file, workspace.labels)
-        changed += [workspace.root / each.path for each in changes]
-    return changed
+    return await Changes(run).apply()
 
 
-async def left_out(run: Handle[Any]) -> list[str]:
-    """The files that a run added and `diff` does not show, but for caches, dependencies and git's own."""
-    found: set[str] = set()
-    for workspace in await _workspaces(run):
-        with _explained(run, workspace):
-            found |= (await call_off_loop(workspace.all_changes))[1]
-    return sorted(path for path in found if not is_always_ignored(path) and ".git" not in path.split("/"))
+class Changes:
+    """A run's changes to all of its workspaces. They are worked out once, when they are first asked for."""
+
+    def __init__(self, run: Handle[Any]) -> None:
+        self._run = run
+        self._found: list[_Changed] = []
+
+    async def patch(self, *, relative: bool = False) -> bytes:
+        """As `diff`."""
+        workspaces, patches = await self._workspaces(), []
+        for workspace in workspaces:
+            with _explained(self._run, workspace):
+                if patch := await call_off_loop(workspace.patch, relative=relative):
+                    patches.append(b"# In %s\n%s" % (os.fsencode(workspace.root), patch) if workspaces[1:] else patch)
+        return b"".join(patches)
+
+    async def apply(self) -> list[Path]:
+        """As `apply`."""
+        run, plans = self._run, []
+        if (await run.result(wait=False)).status in ("running", "queued"):
+            raise RunError(f"run {run.id} is still at work; wait for it, or cancel it first")
+        for workspace in await self._workspaces():
+            with _explained(run, workspace):
+                plans.append((workspace, await call_off_loop(workspace.left_to_make)))
+        store, changed = run.manager.store, []
+        for workspace, changes in plans:
+            written = [workspace.root / each.path for each in changes if each.new.mode != ABSENT]
+            for file in written:
+                await mark_path(store, file, workspace.labels)
+            with _explained(run, workspace):
+                await call_off_loop(workspace.make, changes)
+            for file in written:
+                if not file.is_symlink():
+                    await mark_words(store, file, workspace.labels)
+            changed += [workspace.root / each.path for each in changes]
+        return changed
+
+    async def left_out(self) -> list[str]:
+        """The files that the run added and the patch does not show, but for caches, dependencies and git's own."""
+        found: set[str] = set()
+        for workspace in await self._workspaces():
+            with _explained(self._run, workspace):
+                found |= await call_off_loop(workspace.ignored)
+        return sorted(path for path in found if not is_always_ignored(path) and ".git" not in path.split("/"))
+
+    async def _workspaces(self) -> list[_Changed]:
+        if not self._found:
+            states = [
+                each for name, each in (await self._run.states()).items() if name.startswith(STATE) and each.value
+            ]
+            if not states:
+                raise RunError(f"run {self._run.id} has used no workspace, so it has changed no files")
+            self._found = [_Changed(state.value, Snapshots(state.folder), state.labels) for state in states]
+        return self._found
 
 
 def patch_of(state: State) -> bytes:
@@ -94,10 +119,14 @@ class _Changed:
         return Path(self.saved["root"])
 
     def changes(self) -> list[Change]:
-        changes, ignored = self.all_changes()
+        changes, ignored = self._all_changes
         return [each for each in changes if each.path not in ignored]
 
-    def all_changes(self) -> tuple[list[Change], set[str]]:
+    def ignored(self) -> set[str]:
+        return self._all_changes[1]
+
+    @cached_property
+    def _all_changes(self) -> tuple[list[Change], set[str]]:
         """With the paths of those that are left out."""
         changes = self.snapshots.changes(self.saved["base"], self.saved["snapshot"])
         return changes, never_applied(
@@ -173,13 +202,6 @@ class _Changed:
             while folder.name:
                 (self.root / folder).rmdir()
                 folder = folder.parent
-
-
-async def _workspaces(run: Handle[Any]) -> list[_Changed]:
-    states = [state for name, state in (await run.states()).items() if name.startswith(STATE) and state.value]
-    if not states:
-        raise RunError(f"run {run.id} has used no workspace, so it has changed no files")
-    return [_Changed(state.value, Snapshots(state.folder), state.labels) for state in states]
 
 
 @contextmanager
