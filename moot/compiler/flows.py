@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path, PurePath
 from typing import Any
 
-import networkx as nx
-
+from moot.compiler.digraph import DiGraph, Node, breadth_first
 from moot.core.labels import UNTRUSTED, is_closed, steerable
 from moot.core.messages import READ_MORE
 from moot.core.shapes import shape_of
@@ -18,8 +17,6 @@ from moot.engine.protocol import Protocol
 from moot.guard.grants import Grant
 from moot.guard.tool import Tool
 from moot.spec.definition import Agent, Definition
-
-Node = Hashable
 
 OUTSIDE = "outside"  # where a task, its attachments and inputs come from when they are not the operator's own
 STATE = "state"
@@ -51,7 +48,7 @@ class Flows:
     """Mirrors how labels travel in a run. A node with a `name` is shown, and the rest are junctions."""
 
     def __init__(self, crew: Definition) -> None:
-        self.graph: nx.DiGraph[Node] = nx.DiGraph()
+        self.graph = DiGraph()
         self.seats: list[Seat] = []
         self.loops: list[tuple[str, list[Node]]] = []  # when each ends, in words, and its nodes. The last ends it
         self.task_labels = crew.task_labels
@@ -63,7 +60,7 @@ class Flows:
         given = self._given({"task": crew.task_labels or (), "attachments": crew.task_labels or (), **labels})
         if crew.task_labels is None:
             inputs = [name for name, each in crew.input_labels([UNTRUSTED]).items() if UNTRUSTED in each]
-            self.graph.add_edges_from((OUTSIDE, given[name]) for name in ("task", "attachments", *inputs))
+            self.graph.add_edges((OUTSIDE, given[name]) for name in ("task", "attachments", *inputs))
         self._protocol(crew.protocol, Setting(crew, "", given, steerable(labels, nested=False)))
         for written in self._places:
             for read in self._places:
@@ -72,13 +69,13 @@ class Flows:
 
     def reach(self, label: str, source: str | None = None) -> dict[Node, Node]:
         """Each node that a label can reach, with the node before it on a shortest way there."""
-        edges = self.graph.succ
+        edges = self.graph.successors
 
         def onward(node: Node) -> Iterator[Node]:
             return (other for other, edge in edges[node].items() if not (label == UNTRUSTED and edge.get("closed")))
 
         start = source or label
-        return {b: a for a, b in nx.generic_bfs_edges(self.graph, start, onward)} if start in self.graph else {}
+        return breadth_first(start, onward) if start in self.graph.nodes else {}
 
     def path(self, reached: Mapping[Node, Node], node: Node) -> list[str]:
         """The names on the way by which a label reached a node."""
@@ -91,14 +88,14 @@ class Flows:
 
     def sources(self, label: str, nodes: Collection[Node]) -> list[str]:
         """The names of the places where a label starts, from which there is a way to one of these nodes."""
-        before = set().union(*(nx.ancestors(self.graph, node) for node in nodes))
-        starts = (node for node in self.graph.succ.get(label, ()) if node in before)
+        before = {each for node in nodes for each in breadth_first(node, lambda at: self.graph.predecessors[at])}
+        starts = (node for node in self.graph.successors.get(label, ()) if node in before)
         return list(dict.fromkeys(self.graph.nodes[node]["name"] for node in starts))
 
     def _node(self, *sources: Node | None, **attributes: Any) -> Node:
         node = next(self._numbers)
         self.graph.add_node(node, **attributes)
-        self.graph.add_edges_from((source, node) for source in sources if source is not None)
+        self.graph.add_edges((source, node) for source in sources if source is not None)
         return node
 
     def _given(self, labels: Mapping[str, Collection[str]], prefix: str = "") -> dict[str, Node]:
@@ -110,24 +107,24 @@ class Flows:
         everything = self._node(setting.entry, *given.values())
         outline = outline_of(protocol) or _anyone(setting.crew, protocol)
         said = {name: self._node() for name in outline.names}
-        self.graph.add_edges_from((node, everything) for node in said.values())
+        self.graph.add_edges((node, everything) for node in said.values())
         junctions: dict[tuple[str, ...], Node] = {}
         starts: dict[str, int] = {}  # how many nodes there were before each key's
         for (name, key), turns in outline.places.items():
-            starts.setdefault(key or "", len(self.graph))
+            starts.setdefault(key or "", len(self.graph.nodes))
             heard = [self._junction(tuple(turn.hears), said, junctions) for turn in turns]
             heard += [given[n] for turn in turns for n in (given if turn.reads is None else turn.reads) if n in given]
             spoken = self._turn(name, key, turns, [setting.entry, *heard], setting, everything)
             for turn in turns:
                 if turn.loop and name is None:
                     start = min(count for inner, count in starts.items() if f"{inner}/".startswith(f"{key}/"))
-                    self.loops.append((turn.loop, list(self.graph)[start:]))
+                    self.loops.append((turn.loop, list(self.graph.nodes)[start:]))
                 if turn.saves:
                     self._places[place := str(Path(turn.saves.partition("{")[0] + "x").parent.resolve())] = None
                     self.graph.add_edge(self._node(spoken, name=turn.saves, kind="tool"), ("written", place))
                 closed = turn.reply not in (None, str) and is_closed(shape_of(turn.reply).value_schema)
                 for heard_as in turn.heard_as:
-                    known = self.graph.get_edge_data(spoken, said[heard_as], {"closed": True})
+                    known = self.graph.successors[spoken].get(said[heard_as], {"closed": True})
                     self.graph.add_edge(spoken, said[heard_as], closed=closed and known["closed"])
         return everything
 
@@ -169,13 +166,13 @@ class Flows:
         """A user's function may use any of its crew's toolkits, and so their state."""
         for tool in (tool for kit in setting.crew.tools.values() for tool in kit.declared.values() if tool.stateful):
             self._uses_state(tool, node, node)
-            self.graph.add_edges_from((label, node) for label in tool.yields)
+            self.graph.add_edges((label, node) for label in tool.yields)
         return node
 
     def _uses_state(self, tool: Tool, caller: Node, result: Node) -> None:
         """Which state a call will use is known only in the run, so all of them count as one."""
         self.graph.add_node(STATE, name="the run's files and state", kind="memory")
-        self.graph.add_edges_from([(caller, STATE), (STATE, result)])
+        self.graph.add_edges([(caller, STATE), (STATE, result)])
         if tool.place:
             self._places[tool.place] = None
             self.graph.add_edge(("read", tool.place), STATE)
@@ -230,7 +227,7 @@ class Flows:
         for title in titles:
             if title not in self._namespaces:
                 self._namespaces[title] = self._node(name=title, kind="memory")
-            self.graph.add_edges_from([(node, self._namespaces[title]), (self._namespaces[title], node)])
+            self.graph.add_edges([(node, self._namespaces[title]), (self._namespaces[title], node)])
 
 
 def _anyone(crew: Definition, protocol: Protocol) -> Outline:

@@ -8,7 +8,8 @@ from collections.abc import Collection, Iterator, Mapping
 from itertools import pairwise
 from typing import Any
 
-from moot.compiler.flows import Flows, Node
+from moot.compiler.digraph import Node
+from moot.compiler.flows import Flows
 from moot.core.labels import PRIVATE, UNTRUSTED
 from moot.core.paths import StepPath
 from moot.memory.settings import Source
@@ -35,14 +36,14 @@ class _Drawing:
     def __init__(self, flows: Flows, unsafe: Collection[tuple[str, str]]) -> None:
         self.nodes = flows.graph.nodes
         self.reached = {label: flows.reach(label) for label in STROKES}
-        pairs = [(tool, seat.node) for seat in flows.seats for tool in flows.graph.pred[seat.node]]
+        pairs = [(tool, seat.node) for seat in flows.seats for tool in flows.graph.predecessors[seat.node]]
         self.holders = {tool: seat for tool, seat in pairs if self.nodes[tool].get("kind") == "tool"}
         # A tool that writes has a second node, for what goes into it. The two are drawn as one.
         tools = {(seat, self.nodes[tool]["name"]): tool for tool, seat in self.holders.items()}
         self.twins = {
             node: tools[seat.node, self.nodes[node]["name"]]
             for seat in flows.seats
-            for node in flows.graph.succ[seat.node]
+            for node in flows.graph.successors[seat.node]
             if self.nodes[node].get("kind") == "tool"
         }
         self.twins |= _same_knowledge(flows)
@@ -189,7 +190,7 @@ def _same_knowledge(flows: Flows) -> dict[Node, Node]:
     first: dict[Source, Node] = {}
     twins = {}
     for seat in flows.seats:
-        around = ((node, flows.graph.nodes[node]) for node in flows.graph.pred[seat.node])
+        around = ((node, flows.graph.nodes[node]) for node in flows.graph.predecessors[seat.node])
         nodes = [node for node, data in around if data.get("kind") == "memory" and "yields" in data]
         for source, node in zip(seat.agent.memory.knowledge, nodes, strict=True):
             twins[node] = first.setdefault(source, node)
@@ -231,7 +232,7 @@ def _walk(flows: Flows, start: Node) -> Iterator[tuple[Node, bool]]:
     seen, stack = set(), [(start, False)]
     while stack:
         node, closed = stack.pop()
-        for other, edge in flows.graph.succ[node].items():
+        for other, edge in flows.graph.successors[node].items():
             if (step := (other, closed or edge.get("closed", False))) not in seen:
                 seen.add(step)
                 if "name" in flows.graph.nodes[other]:

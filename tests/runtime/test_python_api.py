@@ -109,5 +109,5 @@ def test_importing_does_no_work():
     code = "import sys, threading; from moot import Crew; print(threading.active_count(), *sys.modules)"
     threads, *modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert threads == "1"
-    assert not {"openai", "anthropic", "genai_prices", "networkx", "rich", "aiohttp"} & set(modules)
+    assert not {"openai", "anthropic", "genai_prices", "rich", "aiohttp"} & set(modules)
     assert list(Path().iterdir()) == []
