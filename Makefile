@@ -51,8 +51,10 @@ docs: .venv/docs
 bench: .venv/dev
 	$(BIN)/python -m compileall -q $(SOURCE)
 	$(BIN)/python benchmarks/peers.py
+	$(BIN)/python benchmarks/streaming.py
 	$(BIN)/python benchmarks/paths.py
 	$(BIN)/python benchmarks/growth.py
+	$(BIN)/python benchmarks/stored_runs.py
 	$(BIN)/python benchmarks/threads.py
 	$(BIN)/python benchmarks/intervals.py
 	$(BIN)/python benchmarks/tuning_errors.py

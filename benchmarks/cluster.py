@@ -28,7 +28,7 @@ LONG, SAMPLES, LOAD = 21, 30, 600
 
 
 def pipeline(steps: int) -> dict:
-    listed = [{"name": f"s{n}", "agent": "a", "needs": [f"s{n - 1}"] * bool(n)} for n in range(steps)]
+    listed = [{"name": f"s{n}", "agent": "a", "needs": [f"s{n - 1}"] if n else []} for n in range(steps)]
     return {"agents": {"a": {}}, "protocol": {"type": "pipeline", "steps": listed}}
 
 

@@ -1,21 +1,39 @@
-"""What ten times the steps, agents, turns or stored runs costs, and whether memory stays flat over 20,000 runs."""
+"""What ten times the steps, voters, debate rounds or turns costs in CPU and store.
 
+A debater is shown all that was said, so the text that a debate must send grows with the square of its rounds. To set
+that aside, a run's requests are recorded. What it costs merely to encode and post them again is taken off its CPU.
+Nothing is taken off the store.
+"""
+
+import argparse
 import asyncio
+import json
 import tempfile
 import time
-from collections.abc import Awaitable, Callable
-from functools import partial
+from collections.abc import Callable
 from pathlib import Path
 from statistics import median
+from typing import NamedTuple
 
-import psutil
-from paths import TASK, model, pipeline
+import aiohttp
+from paths import TASK, debate_of, model, pipeline
+from pydantic_core import to_json
 from reply_server import serving
+from targets import at_most
 
 from moot import Crew, Runtime, tool
 from moot.testing import ScriptedModel, call
 
-SIZES, STORED, AT_ONCE = (100, 1000), (2000, 20_000), 20
+Shape = Callable[[int], dict]
+
+TARGET = 11
+WINDOW = 1_000_000  # tokens, so that no prompt is cut
+
+
+class Cost(NamedTuple):
+    cpu: float  # seconds to load and run the crew
+    sending: float  # seconds to encode and post its requests
+    megabytes: float
 
 
 def chain(size: int) -> dict:
@@ -26,6 +44,10 @@ def chain(size: int) -> dict:
 def vote(size: int) -> dict:
     agents = {f"a{n}": {} for n in range(size)}
     return {"agents": agents, "protocol": {"type": "vote", "voters": list(agents)}}
+
+
+def debate(size: int) -> dict:
+    return {"agents": {"a": {}, "b": {}, "j": {}}, "protocol": debate_of("ab", rounds=size, judge="j")}
 
 
 def chat(size: int) -> dict:
@@ -49,63 +71,83 @@ def tool_loop(size: int) -> dict:
     }
 
 
-async def cpu(work: Callable[[], Awaitable[object]], times: int) -> float:
-    figures = []
-    for _ in range(times):
+# The sizes that are multiplied by ten. The last two use a scripted model, and so send nothing.
+SHAPES = {
+    "steps": (chain, [100]),
+    "voters": (vote, [100]),
+    "rounds": (debate, [10, 50]),
+    "chat-turns": (chat, [100]),
+    "tool-turns": (tool_loop, [100]),
+}
+
+
+async def load_and_run(shape: Shape, size: int, url: str, store: Path) -> float:
+    """Returns its CPU seconds."""
+    async with Runtime(store) as runtime:
+        await pipeline(model(url), 1).arun(TASK, runtime=runtime)  # opens the store and the provider
+        defaults = {"model": model(url) | {"context_window": WINDOW}, "budget": {"calls": 10_000}}
         began = time.process_time()
-        await work()
-        figures.append(time.process_time() - began)
-    return median(figures)
+        (await Crew(**defaults | shape(size)).arun(TASK, runtime=runtime)).raise_for_status()
+        return time.process_time() - began
 
 
-def megabytes(store: Path) -> float:
-    return store.stat().st_size / 1e6
+async def send_again(requests: Path, url: str) -> float:
+    """Returns its CPU seconds."""
+    seconds = 0.0
+    async with aiohttp.ClientSession(headers={"Content-Type": "application/json"}) as http:
+        with requests.open() as lines:
+            next(lines)  # the one that opened the provider
+            for body in map(json.loads, lines):
+                began = time.process_time()
+                async with http.post(f"{url}/chat/completions", data=to_json(body)) as response:
+                    await response.read()
+                seconds += time.process_time() - began
+    return seconds
 
 
-async def one_run(url: str, store: Path, shape: Callable[[], dict]) -> tuple[float, float]:
-    """The CPU to load and run it, and the size of its journal."""
-    async with Runtime(store) as runtime:
-        await pipeline(model(url), 1).arun(TASK, runtime=runtime, store=":memory:")
+async def measure(shape: Shape, sizes: list[int], url: str, rounds: int) -> list[Cost]:
+    """The median cost of each size. They take turns, and each run has a store of its own."""
+    costs = {size: [] for size in sizes}
+    with tempfile.TemporaryDirectory() as folder:
+        requests = {size: Path(folder, f"{size}.jsonl") for size in sizes}
+        for size in sizes:
+            with serving(record=requests[size]) as recording:
+                await load_and_run(shape, size, recording, Path(folder, "recorded.db"))
+        empty = Path(folder, "empty.db")
+        await load_and_run(chain, 1, url, empty)
+        for number in range(rounds):
+            for size in sizes:
+                store = Path(folder, f"{size}-{number}.db")
+                cpu = await load_and_run(shape, size, url, store)
+                added = store.stat().st_size - empty.stat().st_size
+                costs[size].append(Cost(cpu, await send_again(requests[size], url), added / 1e6))
+    return [Cost(*map(median, zip(*each, strict=True))) for each in costs.values()]
 
-        async def load_and_run() -> None:
-            crew = Crew(**{"model": model(url), "budget": {"calls": 10_000}} | shape())
-            (await crew.arun(TASK, runtime=runtime)).raise_for_status()
 
-        seconds = await cpu(load_and_run, 5)
-    return seconds, megabytes(store) / 5
-
-
-async def many_runs(url: str, store: Path) -> None:
-    crew, done = pipeline(model(url), 3), 0
-    async with Runtime(store) as runtime:
-
-        async def feed(runs: int) -> None:
-            for _ in range(runs):
-                (await crew.arun(TASK, runtime=runtime)).raise_for_status()
-
-        first = await crew.arun(TASK, runtime=runtime)
-        works = {
-            "a new run": lambda: feed(1),
-            "listing 50": lambda: runtime.runs(limit=50),
-            "reading one": lambda: crew.attach(first.run, runtime=runtime).result(),
-            "recover": lambda: crew.recover(runtime=runtime),
-        }
-        for total in STORED:
-            await asyncio.gather(*(feed((total - done) // AT_ONCE) for _ in range(AT_ONCE)))
-            memory, done = psutil.Process().memory_info().rss / 1e6, total
-            times = ", ".join([f"{name} {1000 * await cpu(work, 21):.1f}" for name, work in works.items()])
-            print(
-                f"After {total:,} runs: {memory:.1f} MB of memory, {megabytes(store):.0f} MB stored; CPU ms for {times}"
-            )
+def row(title: str, small: Cost, large: Cost) -> str:
+    cells = [
+        title,
+        f"{small.cpu:.3f} to {large.cpu:.3f}",
+        f"{small.sending:.3f} to {large.sending:.3f}",
+        at_most((large.cpu - large.sending) / (small.cpu - small.sending), TARGET),
+        f"{small.megabytes:.2f} to {large.megabytes:.2f}",
+        at_most(large.megabytes / small.megabytes, TARGET),
+    ]
+    return f"| {' | '.join(cells)} |"
 
 
 async def main() -> None:
-    with tempfile.TemporaryDirectory() as folder, serving() as url:
-        await many_runs(url, Path(folder, "many.db"))
-        for what, shape in (("steps", chain), ("agents", vote), ("chat turns", chat), ("tool turns", tool_loop)):
-            few, many = [await one_run(url, Path(folder, f"{what}{size}.db"), partial(shape, size)) for size in SIZES]
-            print(f"{SIZES} {what}: CPU {few[0]:.2f} and {many[0]:.2f} s ({many[0] / few[0]:.1f} times), ", end="")
-            print(f"journal {few[1]:.2f} and {many[1]:.2f} MB ({many[1] / few[1]:.1f} times)")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=SHAPES, default=list(SHAPES))
+    parser.add_argument("--rounds", type=int, default=5)
+    options = parser.parse_args()
+    print("| | CPU, s | Of which sending | Times, without it | Store, MB | Times |\n|---|---|---|---|---|---|")
+    with serving() as url:
+        for name in options.only:
+            shape, sizes = SHAPES[name]
+            for size in sizes:
+                small, large = await measure(shape, [size, 10 * size], url, options.rounds)
+                print(row(f"{size} to {10 * size:,} {name}", small, large), flush=True)
 
 
 if __name__ == "__main__":

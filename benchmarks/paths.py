@@ -12,7 +12,8 @@ from statistics import median
 import aiohttp
 import anthropic
 import openai
-from reply_server import TEXT, TOOL_CALLS, serving
+from contenders.script import TEXT, TOOL_CALLS
+from reply_server import serving
 
 from moot import Crew, Model, Runtime, tool
 from moot.testing import ScriptedModel

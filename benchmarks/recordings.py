@@ -15,7 +15,6 @@ import json
 import logging
 import re
 import socket
-import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,6 +22,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from aiohttp import web
+from processes import started
 from reply_server import completion
 
 from moot import Model
@@ -97,11 +97,8 @@ def sample_models(url: str, count: int) -> dict[str, Model]:
 @contextmanager
 def serving(*files: Path) -> Iterator[str]:
     """The server for these files in a process of its own, and its base URL."""
-    with subprocess.Popen([sys.executable, __file__, *files], stdout=subprocess.PIPE, text=True) as server:
-        try:
-            yield server.stdout.readline().strip() or sys.exit("the recordings' server did not start")
-        finally:
-            server.kill()
+    with started(sys.executable, __file__, *files) as (_, url):
+        yield url
 
 
 def filled(schema: dict, answer: str) -> object:

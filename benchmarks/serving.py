@@ -1,42 +1,55 @@
-"""500 debates at once through `moot serve`, each with a live stream, and then the same with a kill -9 half way.
+"""500 debates at once through `moot serve`, each with a live stream: today's code, and a release, taking turns.
 
-The model is a loopback server in another process. It waits 200 ms, and then streams its reply.
+Today's code then does the same with a kill -9 half way. The model is a loopback server in another process. It waits
+200 ms, and then streams its reply.
 """
 
 import argparse
 import asyncio
 import json
-import os
 import resource
-import signal
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from pathlib import Path
+from statistics import median
 
 import aiohttp
+import psutil
+from contest import cell
+from environments import PEERS, ROOT, install_moot, variables
+from processes import started
+from reply_server import serving
+from targets import at_most
 
-LATENCY, MOST_MEGABYTES = 0.2, 300
+LATENCY = 0.2
+MOST_TIME, MOST_MEGABYTES = 0.5, 300  # the former as a share of the release's
 TOKEN = "a-token-for-the-benchmark"
+COLUMNS = {
+    "done": ("All done, s", "{:.1f}"),
+    "accepted": ("All accepted, s", "{:.1f}"),
+    "cpu": ("The server's CPU, s", "{:.1f}"),
+    "memory": ("Its peak MB", "{:.0f}"),
+    "client": ("The client's CPU, s", "{:.1f}"),
+    "calls": ("Calls", "{:,.0f}"),
+    "deltas": ("Deltas", "{:,.0f}"),
+}
 
 
-@contextmanager
-def started(*command: object, **how) -> Iterator[tuple[subprocess.Popen, str]]:
-    """A server, and the URL that it prints."""
-    with subprocess.Popen([sys.executable, *map(str, command)], stdout=subprocess.PIPE, text=True, **how) as process:
-        try:
-            yield process, process.stdout.readline().strip().rstrip("/") or sys.exit("a server did not start")
-        finally:
-            process.kill()
+def install_release(commit: str) -> Path:
+    """Returns the Python of an environment that has Moot as it was at that commit."""
+    with tempfile.TemporaryDirectory() as source:
+        archive = subprocess.check_output(["git", "archive", commit], cwd=ROOT)
+        subprocess.run(["tar", "-x", "-C", source], input=archive, check=True)
+        return install_moot(PEERS / f"moot-{commit}", Path(source), extra="server")
 
 
-def moot_server(folder: str, model: str, *arguments: object):
-    environment = os.environ | {"MOOT_TOKEN": TOKEN, "OPENAI_BASE_URL": model, "MOOT_MODEL": "openai:bench"}
-    return started("-m", "moot", "serve", "--port", 0, "--store", "moot.db", *arguments, cwd=folder, env=environment)
+def moot_server(folder: str, model: str, *arguments: object, python: Path | str = sys.executable):
+    environment = variables(folder) | {"MOOT_TOKEN": TOKEN, "OPENAI_BASE_URL": model, "MOOT_MODEL": "openai:bench"}
+    command = [python, "-m", "moot", "serve", "--port", 0, "--store", "moot.db", *arguments]
+    return started(*command, cwd=folder, env=environment)
 
 
 def session(url: str) -> aiohttp.ClientSession:
@@ -57,7 +70,19 @@ async def watch(http: aiohttp.ClientSession, number: int) -> tuple[str, int, int
     return result["status"], result["usage"]["calls"], stream.count("event: delta")
 
 
-async def all_at_once(url: str, runs: int) -> None:
+def cpu_seconds(process: psutil.Process) -> float:
+    times = process.cpu_times()
+    return times.user + times.system
+
+
+def peak_megabytes(process: psutil.Process) -> float:
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+
+
+async def all_at_once(server: psutil.Process, url: str, runs: int) -> dict[str, float]:
+    """A figure for each of COLUMNS."""
+
     async def one(number: int) -> tuple[float, float, str, int, int]:
         await start(http, number)
         accepted = time.perf_counter()
@@ -67,12 +92,43 @@ async def all_at_once(url: str, runs: int) -> None:
     async with session(url) as http:
         await start(http, -1)  # opens the provider
         await watch(http, -1)
-        began = time.perf_counter()
+        began, server_before, client_before = time.perf_counter(), cpu_seconds(server), time.process_time()
         accepted, ended, statuses, calls, deltas = zip(*await asyncio.gather(*map(one, range(runs))), strict=True)
     assert set(statuses) == {"done"}, Counter(statuses)
     assert max(accepted) <= min(ended), "they were not all live at once"
-    print(f"{runs} runs done in {max(ended) - began:.1f} s, median {statistics.median(ended) - began:.1f} s")
-    print(f"all accepted in {max(accepted) - began:.1f} s; {sum(calls):,} calls, {sum(deltas):,} deltas streamed")
+    assert all(deltas), "a run streamed no text"
+    return {
+        "done": max(ended) - began,
+        "accepted": max(accepted) - began,
+        "cpu": cpu_seconds(server) - server_before,
+        "memory": peak_megabytes(server),
+        "client": time.process_time() - client_before,
+        "calls": sum(calls),
+        "deltas": sum(deltas),
+    }
+
+
+def measure(python: Path, model: str, runs: int) -> dict[str, float]:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        moot_server(folder, model, "debate", "--concurrency", runs, python=python) as (server, url),
+    ):
+        return asyncio.run(all_at_once(psutil.Process(server.pid), url, runs))
+
+
+def compare(pythons: dict[str, Path], model: str, runs: int, rounds: int) -> None:
+    """The first of `pythons` has today's code, and the second the release."""
+    figures = {title: [] for title in pythons}
+    for _ in range(rounds):
+        for title, python in pythons.items():
+            figures[title].append(measure(python, model, runs))
+    print(f"| {runs} debates | {' | '.join(pythons)} |\n|---|---|---|")
+    for key, (heading, form) in COLUMNS.items():
+        cells = [cell([each[key] for each in found], form) for found in figures.values()]
+        print(f"| {heading} | {' | '.join(cells)} |")
+    today, release = ({key: median(each[key] for each in found) for key in COLUMNS} for found in figures.values())
+    print(f"Time, times the release's: {at_most(today['done'] / release['done'], MOST_TIME)}")
+    print(f"Peak MB: {at_most(round(today['memory']), MOST_MEGABYTES)}", flush=True)
 
 
 async def until_under_way(url: str, runs: int) -> None:
@@ -89,40 +145,30 @@ async def to_the_end(url: str, runs: int, done: int) -> None:
     print(f"after kill -9: {runs - done} were unfinished, and all {runs} are done, in {sum(calls):,} calls")
 
 
+def kill_half_way(python: Path, model: str, runs: int) -> None:
+    arguments = ["debate", "--concurrency", runs]
+    listing = [python, "-m", "moot", "runs", "--store", "moot.db", "--status", "done", "-n", "0", "--json"]
+    with tempfile.TemporaryDirectory() as folder:
+        with moot_server(folder, model, *arguments, python=python) as (_, url):
+            asyncio.run(until_under_way(url, runs))
+        done = len(json.loads(subprocess.check_output(listing, cwd=folder))["runs"])
+        with moot_server(folder, model, *arguments, python=python) as (_, url):
+            asyncio.run(to_the_end(url, runs, done))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=500)
-    runs = parser.parse_args().runs
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--release", default="2110bea", metavar="COMMIT", help="what to compare with (%(default)s)")
+    options = parser.parse_args()
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 10_000), most_files))
-    serving = "debate", "--concurrency", runs
+    today = install_moot(ROOT / ".venv/installed-server", extra="server")
     with serving(LATENCY) as model:
-        with tempfile.TemporaryDirectory() as folder, moot_server(folder, model, *serving) as (server, url):
-            asyncio.run(all_at_once(url, runs))
-            os.kill(server.pid, signal.SIGKILL)
-            used = os.wait4(server.pid, 0)[2]
-        megabytes = used.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
-        print(f"the server's peak: {megabytes:.0f} MB, with {used.ru_utime + used.ru_stime:.1f} s of CPU")
-        with tempfile.TemporaryDirectory() as folder:
-            with moot_server(folder, model, *serving) as (_, url):
-                asyncio.run(until_under_way(url, runs))
-            listing = [
-                sys.executable,
-                "-m",
-                "moot",
-                "runs",
-                "--store",
-                "moot.db",
-                "--status",
-                "done",
-                "-n",
-                "0",
-                "--json",
-            ]
-            done = len(json.loads(subprocess.check_output(listing, cwd=folder))["runs"])
-            with moot_server(folder, model, *serving) as (_, url):
-                asyncio.run(to_the_end(url, runs, done))
-    sys.exit(megabytes > MOST_MEGABYTES and f"over {MOST_MEGABYTES} MB")
+        pythons = {"Today": today, f"Release {options.release}": install_release(options.release)}
+        compare(pythons, model, options.runs, options.rounds)
+        kill_half_way(today, model, options.runs)
 
 
 if __name__ == "__main__":

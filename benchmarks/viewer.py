@@ -52,9 +52,11 @@ def main() -> None:
                 for where, listed in (("from the list", True), ("in a new tab", False)):
                     times = [opening(browser, url, name, from_the_list=listed) for _ in range(OPENINGS)]
                     median = statistics.median(times)
-                    slowest = max(slowest, median * listed)
+                    if listed:
+                        slowest = max(slowest, median)
                     print(f"{name}, {messages:,} messages, {where}: {median:.2f} s ({min(times):.2f}-{max(times):.2f})")
-    sys.exit(slowest > MOST_SECONDS and f"over {MOST_SECONDS} s")
+    if slowest > MOST_SECONDS:
+        sys.exit(f"over {MOST_SECONDS} s")
 
 
 if __name__ == "__main__":

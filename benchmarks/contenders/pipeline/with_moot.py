@@ -2,13 +2,12 @@
 
 from pathlib import Path
 
-from work import TASK
-
 from moot import Crew
+from pipeline import TASK
 
 
 async def prepare(url):
-    crew = Crew.load(Path(__file__).with_name("pipeline.yaml"))
+    crew = Crew.load(Path(__file__).with_name("crew.yaml"))
 
     async def run():
         return (await crew.arun(TASK)).raise_for_status().output

@@ -1,7 +1,8 @@
 from pydantic_ai import Agent
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
-from work import MODEL, ROLES, TASK, system
+
+from pipeline import MODEL, ROLES, TASK, system
 
 
 async def prepare(url):

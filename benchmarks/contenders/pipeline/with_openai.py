@@ -1,5 +1,6 @@
 from openai import AsyncOpenAI
-from work import MODEL, ROLES, TASK, system
+
+from pipeline import MODEL, ROLES, TASK, system
 
 
 async def prepare(url):

@@ -3,7 +3,8 @@
 from ag2 import Agent
 from ag2.config import OpenAIConfig
 from openai import DefaultAsyncHttpxClient
-from work import MODEL, ROLES, TASK, system
+
+from pipeline import MODEL, ROLES, TASK, system
 
 
 async def prepare(url):

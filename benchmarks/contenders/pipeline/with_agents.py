@@ -1,6 +1,7 @@
 from agents import Agent, OpenAIChatCompletionsModel, Runner, set_tracing_disabled
 from openai import AsyncOpenAI
-from work import MODEL, ROLES, TASK, system
+
+from pipeline import MODEL, ROLES, TASK, system
 
 
 async def prepare(url):

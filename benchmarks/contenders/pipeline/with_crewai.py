@@ -1,7 +1,8 @@
 """A crew keeps the state of its run, so each run makes its own, on one shared LLM."""
 
 from crewai import LLM, Agent, Crew, Task
-from work import MODEL, ROLES, TASK, system
+
+from pipeline import MODEL, ROLES, TASK, system
 
 
 async def prepare(url):
