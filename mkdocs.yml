@@ -58,27 +58,28 @@ nav:
           - models.md
           - local-models.md
           - strategies.md
-      - Put it to work:
-          - conversations.md
-          - documents.md
-          - workspace.md
-      - Give it tools and memory:
+      - Equip its agents:
           - tools.md
           - local-tools.md
           - network-tools.md
-          - sandbox.md
           - skills.md
-          - safety.md
           - memory.md
           - knowledge.md
-      - Run and measure it:
-          - runs.md
+          - safety.md
+      - Put it to work:
+          - conversations.md
+          - documents.md
           - batches.md
-          - evals.md
-          - tuning.md
-          - scenarios.md
+          - workspace.md
+          - sandbox.md
+      - Follow and control runs:
+          - runs.md
           - viewer.md
           - tracing.md
+      - Measure and improve it:
+          - evals.md
+          - scenarios.md
+          - tuning.md
       - Deploy it:
           - python.md
           - server.md
@@ -86,11 +87,11 @@ nav:
           - a2a.md
           - ag-ui.md
           - postgres.md
-          - cluster.md
-      - Go further:
-          - extending.md
+          - Running on workers: cluster.md
+      - Migrate or extend:
           - importing.md
           - other-frameworks.md
+          - extending.md
   - Reference:
       - glossary.md
       - cli.md
