@@ -9,8 +9,8 @@ from pathlib import Path
 import click
 
 from moot.cli import options, outcome
-from moot.cli.runner import perform
-from moot.cli.screen import Screen, screen_for
+from moot.cli.runner import with_runtime
+from moot.cli.screen import print_json, screen_for
 from moot.runtime.runtime import Runtime
 from moot.views.diffs import changes_of
 from moot.views.text import count, visible
@@ -34,9 +34,9 @@ def apply(run: str, scope: str | None, store: str | None, json: bool) -> None:
         outcome.left_out_files(screen_for(sys.stderr), await changes.left_out())
         return (await handle.result(wait=False)).status, files
 
-    (status, files), out = perform(make, store), screen_for(sys.stdout)
+    (status, files), out = with_runtime(make, store), screen_for(sys.stdout)
     if json:
-        Screen(sys.stdout).json({"files": [os.fsencode(file).decode(errors="replace") for file in files]})
+        print_json({"files": [os.fsencode(file).decode(errors="replace") for file in files]})
         return
     for file in files:
         out.line(f"{'wrote  ' if file.is_symlink() or file.is_file() else 'removed'} {visible(os.path.relpath(file))}")

@@ -51,12 +51,12 @@ def write_table(path: Path, table: list[list[Cell]]) -> list[str]:
     """Replace the file all at once, and return warnings of what a spreadsheet will not show. Raises CrewError."""
     is_workbook = path.suffix.lower() == ".xlsx"
     target = Path(os.path.realpath(path))
-    draft = target.with_name(f".moot-{os.getpid()}.tmp")  # hidden, so that no batch takes it for an input
+    temporary = target.with_name(f".moot-{os.getpid()}.tmp")  # hidden, so that no batch takes it for an input
     try:
-        draft.write_bytes(as_xlsx(table) if is_workbook else as_csv(table))
+        temporary.write_bytes(as_xlsx(table) if is_workbook else as_csv(table))
         with suppress(FileNotFoundError):
-            shutil.copymode(target, draft)
-        draft.replace(target)
+            shutil.copymode(target, temporary)
+        temporary.replace(target)
     except OSError as error:
         remedy = "close it if it is open. The same command writes it again, and pays for no row that is done"
         raise CrewError(f"cannot write {path}: {error.strerror}; {remedy}") from None
@@ -64,11 +64,11 @@ def write_table(path: Path, table: list[list[Cell]]) -> list[str]:
         raise CrewError(f"cannot write {path}: {error}; write a .csv") from None
     finally:
         with suppress(OSError):
-            draft.unlink()
-    return list(_cuts(table) if is_workbook else _fragile_digits(table))
+            temporary.unlink()
+    return list(_cut_cell_warnings(table) if is_workbook else _lost_digit_warnings(table))
 
 
-def _cuts(table: list[list[Cell]]) -> Iterator[str]:
+def _cut_cell_warnings(table: list[list[Cell]]) -> Iterator[str]:
     places = [
         f"{one_line(name, 40)} in row {number}"
         for number, row in enumerate(table, 1)
@@ -80,7 +80,7 @@ def _cuts(table: list[list[Cell]]) -> Iterator[str]:
         yield f"cut at Excel's limit of {LONGEST_CELL:,} characters, though a .csv would be whole: {listed}"
 
 
-def _fragile_digits(table: list[list[Cell]]) -> Iterator[str]:
+def _lost_digit_warnings(table: list[list[Cell]]) -> Iterator[str]:
     columns = (column for column in zip(*table, strict=True) if any(map(is_misread_in_csv, column[1:])))
     if names := one_line(", ".join(str(column[0]) for column in columns), 200):
         yield f"a spreadsheet would drop leading zeros or last digits of a .csv in {names}; an .xlsx keeps them"
@@ -95,7 +95,7 @@ def _flattened(value: Any, field: Field = ()) -> Iterator[tuple[Field, Any]]:
 
 
 def _fields(outputs: Sequence[Mapping[Field, Any]]) -> list[Field]:
-    """In the order of their first use, with the parts of one field side by side."""
+    """The outputs' fields in the order of their first use, with the parts of one field side by side."""
     fields = list(dict.fromkeys(field for output in outputs for field in output))
     filled = {field for output in outputs for field, value in output.items() if value is not None}
     parents = {field[:length] for field in fields for length in range(len(field))}

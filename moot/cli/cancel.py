@@ -7,8 +7,8 @@ import sys
 import click
 
 from moot.cli import options, outcome
-from moot.cli.runner import perform
-from moot.cli.screen import Screen, screen_for
+from moot.cli.runner import with_runtime
+from moot.cli.screen import print_json, screen_for
 from moot.core.messages import plain
 from moot.core.result import Result
 from moot.runtime.runtime import Runtime
@@ -26,9 +26,9 @@ def cancel(run: str, scope: str | None, store: str | None, json: bool) -> None:
     async def stop(runtime: Runtime) -> Result:
         return await (await runtime.find(run, scope=scope)).cancel()
 
-    result, err = perform(stop, store), screen_for(sys.stderr)
+    result, err = with_runtime(stop, store), screen_for(sys.stderr)
     if json:
-        Screen(sys.stdout).json(plain(result))
+        print_json(plain(result))
     outcome.headline(err, result)
     if result.status == "done":
         err.line("It had already finished, so nothing was cancelled.")

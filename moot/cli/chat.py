@@ -24,9 +24,7 @@ from moot.store import locate
 @click.command()
 @click.argument("crew")
 @click.option("--thread", metavar="NAME", type=options.utf8, help="The conversation to begin, or to come back to.")
-@click.option(
-    "-i", "--input", "inputs", metavar="NAME=VALUE", multiple=True, type=options.utf8, help="An input of the crew."
-)
+@options.inputs
 @click.option(
     "--attach",
     metavar="FILE",
@@ -62,7 +60,7 @@ def chat(
     conversation = Conversation(loaded, name, scope or "", given, store, runtime, out, err, **how)
     try:
         with _unwinding_on_sigterm(), redirect_stdout(sys.stderr), runtime:
-            sys.exit(conversation.hold())
+            sys.exit(conversation.run())
     finally:
         if thread is None and conversation.has_begun and locate(store) != ":memory:":
             again = command("chat", crew, thread=name, scope=scope, store=store, model=model, input=inputs)
@@ -72,7 +70,7 @@ def chat(
 
 @contextmanager
 def _unwinding_on_sigterm() -> Iterator[None]:
-    """So that the terminal is put right, and a turn under way is recorded as interrupted."""
+    """Raise on SIGTERM, so that the terminal is put right, and a turn under way is recorded as interrupted."""
 
     def leave(*_: object) -> None:
         raise Terminated

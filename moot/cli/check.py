@@ -7,9 +7,9 @@ from contextlib import redirect_stdout
 
 import click
 
-from moot.cli import findings, options, outcome
+from moot.cli import check_report, options, outcome
 from moot.cli.loading import crew_or_scenario
-from moot.cli.screen import Screen, screen_for
+from moot.cli.screen import Screen, print_json, screen_for
 from moot.core.errors import CrewError
 from moot.core.messages import plain
 
@@ -31,19 +31,19 @@ def check(crew: str, model: tuple[str, ...], json: bool, graph: bool) -> None:
             loaded, scenario = crew_or_scenario(crew, flags.models(model))
     except CrewError as error:
         if json:
-            Screen(sys.stdout).json({"valid": False, "faults": [fault._asdict() for fault in error.faults]})
+            print_json({"valid": False, "faults": [fault._asdict() for fault in error.faults]})
         raise
     report = loaded.check()
     if json:
         verdict = {"valid": not report.unsafe, "faults": [], "crew": loaded.name}
         cases = {"cases": len(scenario.cases)} if scenario else {}
-        Screen(sys.stdout).json(verdict | cases | findings.summary(loaded) | plain(report))
+        print_json(verdict | cases | check_report.summary(loaded) | plain(report))
     elif graph:
         Screen(sys.stdout).line(report.mermaid())
-        findings.unsafe(screen_for(sys.stderr), report)
+        check_report.unsafe(screen_for(sys.stderr), report)
     else:
-        findings.describe(screen_for(sys.stdout), loaded, report)
+        check_report.describe(screen_for(sys.stdout), loaded, report)
         if scenario:
-            findings.eval_costs(screen_for(sys.stdout), report, scenario)
+            check_report.eval_costs(screen_for(sys.stdout), report, scenario)
     outcome.warnings(screen_for(sys.stderr), report.warnings)
     sys.exit(2 if report.unsafe else 0)

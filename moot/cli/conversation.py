@@ -10,7 +10,7 @@ from typing import Any
 
 from moot.cli import outcome
 from moot.cli.chat_view import ChatView
-from moot.cli.prompts import Asker, can_ask
+from moot.cli.prompts import Prompter, can_ask, is_at_a_terminal
 from moot.cli.screen import Screen
 from moot.cli.threads import show_exchange
 from moot.compiler.compiled import compile_crew
@@ -28,7 +28,7 @@ from moot.views.text import one_line
 from moot.views.transcript import Speech
 
 SHOWN_AGAIN = 5  # exchanges, on coming back
-IN_HISTORY = 50
+IN_HISTORY = 50  # earlier messages that the up arrow recalls
 
 
 class Terminated(KeyboardInterrupt):
@@ -37,7 +37,7 @@ class Terminated(KeyboardInterrupt):
 
 @dataclass
 class Conversation:
-    """One sitting at a thread. Its turns share one runtime, so a local model is loaded once."""
+    """One chat in a thread. Its turns share one runtime, so a local model is loaded once."""
 
     crew: Crew
     thread: str
@@ -53,15 +53,15 @@ class Conversation:
     has_begun: bool = field(default=False, init=False)
     warned: set[str] = field(default_factory=set, init=False)
 
-    def hold(self) -> int:
+    def run(self) -> int:
         """Talk until the input ends, and give the exit code: for a pipe, that of the first turn that is not done."""
         self._check_ready()
-        if _is_at_a_terminal():
+        if is_at_a_terminal():
             with suppress(EOFError):  # Ctrl-D at a request
                 self._talk_with_person()
             return 0
         codes = [outcome.EXIT_CODES[self._turn(text)] for text in _lines_of_stdin()]
-        return next(filter(None, codes), 0)
+        return next((code for code in codes if code), 0)
 
     def _check_ready(self) -> None:
         """Raise CrewError now for what would refuse every message, before the person has typed one."""
@@ -97,23 +97,23 @@ class Conversation:
             self._turn(self.crew.attach(run.id, scope=self.scope, **self._where()))
 
     def _turn(self, subject: str | Handle) -> str:
-        """See a new message or a waiting run through, and give its status. However it ends, the chat goes on."""
+        """Run a new message, or go on with a waiting run, and give its status. However it ends, the chat goes on."""
         wait, handle = self.runtime.resources.wait, None
 
-        async def attend() -> None:
+        async def run_turn() -> None:
             nonlocal handle
             handle = await self._start(subject) if isinstance(subject, str) else subject
-            await self._attend(handle)
+            await self._watch_and_ask(handle)
 
         try:
             try:
-                wait(attend())
+                wait(run_turn())
             except Terminated:
                 raise
             except KeyboardInterrupt:
                 if handle:
                     wait(_stop(handle))
-                if not _is_at_a_terminal():
+                if not is_at_a_terminal():
                     raise
             return self._report(wait(handle.result(wait=False))) if handle else "cancelled"
         except RunError as error:  # as when its thread has just been deleted
@@ -133,14 +133,14 @@ class Conversation:
 
         return Where(runtime=self.runtime, on_delta=listen if self.err.streams and not self.quiet else None)
 
-    async def _attend(self, handle: Handle) -> None:
-        view, asker = ChatView(self.err), Asker(self.err, self.store)
+    async def _watch_and_ask(self, handle: Handle) -> None:
+        view, prompter = ChatView(self.err), Prompter(self.err, self.store)
         while True:
             if self.quiet:
                 await handle.result()
             else:
                 await view.watch(handle)
-            if not (self._may_ask() and await asker.settle_one(handle)):
+            if not (self._may_ask() and await prompter.settle_one(handle)):
                 return
 
     def _may_ask(self) -> bool:
@@ -174,9 +174,9 @@ class Conversation:
         self.out.entry(Speech(speaker, "", words, voice))
 
     def _warn(self, result: Result) -> None:
-        """Each warning is given once in a sitting."""
+        """Each warning is given once in a chat."""
         is_tiny = any(each.kind == "model_call" and each.body.model == "local:tiny" for each in result.messages)
-        warnings = [*result.warnings, outcome.TINY] if is_tiny else result.warnings
+        warnings = [*result.warnings, outcome.TINY_WARNING] if is_tiny else result.warnings
         outcome.warnings(self.err, [each for each in warnings if each not in self.warned])
         self.warned.update(warnings)
 
@@ -187,12 +187,8 @@ async def _stop(handle: Handle) -> None:
         await handle.cancel()
 
 
-def _is_at_a_terminal() -> bool:
-    return bool(sys.stdin and sys.stdin.isatty() and sys.stderr.isatty())
-
-
 def _lines_of_stdin() -> Iterator[str]:
-    """Those that are not blank, each as soon as it has come."""
+    """The lines that are not blank, each as soon as it has come."""
     while sys.stdin and (line := sys.stdin.buffer.readline(MAX_BYTES + 1)):
         if len(line) > MAX_BYTES:
             raise CrewError("a line of standard input is over the limit of 20 MB")

@@ -7,7 +7,7 @@ import sys
 import click
 
 from moot.cli import options, outcome
-from moot.cli.runner import perform
+from moot.cli.runner import with_runtime
 from moot.cli.screen import screen_for
 from moot.runtime.runtime import Runtime
 from moot.views.diffs import changes_of
@@ -28,7 +28,7 @@ def diff(run: str, scope: str | None, store: str | None) -> None:
         outcome.left_out_files(screen_for(sys.stderr), await changes.left_out())
         return bytes(await changes.patch())
 
-    if not (patch := perform(read, store)):
+    if not (patch := with_runtime(read, store)):
         screen_for(sys.stderr).line("The run has changed no files.")
     elif not sys.stdout.isatty():
         sys.stdout.buffer.write(patch)

@@ -13,8 +13,8 @@ import click
 
 from moot.cli import options, outcome, scenarios
 from moot.cli.hints import command
-from moot.cli.runner import perform
-from moot.cli.screen import Screen, screen_for
+from moot.cli.runner import with_runtime
+from moot.cli.screen import Screen, print_json, screen_for
 from moot.core.messages import plain
 from moot.evals import Evaluation, Scenario, Score, summary
 from moot.evals.evaluator import Evaluator
@@ -87,24 +87,24 @@ def eval(
             files[report] = (await as_html(found, evaluator.runs.store)).encode()
         return found, files, evaluator.out_of_time
 
-    found, files, out_of_time = perform(work, store)
+    found, files, out_of_time = with_runtime(work, store)
     err = screen_for(sys.stderr)
     if json:
-        Screen(sys.stdout).json(plain(found))
+        print_json(plain(found))
     else:
         _show(screen_for(sys.stdout), found, store)
         for score in found.scores:
             _show_exposure(screen_for(sys.stdout), score)
-    outcome.warnings(err, [*found.warnings, outcome.TINY] if "local:tiny" in found.models else found.warnings)
+    outcome.warnings(err, [*found.warnings, outcome.TINY_WARNING] if "local:tiny" in found.models else found.warnings)
     for path, content in files.items():
         scenarios.write(err, path, content, "--rescore")
     scenarios.exit_if_unfinished(err, found, store, out_of_time=out_of_time, fresh=given["fresh"])
-    if faults := list(_faults(found, min_pass)):
-        err.line("\n".join(faults), "failed")
+    if reasons := list(_reasons_to_fail(found, min_pass)):
+        err.line("\n".join(reasons), "failed")
         sys.exit(1)
 
 
-def _faults(found: Evaluation, min_pass: float | None) -> Iterator[str]:
+def _reasons_to_fail(found: Evaluation, min_pass: float | None) -> Iterator[str]:
     """Why a finished eval exits 1."""
     if min_pass is not None and not (found.rate or 0) >= min_pass:
         yield f"The pass rate of {found.rate or 0:.1%} is below --min-pass {min_pass:g}."

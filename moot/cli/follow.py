@@ -9,8 +9,8 @@ from collections.abc import Awaitable, Callable
 from typing import Any, NoReturn
 
 from moot.cli import outcome
-from moot.cli.prompts import Asker, can_ask
-from moot.cli.runner import perform
+from moot.cli.prompts import Prompter, can_ask
+from moot.cli.runner import with_runtime
 from moot.cli.screen import Screen, screen_for
 from moot.core.errors import RunError, StoreError
 from moot.core.messages import Message, plain
@@ -21,48 +21,48 @@ from moot.store.trouble import UNREACHABLE
 from moot.views.transcript import Speech, Transcript
 
 ERASED = "its scope was erased, so nothing of it is kept and it cannot be continued"
-HOLD_SECONDS = 0.1
+HOLD_SECONDS = 0.1  # for which a reply is held back, in case it is the answer
 ERASING_SECONDS = 1  # an erasure begins as a cancellation, and a run that is about to go should not offer a resume
 
 
 def follow(begin: Callable[[Runtime], Awaitable[Handle]], **how: Any) -> NoReturn:
-    """As `see_through`, and then exit with the code for how the run ended."""
-    sys.exit(outcome.EXIT_CODES[see_through(begin, **how).status])
+    """As `follow_to_end`, and then exit with the code for how the run ended."""
+    sys.exit(outcome.EXIT_CODES[follow_to_end(begin, **how).status])
 
 
-def see_through(
+def follow_to_end(
     begin: Callable[[Runtime], Awaitable[Handle]],
     *,
     store: str | None,
     json: bool,
     quiet: bool,
     no_input: bool,
-    **more: str,
+    **extra_json: str,
 ) -> Result:
-    """Watch the run that `begin` sets going, put its requests to a person, and say how it ends, with `more` in JSON."""
+    """Watch the run that `begin` sets going, put its requests to a person, and say how it ends."""
     out, err = Screen(sys.stdout) if json else screen_for(sys.stdout), screen_for(sys.stderr)
     erased = has_changes = False
 
     async def watch(runtime: Runtime) -> tuple[Result, str | None]:
         nonlocal erased, has_changes
-        viewer = Viewer(err, quiet=quiet, answer_in_view=out.streams)
+        view = RunView(err, quiet=quiet, answer_in_view=out.streams)
         handle = await begin(runtime)
         try:
-            await _attend(handle, viewer, None if json or no_input else Asker(err, store))
-            result, scope = await standing(runtime, handle)
+            await _watch_and_ask(handle, view, None if json or no_input else Prompter(err, store))
+            result, scope = await result_and_scope(runtime, handle)
             has_changes = await outcome.has_changed_files(handle, result)
             return result, scope
         except (RunError, StoreError):
             if await handle.manager.store.runs(id=handle.id, scope=handle.scope):
                 raise
         erased = True
-        usage = total_usage(viewer.transcript.messages)
+        usage = total_usage(view.transcript.messages)
         return Result(run=handle.id, status="cancelled", reason=ERASED, usage=usage), None
 
-    result, scope = perform(watch, store)
+    result, scope = with_runtime(watch, store)
     done = result.status == "done"
     if json:
-        out.json(more | plain(result))
+        out.json(extra_json | plain(result))
     elif done:
         out.answer(result.output)
     outcome.warnings(err, result.warnings)
@@ -77,13 +77,13 @@ def see_through(
     return result
 
 
-async def _attend(handle: Handle, viewer: Viewer, asker: Asker | None) -> None:
+async def _watch_and_ask(handle: Handle, view: RunView, prompter: Prompter | None) -> None:
     run = handle.manager
     try:
         if run.executor.is_working_on(run):
-            await viewer.watch(handle)
-        while asker and can_ask() and await asker.settle_one(handle):
-            await viewer.watch(handle)
+            await view.watch(handle)
+        while prompter and can_ask() and await prompter.settle_one(handle):
+            await view.watch(handle)
         if run.execution and run.execution.journal.lease.cancelled:
             await asyncio.sleep(ERASING_SECONDS)
     except (asyncio.CancelledError, EOFError):
@@ -92,7 +92,7 @@ async def _attend(handle: Handle, viewer: Viewer, asker: Asker | None) -> None:
             raise asyncio.CancelledError from None
 
 
-async def standing(runtime: Runtime, handle: Handle) -> tuple[Result, str | None]:
+async def result_and_scope(runtime: Runtime, handle: Handle) -> tuple[Result, str | None]:
     """A run's result so far, and the `--scope` that a command needs in order to name it."""
     result = await handle.result(wait=False)
     try:
@@ -102,7 +102,7 @@ async def standing(runtime: Runtime, handle: Handle) -> tuple[Result, str | None
     return result, handle.scope or None
 
 
-class Viewer:
+class RunView:
     """Shows what a run does from now on."""
 
     def __init__(self, screen: Screen, *, quiet: bool, answer_in_view: bool) -> None:
@@ -111,7 +111,7 @@ class Viewer:
         self.since = time.time()
         self.transcript = Transcript()
         self.held: Speech | None = None
-        self.cautioned = False
+        self.has_warned_of_tiny = False
 
     async def watch(self, handle: Handle) -> None:
         """Show the run until it next stops."""
@@ -129,15 +129,12 @@ class Viewer:
 
     def show(self, message: Message[Any]) -> None:
         """Print what a message adds, if anything."""
-        if message.kind == "model_call" and message.body.model == "local:tiny" and not self.cautioned:
-            self.cautioned = True
-            self.screen.line(f"{outcome.TINY}\n", "warning")
-        if (
-            self.held
-            and message.kind == "status"
-            and (message.body.status, message.body.output) == ("done", self.held.body)
-        ):
-            self.held = None
+        if message.kind == "model_call" and message.body.model == "local:tiny" and not self.has_warned_of_tiny:
+            self.has_warned_of_tiny = True
+            self.screen.line(f"{outcome.TINY_WARNING}\n", "warning")
+        is_done = message.kind == "status" and message.body.status == "done"
+        if is_done and self.held and self.held.body == message.body.output:
+            self.held = None  # it is about to be printed as the answer
         if not self.quiet and (entry := self.transcript.progress(message)):
             self.release()
             if message.kind == "reply" and isinstance(entry, Speech) and self.answer_in_view:

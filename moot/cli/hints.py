@@ -8,7 +8,7 @@ from typing import Any
 from moot.cli.options import temporal_flags
 from moot.store import without_password
 
-CONTINUING = ("chat", "resume", "approve", "deny", "answer")
+CONTINUING = ("chat", "resume", "approve", "deny", "answer")  # the commands that must be told of Temporal again
 FLAGS = {"address": "--temporal", "task_queue": "--task-queue"}
 
 
@@ -17,9 +17,12 @@ def command(name: str, *arguments: str, **options: str | tuple[str, ...] | None)
     given: dict[str, Any] = options | (temporal_flags() if name in CONTINUING else {})
     if store := given.get("store"):
         given["store"] = without_password(store)
-    flags = [] if (tls := given.pop("tls", None)) is None else ["--tls" if tls else "--no-tls"]
+    flags = []
+    if (tls := given.pop("tls", None)) is not None:
+        flags.append("--tls" if tls else "--no-tls")
     for key, value in given.items():
         for each in (value,) if isinstance(value, str) else value or ():
             flags += [FLAGS.get(key, f"--{key}"), each]
-    dashed = any(argument.startswith("-") for argument in arguments)
-    return shlex.join(["moot", name, *([*flags, "--", *arguments] if dashed else [*arguments, *flags])])
+    if any(argument.startswith("-") for argument in arguments):
+        return shlex.join(["moot", name, *flags, "--", *arguments])
+    return shlex.join(["moot", name, *arguments, *flags])

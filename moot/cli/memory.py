@@ -1,9 +1,8 @@
-"""Commands that read and remove what agents have remembered."""
+"""`moot memory`: reading and removing what agents have remembered."""
 
 from __future__ import annotations
 
 import sys
-from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -11,8 +10,9 @@ import click
 
 from moot.cli import options
 from moot.cli.hints import command
-from moot.cli.runner import perform
-from moot.cli.screen import Screen, screen_for
+from moot.cli.listing import confirm_or_exit, is_interactive, print_none_found, print_table
+from moot.cli.runner import with_runtime
+from moot.cli.screen import print_json, screen_for
 from moot.core.errors import CrewError
 from moot.core.messages import plain
 from moot.runtime.memories import StoredMemory
@@ -23,7 +23,7 @@ from moot.views.text import count, one_line
 LONGEST_TEXT = 240
 
 scope = click.option("--scope", metavar="NAME", type=options.utf8, help="Only this scope's memories.")
-choosing = options.together(
+filter_options = options.together(
     scope,
     click.option("--crew", metavar="NAME", type=options.utf8, help="Only this crew's."),
     click.option("--agent", metavar="NAME", type=options.utf8, help="Only this agent's, or this shared memory's."),
@@ -37,33 +37,33 @@ def memory() -> None:
 
 
 @memory.command("list")
-@choosing
+@filter_options
 @options.limit(50)
 @options.json
 def list_(**given: Any) -> None:
     """List memories, newest first."""
-    _present(None, **given)
+    _list(None, **given)
 
 
 @memory.command()
 @click.argument("query", type=options.utf8)
-@choosing
+@filter_options
 @options.limit(10)
 @options.json
 def search(query: str, **given: Any) -> None:
     """List the memories that best match the words of QUERY."""
-    _present(query, **given)
+    _list(query, **given)
 
 
 @memory.command()
-@choosing
+@filter_options
 def export(store: str | None, **filters: Any) -> None:
     """Print every field of every memory, as JSON Lines."""
-    found = perform(lambda runtime: runtime.memories(**filters), store)
+    found = with_runtime(lambda runtime: runtime.memories(**filters), store)
     for each in found:
-        Screen(sys.stdout).json(_data(each))
+        print_json(_data(each))
     if not found:
-        _say_none(store, *filters.values())
+        print_none_found("memories", store, filters.values())
 
 
 @memory.command()
@@ -79,24 +79,24 @@ def forget(ids: tuple[str, ...], scope: str | None, store: str | None, json: boo
 
     async def remove(runtime: Runtime) -> int:
         known = {each.id for each in await runtime.memories(scope=scope)}
-        if strangers := [f"'{one_line(id, 40)}'" for id in dict.fromkeys(ids) if id not in known]:
+        if unknown_ids := [f"'{one_line(id, 40)}'" for id in dict.fromkeys(ids) if id not in known]:
             within = "" if scope is None else f" of scope '{scope}'"
             raise CrewError(
-                f"there is no memory {' or '.join(strangers[:10])}{within} in {shown(store)}, so nothing was "
+                f"there is no memory {' or '.join(unknown_ids[:10])}{within} in {shown(store)}, so nothing was "
                 "forgotten; copy whole ids from `moot memory list`"
             )
         return await runtime.forget(*ids, scope=scope)
 
-    removed = perform(remove, store)
+    removed = with_runtime(remove, store)
     if json:
-        Screen(sys.stdout).json({"memories": removed})
+        print_json({"memories": removed})
     else:
         screen_for(sys.stdout).line(f"Forgot {_memories(removed)}.")
 
 
 @memory.command()
 @click.option("--scope", metavar="NAME", type=options.utf8, required=True, help="The user or tenant to erase.")
-@click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
+@options.yes
 @options.store
 @options.json
 def erase(scope: str, yes: bool, store: str | None, json: bool) -> None:
@@ -106,52 +106,40 @@ def erase(scope: str, yes: bool, store: str | None, json: bool) -> None:
     """
     if not scope:  # most likely a shell variable that was never set
         raise CrewError("--scope is empty, so nothing was erased; name the user or tenant")
-    if not yes and sys.stdin and sys.stdin.isatty() and not _agrees(scope, store):
-        screen_for(sys.stderr).line("Nothing was erased.")
-        sys.exit(130)
+    if not yes and is_interactive():
+        _confirm_erasing(scope, store)
     # Also when nothing is listed, since the text of what was removed before may linger in the files.
-    erased = perform(lambda runtime: runtime.erase(scope), store)
+    erased = with_runtime(lambda runtime: runtime.erase(scope), store)
     if json:
-        Screen(sys.stdout).json(plain(erased))
+        print_json(plain(erased))
     else:
         what = f"{count(erased.runs, 'run')} and {_memories(erased.memories)}"
         screen_for(sys.stdout).line(f"Erased {what} of scope '{scope}' from {shown(store)}.")
 
 
-def _agrees(scope: str, store: str | None) -> bool:
+def _confirm_erasing(scope: str, store: str | None) -> None:
     async def stored(runtime: Runtime) -> tuple[list[str], int]:
         return [run.status for run in await runtime.runs(scope=scope)], len(await runtime.memories(scope=scope))
 
-    statuses, memories = perform(stored, store)
-    if not (statuses or memories):
-        return True
-    live = f" ({statuses.count('running'):,} still running)" if "running" in statuses else ""
-    what = f"{count(len(statuses), 'run')}{live} and {_memories(memories)}"
-    screen_for(sys.stderr).line(f"Scope '{scope}' has {what} in {shown(store)}.", "warning")
-    with suppress(click.Abort):
-        return click.confirm("Erase them for good?", err=True)
-    click.echo(err=True)
-    return False
+    statuses, memories = with_runtime(stored, store)
+    if statuses or memories:
+        live = f" ({statuses.count('running'):,} still running)" if "running" in statuses else ""
+        what = f"{count(len(statuses), 'run')}{live} and {_memories(memories)}"
+        confirm_or_exit(f"Scope '{scope}' has {what} in {shown(store)}.", "Erase them for good?", "Nothing was erased.")
 
 
-def _present(query: str | None, limit: int, store: str | None, json: bool, **filters: Any) -> None:
-    found = perform(lambda runtime: runtime.memories(query, limit=limit + 1 if limit else None, **filters), store)
+def _list(query: str | None, limit: int, store: str | None, json: bool, **filters: Any) -> None:
+    found = with_runtime(lambda runtime: runtime.memories(query, limit=limit + 1 if limit else None, **filters), store)
     listed = found[: limit or None]
     if json:
-        Screen(sys.stdout).json({"memories": [_data(each) for each in listed]})
+        print_json({"memories": [_data(each) for each in listed]})
     elif listed:
         rows = [_row(each) for each in listed]
-        titles = [title for title in rows[0] if any(row[title] for row in rows)]
-        screen_for(sys.stdout).table([titles, *([row[title] for title in titles] for row in rows)], wrap_last=True)
+        print_table(rows, optional=rows[0], wrap_last=True)
     else:
-        _say_none(store, query, *filters.values())
+        print_none_found("memories", store, [query, *filters.values()])
     if len(found) > len(listed):
         screen_for(sys.stderr).line("There are more; --limit 0 lists them all.", "faint")
-
-
-def _say_none(store: str | None, *filters: str | None) -> None:
-    filtered = any(each is not None for each in filters)
-    screen_for(sys.stderr).line(f"No {'such ' if filtered else ''}memories in {shown(store)}.")
 
 
 def _data(memory: StoredMemory) -> dict[str, Any]:

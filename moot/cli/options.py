@@ -51,6 +51,10 @@ budget = click.option(
     type=utf8,
     help="A total of calls, tokens, usd or seconds, such as calls=10,usd=0.5 or writer.calls=3.",
 )
+inputs = click.option(
+    "-i", "--input", "inputs", metavar="NAME=VALUE", multiple=True, type=utf8, help="An input of the crew."
+)
+yes = click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
 case = click.option("--case", "cases", metavar="ID", multiple=True, help="Only this case of a scenario.")
 no_input = click.option("--no-input", is_flag=True, help="Never ask. A run that needs a person waits, and exits 4.")
 
@@ -67,11 +71,11 @@ temporal = together(
     _for_temporal("--task-queue", metavar="NAME", help="The workers' queue (moot)."),
     _for_temporal("--tls/--no-tls", help="Whether to reach Temporal over TLS."),
 )
-following = together(scope, store, temporal, json, quiet, no_input)
+following = together(scope, store, temporal, json, quiet, no_input)  # for a command that follows a run
 
 
 def temporal_flags() -> dict[str, Any]:
-    """Those that this command was given."""
+    """The flags about Temporal that this command was given."""
     context = click.get_current_context(silent=True)
     return dict(context.meta.get(TEMPORAL, {})) if context else {}
 
@@ -92,10 +96,10 @@ def chosen_temporal() -> Any:
     return Temporal(**flags)
 
 
-def limit(most: int) -> Callable[[F], F]:
+def limit(default: int) -> Callable[[F], F]:
     """The `--limit` option, with this default."""
-    about = f"The most to list ({most}); 0 lists all."
-    return click.option("-n", "--limit", metavar="N", type=click.IntRange(0, 10**9), default=most, help=about)
+    about = f"The most to list ({default}); 0 lists all."
+    return click.option("-n", "--limit", metavar="N", type=click.IntRange(0, 10**9), default=default, help=about)
 
 
 class Flags:

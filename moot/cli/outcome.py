@@ -28,8 +28,8 @@ EXIT_CODES = {
 }
 LEAST_RAISE = {"calls": 10, "tokens": 2000, "usd": 0.02, "seconds": 30}
 MOST_LISTED = 12
-TINY = "local:tiny shows the machinery and cannot judge. For real use, a model of about 4B is the least."
-SETTLING = {
+TINY_WARNING = "local:tiny shows the machinery and cannot judge. For real use, a model of about 4B is the least."
+DECISION_COMMANDS = {
     "approval": {"approve": "To allow it", "deny": "To refuse (add --reason to say why)"},
     "plan": {"approve": "To allow it", "deny": "To refuse (add --reason to have a new plan made)"},
     "question": {"answer": "To answer", "deny": "To decline"},
@@ -38,18 +38,18 @@ SETTLING = {
 
 
 def headline(screen: Screen, result: Result) -> None:
-    """A run's id, status and spending, on one line."""
+    """Print a run's id, status and spending, on one line."""
     screen.line(f"Run {result.run}: {result.status} · {spending(result.usage)}", result.status)
 
 
 def warnings(screen: Screen, texts: list[str]) -> None:
-    """Each on a line of its own."""
+    """Print each warning on a line of its own."""
     for warning in texts:
         screen.line(f"warning: {warning}", "warning")
 
 
 def unfinished(screen: Screen, result: Result, store: str | None, scope: str | None) -> None:
-    """Why a run is not done, what it has and lacks, and the commands that go on from here."""
+    """Print why a run is not done, what it has and lacks, and the commands that go on from here."""
     if result.reason:
         screen.line(f"Reason: {result.reason}")
     if result.output:
@@ -81,7 +81,7 @@ async def has_changed_files(run: Handle[Any], result: Result) -> bool:
 
 
 def changed_files(screen: Screen, result: Result, store: str | None, scope: str | None) -> None:
-    """The commands that show and apply what a run has changed in its workspace."""
+    """Print the commands that show and apply what a run has changed in its workspace."""
     if locate(store) == ":memory:":
         screen.line("It changed a copy of your files, which was kept in :memory: and is gone.", "warning")
         return
@@ -100,10 +100,10 @@ def left_out_files(screen: Screen, paths: list[str]) -> None:
 
 
 def how_to_read(request: Pending, result: Result, store: str | None, scope: str | None) -> Iterator[tuple[str, str]]:
-    """The command that shows the messages that a request points to, if there are any, after its purpose."""
+    """If a request points to messages, the command that shows them, as a pair of its purpose and its line."""
     numbers = list(map(str, sources(request, result.messages).values()))
     if numbers and locate(store) != ":memory:":
-        which = f"messages {', '.join(numbers)}" if numbers[1:] else f"message {numbers[0]}"
+        which = f"messages {', '.join(numbers)}" if len(numbers) > 1 else f"message {numbers[0]}"
         yield f"To read all of {which}", command("show", result.run, store=store, scope=scope)
 
 
@@ -115,7 +115,7 @@ def _next_steps(result: Result, store: str | None, scope: str | None) -> Iterato
         return
     for request in result.pending:
         yield from how_to_read(request, result, store, scope)
-        for name, purpose in SETTLING[request.kind].items():
+        for name, purpose in DECISION_COMMANDS[request.kind].items():
             arguments = [request.id, "TEXT"] if name == "answer" else [request.id]
             yield purpose, moot(name, result.run, *arguments)
     if not result.pending or result.status == "stopped":

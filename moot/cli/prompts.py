@@ -21,20 +21,25 @@ CHOICES = {
     "in_doubt": ("retry", "give its result", "skip it", "later"),
 }
 POLL_SECONDS = 0.3
-STILL_SECONDS = 0.5  # keys typed this soon after a request is shown were meant for the one before
+IGNORE_KEYS_SECONDS = 0.5  # keys typed this soon after a request is shown were meant for the one before
 LONGEST_LINE = 4095 if sys.platform == "linux" else 1023  # a terminal drops the bytes past this
 
 
+def is_at_a_terminal() -> bool:
+    """Whether both the input and the progress are a terminal's."""
+    return bool(sys.stdin and sys.stdin.isatty() and sys.stderr.isatty())
+
+
 def can_ask() -> bool:
-    """Whether a person is at this terminal."""
-    if os.name != "posix" or not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
+    """Whether a request can be put to a person at this terminal."""
+    if os.name != "posix" or not is_at_a_terminal():
         return False
     with suppress(OSError):  # a job in the background would be stopped for reading
         return os.tcgetpgrp(sys.stdin.fileno()) == os.getpgrp()
     return True
 
 
-class Asker:
+class Prompter:
     """Puts a run's requests to the person at the terminal."""
 
     def __init__(self, screen: Screen, store: str | None) -> None:
@@ -54,15 +59,15 @@ class Asker:
         for purpose, line in how_to_read(request, result, self.store, handle.scope or None):
             self.screen.line(f"{purpose}: {line}", "faint")
         asking = asyncio.create_task(self._decision(request))
-        overtaken = asyncio.create_task(_overtaken(handle, request, result.messages[-1].seq))
+        elsewhere = asyncio.create_task(_until_settled_elsewhere(handle, request, result.messages[-1].seq))
         try:
-            await asyncio.wait([asking, overtaken], return_when="FIRST_COMPLETED")
+            await asyncio.wait([asking, elsewhere], return_when="FIRST_COMPLETED")
         finally:
-            overtaken.cancel()
+            elsewhere.cancel()
             unanswered = asking.cancel()
             self.screen.line()
         if unanswered:
-            overtaken.result()
+            elsewhere.result()
             self.replaced = True
             self.screen.line("It was settled elsewhere.\n", "warning")
         elif decision := asking.result():
@@ -75,7 +80,7 @@ class Asker:
     async def _decision(self, request: Pending) -> Decision | None:
         """None leaves it for later."""
         if len(self.asked) > 1:
-            await asyncio.sleep(STILL_SECONDS)
+            await asyncio.sleep(IGNORE_KEYS_SECONDS)
         while True:
             match await self._choice(CHOICES[request.kind]):
                 case "later":
@@ -92,15 +97,17 @@ class Asker:
                         return Decision(answer=text)
 
     async def _choice(self, choices: tuple[str, ...]) -> str:
-        """There is no default: it takes the start of a choice's name."""
+        """Ask until the person types the start of a choice's name. There is no default."""
         menu = ", ".join(f"[{choice[0]}]{choice[1:]}" for choice in choices)
         while True:
             typed = (await self._line(f"{menu}?")).lower()
-            if choice := typed and next((each for each in choices if each.startswith(typed)), None):
-                doubtful, self.replaced = self.replaced and choice != "later", False
-                if not doubtful:
-                    return choice
-                self.screen.line("This is not the request that you were first shown. Read it, and choose again.")
+            choice = next((each for each in choices if each.startswith(typed)), None)
+            if not (typed and choice):
+                continue
+            was_replaced, self.replaced = self.replaced, False
+            if choice == "later" or not was_replaced:
+                return choice
+            self.screen.line("This is not the request that you were first shown. Read it, and choose again.")
 
     async def _line(self, prompt: str) -> str:
         while True:
@@ -120,7 +127,7 @@ async def _carry_out(decision: Decision, handle: Handle, request: Pending) -> No
         await handle.deny(request.id, decision.reason, wait=False)
 
 
-async def _overtaken(handle: Handle, request: Pending, after: int) -> None:
+async def _until_settled_elsewhere(handle: Handle, request: Pending, after: int) -> None:
     """Return once the run has gone on without this request."""
     while True:
         await asyncio.sleep(POLL_SECONDS)
@@ -138,7 +145,7 @@ def _discard_typing() -> None:
 
 
 async def _read_line() -> bytes:
-    """Straight from the terminal, so that no buffer keeps keys for the next prompt."""
+    """Read straight from the terminal, so that no buffer keeps keys for the next prompt."""
     loop, ready, keyboard = asyncio.get_running_loop(), asyncio.Event(), sys.stdin.fileno()
     loop.add_reader(keyboard, ready.set)
     try:

@@ -7,8 +7,8 @@ import sys
 import click
 
 from moot.cli import options, outcome
-from moot.cli.runner import perform
-from moot.cli.screen import Screen, screen_for
+from moot.cli.runner import with_runtime
+from moot.cli.screen import print_json, screen_for
 from moot.core.messages import plain
 from moot.core.result import Result
 from moot.runtime.crew import Crew
@@ -32,9 +32,9 @@ def replay(run: str, crew: str | None, scope: str | None, store: str | None, jso
         handle = Crew.load(crew).attach(handle.id, scope=handle.scope, runtime=runtime) if crew else handle
         return await handle.replay()
 
-    result, err = perform(again, store), screen_for(sys.stderr)
+    result, err = with_runtime(again, store), screen_for(sys.stderr)
     if json:
-        Screen(sys.stdout).json(plain(result))
+        print_json(plain(result))
     elif result.status == "done":
         screen_for(sys.stdout).answer(result.output)
     outcome.warnings(err, result.warnings)

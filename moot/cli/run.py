@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 
 from moot.cli import options
-from moot.cli.follow import follow, see_through
+from moot.cli.follow import follow, follow_to_end
 from moot.cli.loading import crew_or_scenario
 from moot.cli.outcome import EXIT_CODES
 from moot.cli.screen import screen_for
@@ -26,9 +26,7 @@ if TYPE_CHECKING:
     from moot.evals import Case
 
 run_options = options.together(
-    click.option(
-        "-i", "--input", "inputs", metavar="NAME=VALUE", multiple=True, type=options.utf8, help="An input of the crew."
-    ),
+    options.inputs,
     click.option("--attach", metavar="FILE", multiple=True, help="A text, PDF or Office file, or an image."),
     options.model,
     options.budget,
@@ -93,7 +91,7 @@ def run(
     if scenario and not task:
         from moot.evals.cases import pick
 
-        _play(loaded, pick(scenario.cases, cases), scenario.case_file, given, how)
+        _run_cases(loaded, pick(scenario.cases, cases), scenario.case_file, given, how)
     if cases:
         raise click.UsageError("--case picks among a scenario's cases, in place of a TASK")
     follow(partial(_start, loaded, options.text_or_stdin(task), given), **how)
@@ -103,8 +101,10 @@ async def _start(crew: Crew, task: str, given: RunOptions, runtime: Runtime, fil
     return Handle(await start_run(crew, task, RunSource(file=file), given | RunOptions(runtime=runtime)))
 
 
-def _play(crew: Crew, cases: Sequence[Case], file: Path | None, given: RunOptions, how: dict[str, Any]) -> NoReturn:
-    """Exits as the first case that is not done."""
+def _run_cases(
+    crew: Crew, cases: Sequence[Case], file: Path | None, given: RunOptions, how: dict[str, Any]
+) -> NoReturn:
+    """Run cases in turn, and exit with the code of the first that is not done."""
     if given["run_id"] and len(cases) > 1:
         raise click.UsageError("--run-id names one run; pick its case with --case")
     code = 0
@@ -116,7 +116,8 @@ def _play(crew: Crew, cases: Sequence[Case], file: Path | None, given: RunOption
             attachments=[*case.attachments, *given["attachments"]],
             scope=given["scope"] or case.scope,
         )
-        status = see_through(partial(_start, crew, case.task, given | own, file=file), case=case.id, **how).status
+        begin = partial(_start, crew, case.task, given | own, file=file)
+        status = follow_to_end(begin, case=case.id, **how).status
         if status == "interrupted":
             sys.exit(EXIT_CODES[status])
         code = code or EXIT_CODES[status]

@@ -16,18 +16,22 @@ from moot.runtime.runtime import Runtime
 
 T = TypeVar("T")
 
-PATIENCE_SECONDS = 1  # a wrapper such as make may pass on a signal that the terminal has already sent
+# A second signal ends the process, unless it comes this soon: make may pass on one that the terminal has already sent.
+REPEAT_SECONDS = 1
 
 
-def perform(work: Callable[[Runtime], Awaitable[T]], store: str | None) -> T:
-    """Ctrl-C and SIGTERM cancel the work. What a user's code prints goes to stderr, to keep stdout for the answer."""
+def with_runtime(work: Callable[[Runtime], Awaitable[T]], store: str | None) -> T:
+    """Do the work with a runtime on this store, and give its result. Ctrl-C and SIGTERM cancel it.
 
-    async def with_runtime() -> T:
+    What a user's code prints goes to stderr, to keep stdout for the answer.
+    """
+
+    async def main() -> T:
         async with Runtime(store, temporal=options.chosen_temporal()) as runtime:
             return await work(runtime)
 
     with redirect_stdout(sys.stderr), asyncio.Runner() as runner:
-        task = runner.get_loop().create_task(with_runtime())
+        task = runner.get_loop().create_task(main())
         with _cancelling_on_signals(task):
             try:
                 return runner.get_loop().run_until_complete(task)
@@ -43,7 +47,7 @@ def _cancelling_on_signals(task: asyncio.Task[Any]) -> Iterator[None]:
         times.append(time.monotonic())
         if len(times) == 1:
             task.get_loop().call_soon_threadsafe(task.cancel)
-        elif times[-1] - times[0] > PATIENCE_SECONDS:
+        elif times[-1] - times[0] > REPEAT_SECONDS:
             os._exit(130)  # as safe as a crash, which the journal survives
 
     before = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}

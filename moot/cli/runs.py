@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import sys
-from datetime import UTC, datetime
 from typing import Any
 
 import click
 from click.core import ParameterSource
 
 from moot.cli import options, outcome
-from moot.cli.runner import perform
-from moot.cli.screen import Screen, screen_for
+from moot.cli.listing import iso_time, print_none_found, print_table, short_time
+from moot.cli.runner import with_runtime
+from moot.cli.screen import print_json, screen_for
 from moot.core.messages import plain
 from moot.runtime.stats import CrewStats
-from moot.store import StoredRun, shown
+from moot.store import StoredRun
 from moot.views.text import cost, one_line
 
 
@@ -30,31 +30,30 @@ from moot.views.text import cost, one_line
 @click.pass_context
 def runs(context: click.Context, /, stats: bool, limit: int, store: str | None, json: bool, **filters: Any) -> None:
     """List the runs in the store, newest first."""
-    nothing = f"No {'such ' if any(filters.values()) else ''}runs in {shown(store)}."
     if stats:
-        newest = limit if context.get_parameter_source("limit") is ParameterSource.COMMANDLINE else 0
-        crews = perform(lambda runtime: runtime.stats(limit=newest or None, **filters), store)
-        if json:
-            Screen(sys.stdout).json({"crews": plain(crews)})
-        else:
-            _table([_stats_row(crew) for crew in crews], nothing)
+        is_limited = context.get_parameter_source("limit") is ParameterSource.COMMANDLINE
+        _sum_up(limit if is_limited else 0, store, filters, json=json)
         return
-    found = perform(lambda runtime: runtime.runs(limit=limit + 1 if limit else None, **filters), store)
+    found = with_runtime(lambda runtime: runtime.runs(limit=limit + 1 if limit else None, **filters), store)
     listed = found[: limit or None]
     if json:
-        Screen(sys.stdout).json({"runs": [_summary(run) for run in listed]})
+        print_json({"runs": [_summary(run) for run in listed]})
+    elif listed:
+        print_table([_row(run) for run in listed], optional=["SCOPE"])
     else:
-        scoped = any(run.scope for run in listed)
-        _table([_row(run, scoped=scoped) for run in listed], nothing)
+        print_none_found("runs", store, filters.values())
     if len(found) > len(listed):
         screen_for(sys.stderr).line("There are older runs; --limit 0 lists them all.", "faint")
 
 
-def _table(rows: list[dict[str, str]], nothing: str) -> None:
-    if rows:
-        screen_for(sys.stdout).table([list(rows[0]), *(list(row.values()) for row in rows)])
+def _sum_up(limit: int, store: str | None, filters: dict[str, Any], *, json: bool) -> None:
+    crews = with_runtime(lambda runtime: runtime.stats(limit=limit or None, **filters), store)
+    if json:
+        print_json({"crews": plain(crews)})
+    elif crews:
+        print_table([_stats_row(crew) for crew in crews])
     else:
-        screen_for(sys.stderr).line(nothing)
+        print_none_found("runs", store, filters.values())
 
 
 def _stats_row(stats: CrewStats) -> dict[str, str]:
@@ -80,18 +79,18 @@ def _summary(run: StoredRun) -> dict[str, Any]:
         "crew": run.crew,
         "scope": run.scope,
         "task": run.title,
-        "created": datetime.fromtimestamp(run.created, UTC).isoformat(timespec="seconds"),
+        "created": iso_time(run.created),
         "usage": plain(run.usage),
     }
 
 
-def _row(run: StoredRun, *, scoped: bool) -> dict[str, str]:
+def _row(run: StoredRun) -> dict[str, str]:
     return {
         "RUN": run.id,
         "STATUS": run.status,
         "CREW": one_line(run.crew, 24),
-        **({"SCOPE": run.scope} if scoped else {}),
-        "STARTED": f"{datetime.fromtimestamp(run.created):%b %d %H:%M}",
+        "SCOPE": run.scope,
+        "STARTED": short_time(run.created),
         "CALLS": f"{run.usage.calls:,}" if run.usage else "",
         "COST": cost(run.usage.usd) if run.usage else "",
         "TASK": one_line(run.title, 80),

@@ -32,7 +32,7 @@ report = click.option("--report", metavar="FILE", type=output, help="Write an HT
 
 
 def refuse_unwritable(paths: Iterable[Path | None], scenario: Scenario, store: str | None) -> None:
-    """Before anything is spent."""
+    """Raise CrewError now, before anything is spent, if an output could not or should not be written."""
     taken = dict.fromkeys(scenario.source_files, "one of the scenario's own files") | {Path(locate(store)): "the store"}
     for path in filter(None, paths):
         folder = Path(os.path.realpath(path)).parent
@@ -41,12 +41,12 @@ def refuse_unwritable(paths: Iterable[Path | None], scenario: Scenario, store: s
         for other, what in taken.items():
             if _is_same_file(path, other):
                 raise CrewError(f"{path} is {what}; write to another")
-        if path.is_file() and any(_names(file, path.name) for file in scenario.source_files):
+        if path.is_file() and any(_mentions(file, path.name) for file in scenario.source_files):
             raise CrewError(f"{path} may be a file that the scenario or its crew uses; write to another")
         taken[path] = "given for two outputs"
 
 
-def _names(file: Path, name: str) -> bool:
+def _mentions(file: Path, name: str) -> bool:
     """Whether a crew's or a scenario's file has this name in it, outside its comments."""
     if file.suffix.lower() not in (".yaml", ".yml", ".json"):
         return False
@@ -62,7 +62,7 @@ def _is_same_file(one: Path, other: Path) -> bool:
 
 
 def write(err: Screen, path: Path, content: bytes, again: str) -> None:
-    """`again` is the flag that would write it another time."""
+    """Write an output, and say so. `again` is the flag that would write it another time."""
     try:
         path.write_bytes(content)
     except OSError as error:
@@ -79,7 +79,7 @@ def same_command(*changes: str, fresh: bool) -> str:
 def exit_if_unfinished(
     err: Screen, found: Evaluation | Tuning, store: str | None, *, out_of_time: bool, fresh: bool
 ) -> None:
-    """Say why, and how to go on."""
+    """If the eval or the search is not done, say why and how to go on, and exit."""
     if found.status == "done":
         return
     err.line(f"Unfinished: {found.reason or 'it was interrupted'}.", "warning")

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import sys
-
 import click
 
-from moot.cli.screen import Screen
+from moot.cli.screen import print_json
 from moot.spec.schema import crew_schema
 
 
@@ -18,4 +16,4 @@ def schema() -> None:
     Save it:                moot schema > moot.schema.json
     Start a crew file with: # yaml-language-server: $schema=moot.schema.json
     """
-    Screen(sys.stdout).json(crew_schema(), indent=2)
+    print_json(crew_schema(), indent=2)

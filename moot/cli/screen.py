@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import logging
 import os
-from typing import TextIO
+import sys
+from typing import Any, TextIO
 
 from moot.cli.plain_screen import Screen as Screen
 from moot.views.text import clean
@@ -17,6 +18,11 @@ def screen_for(stream: TextIO) -> Screen:
 
         return Terminal(stream)
     return Screen(stream)
+
+
+def print_json(value: Any, indent: int | None = None) -> None:
+    """Write a value to standard output as JSON, with no colour even on a terminal."""
+    Screen(sys.stdout).json(value, indent)
 
 
 def log_to_stderr(format: str) -> None:

@@ -98,11 +98,12 @@ def _run(app: Any, listening: socket.socket) -> None:
 
     timeouts = {"timeout_graceful_shutdown": SHUTDOWN_SECONDS, "timeout_keep_alive": IDLE_SECONDS}
     settings = uvicorn.Config(app, log_level="warning", ws="none", **timeouts)
-    _make_room()
+    _tune_process()
     Server(settings).run([listening])
 
 
-def _make_room() -> None:
+def _tune_process() -> None:
+    """Prepare this process for hundreds of runs at once."""
     gc.set_threshold(YOUNG_OBJECTS)  # live runs hold many objects, which the default would walk again and again
     if sys.platform != "win32":
         import resource

@@ -7,9 +7,9 @@ import sys
 import click
 
 from moot.cli import options, outcome
-from moot.cli.follow import standing
-from moot.cli.runner import perform
-from moot.cli.screen import Screen, screen_for
+from moot.cli.follow import result_and_scope
+from moot.cli.runner import with_runtime
+from moot.cli.screen import Screen, print_json, screen_for
 from moot.core.messages import plain
 from moot.core.result import Result
 from moot.runtime.runtime import Runtime
@@ -37,12 +37,12 @@ def show(run: str, calls: bool, format: str | None, scope: str | None, store: st
         raise click.UsageError(f"--json and --format {format} ask for different things; keep one")
 
     async def read(runtime: Runtime) -> tuple[Result, str | None]:
-        return await standing(runtime, await runtime.find(run, scope=scope))
+        return await result_and_scope(runtime, await runtime.find(run, scope=scope))
 
-    result, its_scope = perform(read, store)
+    result, its_scope = with_runtime(read, store)
     if json or format == "jsonl":
         for message in result.messages:
-            Screen(sys.stdout).json(plain(message))
+            print_json(plain(message))
         return
     if format in DOCUMENTS:
         Screen(sys.stdout).answer(DOCUMENTS[format](result, calls=calls))

@@ -7,8 +7,8 @@ import sys
 import click
 
 from moot.cli import options
-from moot.cli.runner import perform
-from moot.cli.screen import Screen, screen_for
+from moot.cli.runner import with_runtime
+from moot.cli.screen import print_json, screen_for
 from moot.runtime.runtime import Runtime
 from moot.runtime.watcher import LIVE
 
@@ -27,9 +27,9 @@ def steer(run: str, text: str, scope: str | None, store: str | None, json: bool)
         await handle.steer(text)
         return handle.id, (await handle.result(wait=False)).status
 
-    (id, status), err = perform(send, store), screen_for(sys.stderr)
+    (id, status), err = with_runtime(send, store), screen_for(sys.stderr)
     if json:
-        Screen(sys.stdout).json({"run": id, "status": status})
+        print_json({"run": id, "status": status})
     elif status in LIVE:
         err.line("Sent. Each agent will be shown it at its next turn.")
     elif status == "done":

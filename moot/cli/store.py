@@ -10,8 +10,8 @@ from pathlib import Path
 import click
 
 from moot.cli import options
-from moot.cli.runner import perform
-from moot.cli.screen import Screen, screen_for
+from moot.cli.runner import with_runtime
+from moot.cli.screen import print_json, screen_for
 from moot.core.errors import CrewError
 from moot.core.plugins import require
 from moot.core.progress import progress
@@ -43,16 +43,16 @@ def copy(source: str, target: str, json: bool) -> None:
 
     if not Path(source).is_file():
         raise CrewError(f"there is no store {source}")
-    if found := perform(lambda runtime: runtime.runs(status="running"), source):
+    if found := with_runtime(lambda runtime: runtime.runs(status="running"), source):
         raise CrewError(f"run {found[0].id} is still running in {source}; let it end, or stop it, and copy again")
     with closing(Database(target)) as database:
         copied = copy_store(source, database, lambda total: progress("Copying", total))
-    files = files_of(source), files_of(target)
-    if files[0].is_dir() and files[0] != files[1]:
-        for folder in files[0].iterdir():
-            RunFolder(folder).share_with(RunFolder(files[1] / folder.name))
+    source_files, target_files = files_of(source), files_of(target)
+    if source_files.is_dir() and source_files != target_files:
+        for folder in source_files.iterdir():
+            RunFolder(folder).share_with(RunFolder(target_files / folder.name))
     if json:
-        Screen(sys.stdout).json(asdict(copied))
+        print_json(asdict(copied))
     else:
         memories = count(copied.memories, "memory", "memories")
         what = f"{count(copied.runs, 'run')}, {memories} and {count(copied.evals, 'eval')}"
@@ -74,9 +74,9 @@ def prune(days: float, dry_run: bool, store: str | None, json: bool) -> None:
 
     Runs that wait, are queued, run or were interrupted are kept, and so are memories.
     """
-    runs = perform(lambda runtime: runtime.prune(days, dry_run=dry_run), store)
+    runs = with_runtime(lambda runtime: runtime.prune(days, dry_run=dry_run), store)
     if json:
-        Screen(sys.stdout).json({"runs": runs})
+        print_json({"runs": runs})
     else:
         screen_for(sys.stdout).line(
             f"{'Would prune' if dry_run else 'Pruned'} {count(runs, 'run')} from {shown(store)}."

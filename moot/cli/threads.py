@@ -1,18 +1,17 @@
-"""Commands that list, read and delete conversations."""
+"""`moot threads`: listing, reading and deleting conversations."""
 
 from __future__ import annotations
 
 import sys
-from contextlib import suppress
-from datetime import UTC, datetime
 from typing import Any
 
 import click
 from click.core import ParameterSource
 
 from moot.cli import options, outcome
-from moot.cli.runner import perform
-from moot.cli.screen import Screen, screen_for
+from moot.cli.listing import confirm_or_exit, is_interactive, iso_time, print_none_found, print_table, short_time
+from moot.cli.runner import with_runtime
+from moot.cli.screen import Screen, print_json, screen_for
 from moot.core.errors import RunError
 from moot.core.messages import plain
 from moot.runtime.runtime import Runtime
@@ -22,7 +21,7 @@ from moot.views.requests import title
 from moot.views.text import count, one_line
 from moot.views.transcript import Aside, Speech
 
-naming = options.together(
+thread_options = options.together(
     click.argument("name", type=options.utf8),
     click.option("--scope", metavar="NAME", type=options.utf8, help="Its scope, if several use this name."),
     click.option("--crew", metavar="NAME", type=options.utf8, help="Its crew, if several use this name."),
@@ -46,23 +45,20 @@ def threads(context: click.Context, /, limit: int, store: str | None, json: bool
         if any(context.get_parameter_source(name) is ParameterSource.COMMANDLINE for name in context.params):
             raise click.UsageError(f"put the options after `{context.invoked_subcommand}`")
         return
-    found = perform(lambda runtime: runtime.threads(limit=limit + 1 if limit else None, **filters), store)
+    found = with_runtime(lambda runtime: runtime.threads(limit=limit + 1 if limit else None, **filters), store)
     listed = found[: limit or None]
     if json:
-        Screen(sys.stdout).json({"threads": [_data(thread) for thread in listed]})
+        print_json({"threads": [_data(thread) for thread in listed]})
     elif listed:
-        scoped = any(thread.scope for thread in listed)
-        rows = [_row(thread, scoped=scoped) for thread in listed]
-        screen_for(sys.stdout).table([list(rows[0]), *(list(row.values()) for row in rows)])
+        print_table([_row(thread) for thread in listed], optional=["SCOPE"])
     else:
-        filtered = any(each is not None for each in filters.values())
-        screen_for(sys.stderr).line(f"No {'such ' if filtered else ''}threads in {shown(store)}.")
+        print_none_found("threads", store, filters.values())
     if len(found) > len(listed):
         screen_for(sys.stderr).line("There are older threads; --limit 0 lists them all.", "faint")
 
 
 @threads.command()
-@naming
+@thread_options
 @options.limit(50)
 def show(name: str, scope: str | None, crew: str | None, limit: int, store: str | None, json: bool) -> None:
     """Print the latest exchanges of the thread NAME, oldest first."""
@@ -71,10 +67,10 @@ def show(name: str, scope: str | None, crew: str | None, limit: int, store: str 
         thread = await _find(runtime, name, scope, crew, store)
         return thread, await runtime.thread(name, scope=thread.scope, crew=thread.crew, limit=limit or None)
 
-    thread, exchanges = perform(read, store)
+    thread, exchanges = with_runtime(read, store)
     if json:
-        listed = [plain(each) | {"created": _time(each.created)} for each in exchanges]
-        Screen(sys.stdout).json(_data(thread) | {"exchanges": listed})
+        listed = [plain(each) | {"created": iso_time(each.created)} for each in exchanges]
+        print_json(_data(thread) | {"exchanges": listed})
     else:
         screen = screen_for(sys.stdout)
         for exchange in exchanges:
@@ -84,21 +80,22 @@ def show(name: str, scope: str | None, crew: str | None, limit: int, store: str 
 
 
 @threads.command()
-@naming
-@click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
+@thread_options
+@options.yes
 def delete(name: str, scope: str | None, crew: str | None, yes: bool, store: str | None, json: bool) -> None:
     """Delete the thread NAME.
 
     This stops its live runs, removes its runs and their episodes from memory, and cannot be undone. In a terminal it
     asks first.
     """
-    thread = perform(lambda runtime: _find(runtime, name, scope, crew, store), store)
-    if not yes and sys.stdin and sys.stdin.isatty() and not _agrees(thread):
-        screen_for(sys.stderr).line("Nothing was deleted.")
-        sys.exit(130)
-    deleted = perform(lambda runtime: runtime.delete_thread(name, scope=thread.scope, crew=thread.crew), store)
+    thread = with_runtime(lambda runtime: _find(runtime, name, scope, crew, store), store)
+    if not yes and is_interactive():
+        within = f" in scope '{thread.scope}'" if thread.scope else ""
+        warning = f"Thread '{thread.name}' of crew '{thread.crew}'{within} has {count(thread.runs, 'run')}."
+        confirm_or_exit(warning, "Delete it for good?", "Nothing was deleted.")
+    deleted = with_runtime(lambda runtime: runtime.delete_thread(name, scope=thread.scope, crew=thread.crew), store)
     if json:
-        Screen(sys.stdout).json(plain(deleted))
+        print_json(plain(deleted))
     else:
         what = f"{count(deleted.runs, 'run')} and {count(deleted.memories, 'episode')}"
         screen_for(sys.stdout).line(f"Deleted {what} of thread '{name}' from {shown(store)}.")
@@ -106,7 +103,7 @@ def delete(name: str, scope: str | None, crew: str | None, yes: bool, store: str
 
 def show_exchange(screen: Screen, crew: str, exchange: StoredExchange) -> None:
     """What was asked, and then the answer or why there is none."""
-    screen.entry(Speech("user", f"{datetime.fromtimestamp(exchange.created):%b %d %H:%M}", exchange.task))
+    screen.entry(Speech("user", short_time(exchange.created), exchange.task))
     if exchange.status == "done":
         screen.entry(Speech(crew, f"run {exchange.run}", exchange.text, voice=0))
         return
@@ -123,31 +120,17 @@ async def _find(runtime: Runtime, name: str, scope: str | None, crew: str | None
     raise RunError(f"there is no thread '{name}'{narrowed} in {shown(store)}; `moot threads` lists them")
 
 
-def _agrees(thread: StoredThread) -> bool:
-    scope = f" in scope '{thread.scope}'" if thread.scope else ""
-    what = f"Thread '{thread.name}' of crew '{thread.crew}'{scope} has {count(thread.runs, 'run')}."
-    screen_for(sys.stderr).line(what, "warning")
-    with suppress(click.Abort):
-        return click.confirm("Delete it for good?", err=True)
-    click.echo(err=True)
-    return False
-
-
 def _data(thread: StoredThread) -> dict[str, Any]:
-    return {key: value for key, value in vars(thread).items() if key != "key"} | {"updated": _time(thread.updated)}
+    return {key: value for key, value in vars(thread).items() if key != "key"} | {"updated": iso_time(thread.updated)}
 
 
-def _time(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
-
-
-def _row(thread: StoredThread, *, scoped: bool) -> dict[str, str]:
+def _row(thread: StoredThread) -> dict[str, str]:
     return {
         "THREAD": thread.name,
         "STATUS": thread.status,
         "CREW": one_line(thread.crew, 24),
-        **({"SCOPE": thread.scope} if scoped else {}),
+        "SCOPE": thread.scope,
         "RUNS": f"{thread.runs:,}",
-        "UPDATED": f"{datetime.fromtimestamp(thread.updated):%b %d %H:%M}",
+        "UPDATED": short_time(thread.updated),
         "TITLE": one_line(thread.title, 80),
     }

@@ -13,8 +13,8 @@ from typing import Any
 import click
 
 from moot.cli import options, outcome, scenarios
-from moot.cli.runner import perform
-from moot.cli.screen import Screen, screen_for
+from moot.cli.runner import with_runtime
+from moot.cli.screen import Screen, print_json, screen_for
 from moot.core.errors import CrewError, Fault
 from moot.core.messages import plain
 from moot.evals import Scenario, Tuning
@@ -78,12 +78,12 @@ def tune(
     out, err = screen_for(sys.stdout), screen_for(sys.stderr)
     is_kept, fresh = locate(store) != ":memory:", given["fresh"]
 
-    def tell(line: str) -> None:
+    def show_progress(line: str) -> None:
         erase = ERASE_LINE if err.streams else ""  # the progress bar, which then draws itself on the next line
         click.echo(erase + clean(one_line(line, 300)), err=True)
 
     async def work(runtime: Runtime) -> tuple[Tuner, Tuning | None]:
-        tuner = Tuner(loaded, loaded.cases, wanted | TuneOptions(runtime=runtime), tell)
+        tuner = Tuner(loaded, loaded.cases, wanted | TuneOptions(runtime=runtime), show_progress)
         if dry_run:
             return tuner, None
         err.line("\n".join(summary.forecast(tuner.estimate)))
@@ -96,14 +96,14 @@ def tune(
                 raise
             return tuner, await tuner.report("interrupted")
 
-    tuner, found = perform(work, store)
+    tuner, found = with_runtime(work, store)
     if not found:
         _show_plan(out, tuner, json=json)
         outcome.warnings(err, tuner.warnings)
         return
     chosen = None if found.verdict == "missed" else tuner.chosen
     if json:
-        Screen(sys.stdout).json(plain(found))
+        print_json(plain(found))
     else:
         _show(out, found)
     if chosen and found.changed:
@@ -145,7 +145,7 @@ def _models_in(lists: Sequence[str]) -> Iterator[str | Model]:
 def _show_plan(out: Screen, tuner: Tuner, *, json: bool) -> None:
     if json:
         candidates = [{"name": each.name, "choices": each.choices} for each in tuner.candidates]
-        Screen(sys.stdout).json({"estimate": plain(tuner.estimate), "candidates": candidates})
+        print_json({"estimate": plain(tuner.estimate), "candidates": candidates})
         return
     out.line(f"Aim: {tuner.aim}\n")
     rows = ([f"{n:,}", one_line(each.name, summary.LONGEST_NAME)] for n, each in enumerate(tuner.candidates, 1))

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 def describe(screen: Screen, crew: Crew, report: Report) -> None:
-    """A report in full."""
+    """Print a report in full."""
     if report.unsafe:
         screen.line(f"{crew.name} has {count(len(report.unsafe), 'unsafe flow')}, and will not run.", "failed")
     else:
@@ -53,12 +53,12 @@ def summary(crew: Crew) -> dict[str, Any]:
 
 
 def unsafe(screen: Screen, report: Report) -> None:
-    """Each unsafe flow, with its remedies."""
+    """Print each unsafe flow, with its remedies."""
     for flow in report.unsafe:
         screen.line(f"\nUnsafe: {' → '.join(flow.path)}", "failed")
         leak = [("Private data", " → ".join(flow.private_path))] if flow.private_path else []
-        mends = [("" if index else "Do one of", BULLET + remedy) for index, remedy in enumerate(flow.remedies)]
-        screen.fields(Rows((label, clean(text)) for label, text in [*leak, ("Because", flow.reason), *mends]))
+        remedies = [("" if index else "Do one of", BULLET + remedy) for index, remedy in enumerate(flow.remedies)]
+        screen.fields(Rows((label, clean(text)) for label, text in [*leak, ("Because", flow.reason), *remedies]))
 
 
 def _noted(screen: Screen, heading: str, calls: list[Noted]) -> None:
@@ -69,7 +69,10 @@ def _noted(screen: Screen, heading: str, calls: list[Noted]) -> None:
 
 def _costs(screen: Screen, report: Report, crew: Crew) -> None:
     usual, bound = report.expected_calls, report.bound
-    tokens, usd = ["a member is from another framework"] * 2 if report.outside else _to_be_known(crew)
+    if report.outside:
+        tokens = usd = "a member is from another framework"
+    else:
+        tokens, usd = _how_to_bound(crew)
     screen.line("\nCost of a run", "heading")
     screen.fields(
         {
@@ -82,7 +85,7 @@ def _costs(screen: Screen, report: Report, crew: Crew) -> None:
 
 
 def eval_costs(screen: Screen, report: Report, scenario: Scenario) -> None:
-    """The same bounds, for all of a scenario's cases."""
+    """Print what an eval of all of a scenario's cases can cost."""
     runs, bound = len(scenario.cases) * scenario.repeats, report.bound
     screen.line(f"\nCost of an eval of {count(len(scenario.cases), 'case')}, without baselines or judging", "heading")
     usual = {"when all goes well": count(runs * report.expected_calls, "call")} if report.expected_calls else {}
@@ -90,8 +93,8 @@ def eval_costs(screen: Screen, report: Report, scenario: Scenario) -> None:
     screen.fields({"runs": f"{runs:,}", **usual, "most calls": f"{runs * bound.calls:,}", **dollars})
 
 
-def _to_be_known(crew: Crew) -> tuple[str, str]:
-    """What would bound the tokens, and the dollars."""
+def _how_to_bound(crew: Crew) -> tuple[str, str]:
+    """What the user could set to bound a run's tokens, and its dollars."""
     compiled = compile_crew(crew).ready_if_possible()
     if not all(model for _, model in models_of(compiled.crew)):
         return "set `tokens` in the budget, or name a model", "name a model"
