@@ -6,7 +6,6 @@ import base64
 import os
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
-from typing import Any
 
 import httpx
 from a2a.client import Client, ClientConfig, ClientFactory
@@ -15,12 +14,12 @@ from a2a.client.errors import A2AClientError
 from a2a.types import a2a_pb2 as a2a
 from a2a.utils.constants import AGENT_CARD_WELL_KNOWN_PATH, TransportProtocol
 from a2a.utils.errors import A2AError, InternalError, InvalidAgentResponseError, TaskNotFoundError
-from google.protobuf.json_format import MessageToDict
 
 from moot.agents.remote_agent import Connection, NotTaken, Progress, RemoteAgent, TaskLost, TooLong
 from moot.core.errors import ModelError
 from moot.core.messages import Image, as_text, well_formed
 from moot.core.settings import ENV_REFERENCE
+from moot.interop.a2a_data import data_in
 
 LONGEST_REPLY = 1_000_000  # characters
 LARGEST_RESPONSE = 20_000_000  # bytes. It may hold files, and repeat what was sent
@@ -56,7 +55,7 @@ async def connect(remote: RemoteAgent) -> AsyncIterator[Connection]:
         headers={**remote.all_headers(), "Accept-Encoding": "identity"},
         timeout=httpx.Timeout(None, connect=min(10, remote.timeout / 2)),  # the engine times the rest
         follow_redirects=True,
-        event_hooks={"request": [stay_at_origin], "response": [_bound]},
+        event_hooks={"request": [stay_at_origin], "response": [_limit_size]},
     ) as http:
         connection = _Connection(_secrets_of(remote), _secrets_in_address(remote, url))
         await connection.open(http, url)
@@ -64,7 +63,7 @@ async def connect(remote: RemoteAgent) -> AsyncIterator[Connection]:
 
 
 class _Connection:
-    """As `Connection`."""
+    """A `Connection` over the SDK's client. It redacts `secrets` in all that comes back, and `address` in errors."""
 
     _client: Client
 
@@ -75,7 +74,7 @@ class _Connection:
         """Read the card, and choose an interface from it."""
         card_url = url.copy_with(path=url.path.rstrip("/") + AGENT_CARD_WELL_KNOWN_PATH)
         try:
-            with self._in_our_words():
+            with self._as_model_errors():
                 response = await http.get(url if url.path.endswith(".json") else card_url)
                 if response.status_code == 404 and not url.path.endswith(".json"):  # it may be the card itself
                     response = await http.get(url)
@@ -98,7 +97,7 @@ class _Connection:
             message_id=id, role=a2a.ROLE_USER, parts=map(_part, parts), task_id=task, context_id=context
         )
         request = a2a.SendMessageRequest(message=message, configuration=a2a.SendMessageConfiguration(history_length=0))
-        with self._in_our_words():
+        with self._as_model_errors():
             [response] = [each async for each in self._client.send_message(request)]
             if response.HasField("task"):
                 return self._progress(response.task)
@@ -106,12 +105,12 @@ class _Connection:
 
     async def get(self, task: str) -> Progress:
         """As `Connection.get`."""
-        with self._in_our_words():
+        with self._as_model_errors():
             return self._progress(await self._client.get_task(a2a.GetTaskRequest(id=task, history_length=0)))
 
     async def cancel(self, task: str) -> Progress:
         """As `Connection.cancel`."""
-        with self._in_our_words():
+        with self._as_model_errors():
             return self._progress(await self._client.cancel_task(a2a.CancelTaskRequest(id=task)))
 
     def _progress(self, task: a2a.Task) -> Progress:
@@ -129,15 +128,17 @@ class _Connection:
         for part in parts:
             is_text = part.HasField("text")
             # An agent that streams leaves a part for each few letters, so nothing may be put between those.
-            text += ("" if not text or (is_text and follows_text) else "\n\n") + _text_of(part)
+            if text and not (is_text and follows_text):
+                text += "\n\n"
+            text += _text_of(part)
             follows_text = is_text
         if len(text) > LONGEST_REPLY:
             raise TooLong(f"its reply is over the limit of {LONGEST_REPLY:,} characters")
         data = [part for part in parts if part.HasField("data")]
-        return _hidden(text, self._secrets), _hidden(_text_of(data[-1]), self._secrets) if data else ""
+        return _redacted(text, self._secrets), _redacted(_text_of(data[-1]), self._secrets) if data else ""
 
     @contextmanager
-    def _in_our_words(self) -> Iterator[None]:
+    def _as_model_errors(self) -> Iterator[None]:
         try:
             yield
         except ModelError:
@@ -146,11 +147,11 @@ class _Connection:
             cause = error.__cause__ if isinstance(error, A2AClientError) and error.__cause__ else error
             # An HTTP error's own words are left out, since they hold the address with its variables filled in.
             said = _detail_of(cause.response) if isinstance(cause, httpx.HTTPStatusError) else str(error)
-            said = _hidden(said, [*self._secrets, *self._address])
+            said = _redacted(said, [*self._secrets, *self._address])
             raise _failure(cause, " ".join(said.split())[:400]) from None
 
 
-def _hidden(text: str, secrets: Sequence[str]) -> str:
+def _redacted(text: str, secrets: Sequence[str]) -> str:
     for secret in secrets:
         text = text.replace(secret, "[secret]")
     return text
@@ -209,14 +210,14 @@ def _secrets_in_address(remote: RemoteAgent, url: httpx.URL) -> list[str]:
     return [piece for piece in pieces if len(piece) >= SHORTEST_SECRET and piece not in remote.url]
 
 
-async def _bound(response: httpx.Response) -> None:
+async def _limit_size(response: httpx.Response) -> None:
     if response.headers.get("Content-Encoding", "identity") != "identity":  # which could unpack to any size
         raise ModelError("it compressed its response, though it was asked not to")
     assert isinstance(response.stream, httpx.AsyncByteStream)
-    response.stream = _Bounded(response.stream)
+    response.stream = _LimitedStream(response.stream)
 
 
-class _Bounded(httpx.AsyncByteStream):
+class _LimitedStream(httpx.AsyncByteStream):
     """A response's body, which is read no further than the limit."""
 
     def __init__(self, stream: httpx.AsyncByteStream) -> None:
@@ -242,7 +243,7 @@ def _part(part: str | Image) -> a2a.Part:
 
 def _text_of(part: a2a.Part) -> str:
     if part.HasField("data"):
-        return as_text(_with_whole_numbers(MessageToDict(part.data)))
+        return as_text(data_in(part))
     name = part.filename or "a file"
     if part.HasField("url"):
         return f"[{name}, which was not fetched: {part.url}]"
@@ -250,12 +251,3 @@ def _text_of(part: a2a.Part) -> str:
         is_text = part.media_type.startswith(("text/", "application/json"))
         return part.raw.decode("utf-8-sig", "replace") if is_text else f"[{name}, which is not text and was left out]"
     return part.text
-
-
-def _with_whole_numbers(data: Any) -> Any:
-    """Protobuf makes every number a float."""
-    if isinstance(data, dict):
-        return {key: _with_whole_numbers(value) for key, value in sorted(data.items())}
-    if isinstance(data, list):
-        return list(map(_with_whole_numbers, data))
-    return int(data) if isinstance(data, float) and data.is_integer() else data

@@ -29,6 +29,7 @@ from moot.models.model import Model
 from moot.runtime.approvers import Approver
 from moot.runtime.execution import LOOK_SECONDS, Execution
 from moot.runtime.resources import Resources
+from moot.runtime.titles import title_of
 from moot.runtime.watcher import LIVE, Callback, Watcher
 from moot.spec.definition import Definition
 from moot.store import NewRun, Store, StoredRun
@@ -279,7 +280,7 @@ class RunManager:
         journal.post("status", ROOT, opening, sender="moot")
         task = journal.task.body
         thread, eval = (None, "") if opening.fork_of else (task.thread, task.eval or "")  # a fork is part of neither
-        title, queued = " ".join(task.text[:200].split()), opening.status == "queued"
+        title, queued = title_of(task), opening.status == "queued"
         return await journal.create(NewRun(self.id, self.scope, crew.name, crew.stored, title, thread, eval, queued))
 
     async def crew_to_resume(self, stored: StoredRun, budget: Limits, executor: Executor) -> CompiledCrew:

@@ -21,19 +21,21 @@ from moot.core.messages import MAX_BYTES
 from moot.core.plugins import require
 from moot.runtime.crew import Crew
 from moot.runtime.runtime import Runtime
-from moot.server import ag_ui, completions, refusals, responses, runs, threads, viewer
+from moot.server import ag_ui, refusals, runs, threads, viewer
 from moot.server.a2a import a2a_route
 from moot.server.gate import Gate
+from moot.server.openai import completions, responses
 from moot.server.queue import queue_before
 from moot.server.service import Service
 from moot.server.tokens import full_token
 
 
-class Mcp:
-    """The SDK is large, so it is loaded by the first caller that wants it."""
+class McpEndpoint:
+    """Serves MCP. The SDK is large, so it is loaded by the first caller that wants it."""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await (await call_off_loop(require, "moot.server.mcp", "server")).serve_request(scope, receive, send)
+        module = await call_off_loop(require, "moot.server.mcp", "server")
+        await module.serve_request(scope, receive, send)
 
 
 def create_app(
@@ -77,7 +79,7 @@ def create_app(
 
     @app.get("/health", responses={503: {"description": "The store cannot be written, and `reason` says why."}})
     async def health(response: Response) -> dict[str, str]:
-        if reason := await service.problem():
+        if reason := await service.store_problem():
             response.status_code = 503
             return {"status": "unavailable", "reason": reason}
         return {"status": "ok"}
@@ -85,10 +87,10 @@ def create_app(
     app.include_router(viewer.pages)
     for router in (runs.router, threads.router, completions.router, responses.router, ag_ui.router, viewer.router):
         app.include_router(router, dependencies=[Depends(HTTPBearer(auto_error=False))])  # for OpenAPI alone
-    app.add_route("/mcp", Mcp(), ["POST"], include_in_schema=False)  # type: ignore[arg-type]
+    app.add_route("/mcp", McpEndpoint(), ["POST"], include_in_schema=False)  # type: ignore[arg-type]
     app.router.routes.append(a2a_route())
     for error in (HTTPException, RequestValidationError, MootError):
-        app.add_exception_handler(error, refusals.answer)
+        app.add_exception_handler(error, refusals.handle_error)
     app.add_middleware(Gate, service, token, _listed(hosts), origins)
     if origins:
         app.add_middleware(CORSMiddleware, origins, ["GET", "POST", "DELETE"], ["*"], expose_headers=["Retry-After"])

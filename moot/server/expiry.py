@@ -10,7 +10,7 @@ from fastapi import HTTPException
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from moot.server.refusals import refusal, route_of
+from moot.server.refusals import error_response, route_of
 
 EXPIRED = "this token has expired"
 SERVER_ERROR = -32000  # JSON-RPC's code for an error of the server's own. A2A has none for a token
@@ -40,7 +40,7 @@ async def serve_until(expires: float, app: ASGIApp, scope: Scope, receive: Recei
         if is_over or (headers and "content-length" in headers):  # the whole answer is already on its way
             return
         is_over = True
-        answer = refusal(route_of(scope), HTTPException(401, EXPIRED, {"WWW-Authenticate": "Bearer"}))
+        answer = error_response(route_of(scope), HTTPException(401, EXPIRED, {"WWW-Authenticate": "Bearer"}))
         if headers is None:
             await answer(scope, receive, send)
         else:

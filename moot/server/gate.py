@@ -13,7 +13,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from moot.core.errors import StoreError
 from moot.core.messages import MAX_BYTES
 from moot.server.expiry import serve_until
-from moot.server.refusals import refusal, route_of
+from moot.server.refusals import error_response, route_of
 from moot.server.service import Service
 from moot.server.tokens import Caller, caller_of
 
@@ -39,7 +39,7 @@ class Gate:
                 scope["moot.caller"] = caller = self._admit(path, Headers(scope=scope))
                 await self._service.open()  # a mounted app may never hear of its host's start
             except (HTTPException, StoreError) as error:
-                await refusal(path, error)(scope, receive, send)
+                await error_response(path, error)(scope, receive, send)
                 return
             scope["moot.service"] = self._service
             if caller and caller.expires:
@@ -80,6 +80,7 @@ async def _caller(request: Request) -> Caller:
     return caller
 
 
+# A route's parameter of one of these types is given the service, or the request's caller.
 Served = Annotated[Service, Depends(_service)]
 Calling = Annotated[Caller, Depends(_caller)]
 

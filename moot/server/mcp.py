@@ -20,7 +20,7 @@ from moot.core.messages import MAX_BYTES, as_text, plain
 from moot.core.result import Result
 from moot.runtime.crew import Crew
 from moot.server.privacy import result_for, unfinished
-from moot.server.refusals import explained, in_words
+from moot.server.refusals import error_message
 from moot.server.service import Service
 from moot.server.tokens import Caller
 from moot.spec.crew_tool import about, arguments_of, tool_name
@@ -65,7 +65,7 @@ def _server(service: Service, caller: Caller) -> Server[Any]:
         try:
             result = result_for(caller, await _run(service, caller, crews[call.name], call.arguments or {}, context))
         except (MootError, HTTPException) as error:
-            return types.CallToolResult(content=[types.TextContent(text=in_words(explained(error)[1]))], is_error=True)
+            return types.CallToolResult(content=[types.TextContent(text=error_message(error))], is_error=True)
         done = result.status == "done"
         text = types.TextContent(text=as_text(result.output) if done else unfinished(result))
         return types.CallToolResult(content=[text], structured_content=plain(result), is_error=not done)

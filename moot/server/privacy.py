@@ -8,7 +8,7 @@ from moot.core.messages import Message, Pending, Status, Task
 from moot.core.result import Result
 from moot.server.tokens import Caller
 
-OWN_WORDS = ("stopped", "cancelled", "interrupted")  # the statuses whose reasons the engine alone writes
+SAFE_REASONS = ("stopped", "cancelled", "interrupted")  # the statuses whose reasons the engine alone writes
 STOCK_REASONS = {"failed": "it failed; the server's operator can see why", "waiting": "it waits for a person"}
 
 
@@ -38,14 +38,14 @@ def task_for(caller: Caller, task: Task) -> Task:
 
 
 def unfinished(result: Result) -> str:
-    """For a protocol that has only answers and errors."""
+    """The error message for a run that is not done, for an API that has only answers and errors."""
     state = "failed" if result.status == "failed" else f"is {result.status}"
     remedy = "settle it" if result.status == "waiting" else "read it"
     return f"run {result.run} {state}: {result.reason}; a person can {remedy} in the viewer, or from `moot show`"
 
 
 def _ending(end: Result | Status) -> dict[str, Any]:
-    reason = end.reason if end.status in OWN_WORDS else STOCK_REASONS.get(end.status)
+    reason = end.reason if end.status in SAFE_REASONS else STOCK_REASONS.get(end.status)
     return {"reason": reason, "output": end.output if end.status == "done" else None}
 
 

@@ -33,8 +33,8 @@ AT_WORK = ("queued", "running", "interrupted")  # a server takes an interrupted 
 HOLDING = (*AT_WORK, "waiting")  # the statuses in which a run keeps its share
 SMALLEST_SHARE = 0.05  # dollars, or a tenth of the token's limit if that is less
 FEW_CALLS = 4  # a share that would not pay for so many of the cheapest calls is not worth giving
-MOST_REMEMBERED = 100_000
-FOR_GOOD = {"x-should-retry": "false"}
+MOST_CACHED_COSTS = 100_000
+NO_RETRY = {"x-should-retry": "false"}
 
 
 class Cost(NamedTuple):
@@ -130,7 +130,7 @@ class Quotas:
             prompts = (each.body.reserved.input_tokens for each in messages if each.kind == "model_call")
             cost = Cost(spent, allowed, min(prompts, default=0))
         if run.status not in HOLDING:
-            if len(self._costs) >= MOST_REMEMBERED:
+            if len(self._costs) >= MOST_CACHED_COSTS:
                 self._costs.clear()
             self._costs[run.key] = run.usage, cost
         return cost
@@ -170,7 +170,7 @@ def _share(limit: float, spent: float, held: float, wanted: float | None, call: 
     needed = max(smallest, call) if wanted is None else min(max(smallest, call), wanted)
     if limit - spent < needed:
         problem = f"this token may spend ${limit:,.6g}, and ${spent:,.6g} is spent, which leaves too little"
-        raise HTTPException(429, f"{problem}; ask for one with a higher limit", FOR_GOOD)
+        raise HTTPException(429, f"{problem}; ask for one with a higher limit", NO_RETRY)
     if left < needed:
         problem = f"the rest of this token's ${limit:,.6g} is held by runs that have not ended; wait, or cancel one"
         raise HTTPException(429, problem, RETRY)

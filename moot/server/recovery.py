@@ -21,7 +21,7 @@ from moot.store import Store, StoredRun
 from moot.store.damage import passing_over_damage, whole_run
 
 SWEEP_SECONDS, LONGEST_SWEEP_SECONDS = 2, 20
-IDLE_SHARE = 50  # in a large store, it rests so many times as long as a look takes
+REST_RATIO = 50  # in a large store, it rests so many times as long as a sweep takes
 MOST_TRIES = 3  # for a run that is stranded again and again, though the store is well
 
 State = tuple[int, str, int]  # a run's key, its status, and how many decisions it has
@@ -47,21 +47,24 @@ class Server(Protocol):
 
 
 class Recovery:
-    """It uses only served crews. A stored one names code, which is never loaded unless the operator asks."""
+    """Finds runs that nobody is working on, and queues them again.
+
+    It uses only served crews. A stored one names code, which is never loaded unless the operator asks.
+    """
 
     def __init__(self, server: Server) -> None:
         self._server = server
         self.has_started = False  # whether it has been through what the last server left
         self._suspects: set[State] = set()  # as the last sweep found them
-        self._left: set[State] = set()  # not this server's to take up
+        self._skipped: set[State] = set()  # not this server's to take up
         self._tries: Counter[int] = Counter()
 
-    async def keep_watch(self) -> None:
+    async def watch(self) -> None:
         """Take up all that the last server left, and then each run that is stranded, by this server or another."""
         self._server.queue.moving.clear()  # or the first runs would slow the finding of the rest, and so the start
         try:
             for state, run in (await self._stranded()).items():
-                await self._take_up(state, run, at_start=True)
+                await self._recover(state, run, at_start=True)
         except MootError as error:
             log.warning("unfinished runs will be taken up later: %s", error)
         finally:
@@ -79,26 +82,26 @@ class Recovery:
                     continue
                 began = time.monotonic()
                 found = await self._stranded()
-                pause = IDLE_SHARE * (time.monotonic() - began)
+                pause = REST_RATIO * (time.monotonic() - began)
                 await self._sweep(found)
 
-    async def leaves(self, run: StoredRun) -> bool:
+    async def will_not_resume(self, run: StoredRun) -> bool:
         """Whether a run is due to go on, and will not unless a person continues it."""
         store = self._server.store
         if run.status == "waiting":
             if not await has_decision(store, run):
                 return False
-            return await self._state(run) in self._left or not await self._has_crew(run)
-        return run.status == "queued" and await self._state(run) in self._left
+            return await self._state(run) in self._skipped or not await self._has_crew(run)
+        return run.status == "queued" and await self._state(run) in self._skipped
 
     async def _sweep(self, found: Mapping[State, StoredRun]) -> None:
         """A run must be found twice, since its owner may be reconnecting, or about to go on with it."""
         suspects, self._suspects = self._suspects, set(found)
-        self._left &= self._suspects
+        self._skipped &= self._suspects
         for state, run in found.items():
-            is_due = state in suspects and state not in self._left and not self._server.queue.closed
+            is_due = state in suspects and state not in self._skipped and not self._server.queue.closed
             if is_due and (run.status != "queued" or self._server.queue.wants(run)):
-                await self._take_up(state, run, at_start=False)
+                await self._recover(state, run, at_start=False)
 
     async def _stranded(self) -> dict[State, StoredRun]:
         store, found = self._server.store, {}
@@ -116,18 +119,18 @@ class Recovery:
         decisions = await self._server.store.decisions(run.key) if run.status == "waiting" else {}
         return run.key, run.status, len(decisions)
 
-    async def _take_up(self, state: State, run: StoredRun, *, at_start: bool) -> None:
+    async def _recover(self, state: State, run: StoredRun, *, at_start: bool) -> None:
         """Set a run going, or note that it is to be left. If the store fails, neither is done."""
         try:
             with passing_over_damage(run):
-                if await self._is_a_servers(run, at_start=at_start):
+                if await self._belongs_to_a_server(run, at_start=at_start):
                     await self._resume(run)
                     return
         except (CrewError, RunError, HTTPException) as error:
             log.warning("run %s stays %s: %s", run.id, run.status, error)
-        self._left.add(state)
+        self._skipped.add(state)
 
-    async def _is_a_servers(self, run: StoredRun, *, at_start: bool) -> bool:
+    async def _belongs_to_a_server(self, run: StoredRun, *, at_start: bool) -> bool:
         """A server takes on any run that has been queued. One that a person interrupted elsewhere is theirs."""
         store = self._server.store
         if run.status == "queued":

@@ -42,9 +42,9 @@ def field(name: str) -> Iterator[None]:
         raise CrewError(fault._replace(location=fault.location or (name,)) for fault in error.faults) from None
 
 
-async def answer(request: Request, error: Exception) -> JSONResponse:
+async def handle_error(request: Request, error: Exception) -> JSONResponse:
     """The app's handler for errors."""
-    return refusal(route_of(request.scope), error)
+    return error_response(route_of(request.scope), error)
 
 
 def route_of(scope: Scope) -> str:
@@ -52,13 +52,13 @@ def route_of(scope: Scope) -> str:
     return str(scope["path"]).removeprefix(scope.get("root_path", ""))
 
 
-def refusal(path: str, error: Exception) -> JSONResponse:
+def error_response(path: str, error: Exception) -> JSONResponse:
     """An error, in the form that the callers of this route expect."""
-    status, detail = explained(error)
+    status, detail = _status_and_detail(error)
     headers = error.headers if isinstance(error, HTTPException) else None
     if not path.startswith("/v1/"):
         return JSONResponse({"detail": detail}, status, headers)
-    return JSONResponse(openai_error(in_words(detail), status), 400 if status == 422 else status, headers)
+    return JSONResponse(openai_error(_in_one_line(detail), status), 400 if status == 422 else status, headers)
 
 
 def openai_error(message: str, status: int, code: str | None = None) -> dict[str, Any]:
@@ -67,8 +67,13 @@ def openai_error(message: str, status: int, code: str | None = None) -> dict[str
     return {"error": {"message": message, "type": kind, "param": None, "code": code}}
 
 
-def explained(error: Exception) -> tuple[int, Any]:
-    """A status and a detail. Neither a caller's input nor a path on this machine is echoed."""
+def error_message(error: Exception) -> str:
+    """An error as one line, for a protocol that has no place for a list of faults."""
+    return _in_one_line(_status_and_detail(error)[1])
+
+
+def _status_and_detail(error: Exception) -> tuple[int, Any]:
+    """Neither a caller's input nor a path on this machine is echoed."""
     if isinstance(error, HTTPException):
         return error.status_code, well_formed(error.detail)
     if isinstance(error, RequestValidationError):
@@ -83,8 +88,7 @@ def explained(error: Exception) -> tuple[int, Any]:
     return 503, "the store cannot be used; the server's log says why"
 
 
-def in_words(detail: Any) -> str:
-    """What `explained` gave, as one line."""
+def _in_one_line(detail: Any) -> str:
     if isinstance(detail, str):
         return detail
     return "; ".join(f"{'.'.join(map(str, each['loc'][1:])) or 'body'}: {each['msg']}" for each in detail)

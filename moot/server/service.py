@@ -33,7 +33,7 @@ from moot.store.damage import whole_run
 from moot.store.trouble import UNREACHABLE, UNUSABLE
 
 VIA = "serve"
-PROBE_SECONDS, LOOK_SECONDS = 5, 0.05
+PROBE_SECONDS, POLL_SECONDS = 5, 0.05
 
 
 class Service:
@@ -52,7 +52,7 @@ class Service:
 
     @property
     def store(self) -> Store:
-        """The runtime's."""
+        """The runtime's store."""
         return self._runtime.resources.store()
 
     async def open(self) -> None:
@@ -61,9 +61,9 @@ class Service:
             return
         store = self.store
         if not self._watching:
-            self._watching = self._runtime.resources.spawn(self._recovery.keep_watch())
+            self._watching = self._runtime.resources.spawn(self._recovery.watch())
         while not (self._recovery.has_started or self._watching.done() or store.trouble):
-            await asyncio.sleep(LOOK_SECONDS)
+            await asyncio.sleep(POLL_SECONDS)
 
     async def close(self) -> None:
         """Interrupt the runs at work, and release everything."""
@@ -72,16 +72,17 @@ class Service:
         await self.queue.close()
         await self._runtime.aclose()
 
-    async def problem(self) -> str | None:
+    async def store_problem(self) -> str | None:
         """Why the store cannot be written, in words for anyone, or None if it can. Callers share one trial write."""
         try:
             store = self.store
             if not self._probing or self._probing.done():
                 self._probing = asyncio.ensure_future(store.probe())
+                # Its failure is read, or asyncio would log one that no caller waited for.
                 self._probing.add_done_callback(lambda done: done.cancelled() or done.exception())
             probing = self._probing
             async with asyncio.timeout(PROBE_SECONDS):
-                while not (await asyncio.wait([probing], timeout=LOOK_SECONDS))[0]:
+                while not (await asyncio.wait([probing], timeout=POLL_SECONDS))[0]:
                     if store.trouble:
                         return store.trouble
         except TimeoutError:
@@ -138,9 +139,11 @@ class Service:
         found = await self.store.runs(id=id, scope=self.scope_for(caller, scope), eval=evals, limit=2)
         if not found:
             raise HTTPException(404, f"there is no run '{id[:200]}'")
-        if found[1:] and not (found := await self.store.runs(id=id, scope="")):
-            raise HTTPException(409, f"several scopes have a run '{id}'; name one as ?scope=")
-        return found[0]
+        if len(found) == 1:
+            return found[0]
+        if unscoped := await self.store.runs(id=id, scope=""):
+            return unscoped[0]
+        raise HTTPException(409, f"several scopes have a run '{id}'; name one as ?scope=")
 
     def handle(self, run: StoredRun, *, brief: bool = True, own_crew: bool = False) -> Handle:
         """A run goes on with the served crew of its name, or with its `own_crew`, whose code is then loaded."""
@@ -174,7 +177,7 @@ class Service:
 
     async def command_for(self, run: StoredRun) -> str | None:
         """The command that continues a run which is due to go on, if this server will not do so by itself."""
-        return resume_command(run) if await self._recovery.leaves(run) else None
+        return resume_command(run) if await self._recovery.will_not_resume(run) else None
 
     async def cancel(self, handle: Handle) -> Result:
         """Stop a run, queued or at work."""
@@ -182,7 +185,7 @@ class Service:
         return await handle.cancel()
 
     def abandon(self, handle: Handle) -> None:
-        """Its caller has gone, so it should cost no more. One that already waits for a person is left to them."""
+        """Cancel a run whose caller has gone. One that already waits for a person is left to them."""
 
         async def stop() -> None:
             if (await handle.manager.stored()).status in LIVE:

@@ -78,7 +78,7 @@ async def list_threads(
     scope = service.scope_for(caller, scope)
     found = await service.store.threads(scope=scope, crew=crew, status=status, before=before, limit=limit + 1)
     listed = [ListedThread(**vars(thread)) for thread in found[:limit]]
-    return ThreadPage(threads=listed, next=found[limit - 1].key if found[limit:] else None)
+    return ThreadPage(threads=listed, next=found[limit - 1].key if len(found) > limit else None)
 
 
 @router.get("/threads/{name:path}")

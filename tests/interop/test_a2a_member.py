@@ -190,6 +190,7 @@ async def test_a_task_that_waits_for_an_approval_there_is_left_to_get_it(monkeyp
         served.http.post(f"/runs/{there}/approvals/{served.ended(there)['pending'][0]['id']}", json={"approve": True})
         assert (await resumed).output == "At your service."
         assert served.statuses() == ["done", "done"]
+        assert [run["title"] for run in served.http.get("/runs").json()["runs"]] == ["PAY", "Hi"]
 
 
 async def test_an_unreachable_agent_is_an_outage(remote, monkeypatch):

@@ -24,6 +24,7 @@ from support import write
 
 from moot import Crew
 from moot.server import create_app
+from moot.server.a2a.parts import start_in
 from moot.testing import ScriptedModel
 
 CARD = "/.well-known/agent-card.json"
@@ -463,3 +464,18 @@ async def test_a_stream_ends_with_an_error_when_its_token_expires(served, connec
     for task in (await client.list_tasks(types.ListTasksRequest())).tasks:  # both have gone on
         assert task.status.state == types.TaskState.TASK_STATE_WORKING
         await client.cancel_task(types.CancelTaskRequest(id=task.id))
+
+
+async def test_a_list_has_answers_only_if_it_is_asked_for_them(served, connect):
+    client = await connect(served)
+    await send(client, "Hello")
+    for wanted, words in [(False, ""), (True, "At your service.")]:
+        (task,) = (await client.list_tasks(types.ListTasksRequest(include_artifacts=wanted))).tasks
+        assert answer(task) == words
+
+
+def test_an_office_file_with_no_name_is_known_by_its_type_on_a_bare_machine(monkeypatch):
+    monkeypatch.setattr("mimetypes.guess_extension", lambda _: None)
+    word = "application/vnd.openxmlformats-officedocument.wordprocessingml.document"
+    (file,) = start_in(request("Read it.", new_raw_part(b"PK", word)).message, "desk", "").attachments
+    assert file.name == "file 1.docx"

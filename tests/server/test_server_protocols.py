@@ -126,3 +126,15 @@ async def test_a_crew_is_an_mcp_tool_over_stdio(model):
     program, *arguments = server.command
     async with Client(StdioServerParameters(command=program, args=arguments, env=server.environment)) as client:
         await use_the_tools(client)
+
+
+def test_a_streamed_chat_whose_run_is_deleted_ends_with_an_error(model):
+    with Serving(model, "desk.yaml", "--concurrency", 1) as served:
+        served.start("STALL")
+        eventually(lambda: model.requests)
+        with openai.OpenAI(base_url=f"{served.url}/v1", api_key=TOKEN) as client:
+            stream = chat(client, "Hi", stream=True, extra_body={"thread": "gone"})
+            next(stream)
+            served.http.delete("/threads/gone").raise_for_status()
+            with pytest.raises(openai.APIError, match=r"there is no run|is cancelled"):
+                list(stream)

@@ -13,7 +13,7 @@ from moot.core.plugins import require
 
 
 class Endpoint:
-    """The SDK is large, so it is loaded by the first caller that wants it."""
+    """Serves A2A. The SDK is large, so it is loaded by the first caller that wants it."""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         os.environ.setdefault("OTEL_INSTRUMENTATION_A2A_SDK_ENABLED", "false")  # or it adds spans to the app's traces

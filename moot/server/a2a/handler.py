@@ -28,7 +28,7 @@ from moot.server.a2a.card import full_card
 from moot.server.a2a.parts import answer_in, start_in
 from moot.server.a2a.tasks import FOR_A_PERSON, STATES, TaskView
 from moot.server.a2a.updates import updates
-from moot.server.refusals import explained, in_words
+from moot.server.refusals import error_message
 from moot.server.runs import attachments_in
 from moot.server.service import Service
 from moot.server.tokens import Caller
@@ -60,7 +60,7 @@ class CrewHandler(RequestHandler):
             handle = await self._receive(params)
             view = await self._view(handle)
             yield apply_history_length(view.task(), params.configuration)
-            async with aclosing(updates(handle, view, patient=False)) as events:
+            async with aclosing(updates(handle, view, through_waits=False)) as events:
                 async for event in events:
                     yield event
 
@@ -74,7 +74,7 @@ class CrewHandler(RequestHandler):
             if view.state in TERMINAL_TASK_STATES:
                 raise errors.UnsupportedOperationError("this task has ended; read it with GetTask")
             yield view.task()
-            async with aclosing(updates(handle, view, patient=True)) as events:
+            async with aclosing(updates(handle, view, through_waits=True)) as events:
                 async for event in events:
                     yield event
 
@@ -111,8 +111,11 @@ class CrewHandler(RequestHandler):
             page = types.ListTasksResponse(page_size=size, total_size=len(found))
             for run in rest[:size]:
                 if view := await self._view_if_readable(run):
-                    page.tasks.append(apply_history_length(view.task(), params))
-            if rest[size:]:
+                    task = apply_history_length(view.task(), params)
+                    if not params.include_artifacts:
+                        task.ClearField("artifacts")
+                    page.tasks.append(task)
+            if len(rest) > size:
                 page.next_page_token = str(rest[size - 1].key)
             return page
 
@@ -157,7 +160,7 @@ class CrewHandler(RequestHandler):
         view = await self._view(handle)
         if message.context_id not in ("", view.context_id):
             raise errors.InvalidParamsError("contextId: this task is in another context; leave it out")
-        if view.has_heard(message):
+        if view.was_answered_by(message):
             return handle
         if not (question := view.question):
             raise errors.UnsupportedOperationError(_why_it_takes_no_message(view))
@@ -167,7 +170,7 @@ class CrewHandler(RequestHandler):
         try:
             await handle.manager.settle(question.id, answer, wait=False)
         except RunError as error:  # another answer came first, or the run cannot go on here
-            if not (await self._view(handle)).has_heard(message):
+            if not (await self._view(handle)).was_answered_by(message):
                 raise errors.UnsupportedOperationError("this question no longer waits for an answer") from None
             logging.getLogger("moot").warning("run %s: %s", run.id, error)
         return handle
@@ -178,15 +181,14 @@ class CrewHandler(RequestHandler):
         runs = await self._runs(params.tenant, thread=params.context_id or None)
         if not params.status:
             return runs
-        found = []
-        for run in runs:
-            if run.status != "waiting":
-                state = STATES[run.status]
-            else:
-                state = view.state if (view := await self._view_if_readable(run)) else TaskState.TASK_STATE_UNSPECIFIED
-            if state == params.status:
-                found.append(run)
-        return found
+        return [run for run in runs if await self._state_of(run) == params.status]
+
+    async def _state_of(self, run: StoredRun) -> TaskState | None:
+        """Only a run that waits has to be read."""
+        if run.status != "waiting":
+            return STATES[run.status]
+        view = await self._view_if_readable(run)
+        return view.state if view else None
 
     async def _find(self, id: str, tenant: str) -> StoredRun:
         if not (found := await self._runs(tenant, id=id)):
@@ -226,7 +228,7 @@ def _as_a2a_errors() -> Iterator[None]:
         raise
     except MootError as error:
         kind = errors.InvalidParamsError if isinstance(error, CrewError | RunError) else errors.InternalError
-        raise kind(in_words(explained(error)[1])) from None
+        raise kind(error_message(error)) from None
     except Exception:
         logging.getLogger("moot").exception("an A2A request failed")
         raise errors.InternalError("the request failed; the server's log says why") from None

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import base64
-import mimetypes
-from pathlib import PurePath
 from typing import Any
 
 from a2a import types
 from a2a.helpers import get_text_parts
 from a2a.utils.errors import ContentTypeNotSupportedError, InvalidParamsError
-from google.protobuf.json_format import MessageToDict
 from pydantic import ValidationError
 
 from moot.core.digest import digest
 from moot.core.messages import as_text
+from moot.interop.a2a_data import data_in
 from moot.server.bodies import Start
+from moot.server.client_messages import with_suffix
 
 A2A_NAMES = {"thread": "contextId", "scope": "tenant", "attachments": "files"}  # of the fields of `Start`
 
@@ -70,23 +69,11 @@ def _refuse_unusable(message: types.Message) -> None:
 
 def _data_in(message: types.Message) -> list[Any]:
     try:
-        return [_with_integers(MessageToDict(part.data)) for part in message.parts if part.HasField("data")]
+        return [data_in(part) for part in message.parts if part.HasField("data")]
     except ValueError:
         raise InvalidParamsError("a data part holds NaN or an infinity; send only finite numbers") from None
 
 
-def _with_integers(data: Any) -> Any:
-    """A2A carries every number as a float, which would make order 7 into order 7.0."""
-    if isinstance(data, dict):
-        return {key: _with_integers(data[key]) for key in sorted(data)}  # nor does it keep an order of keys
-    if isinstance(data, list):
-        return list(map(_with_integers, data))
-    return int(data) if isinstance(data, float) and data.is_integer() else data
-
-
 def _file(part: types.Part, number: int) -> dict[str, str]:
-    """A file is read by its name's suffix, so one that has none gets that of its media type."""
-    name = part.filename or f"file {number}"
-    if not PurePath(name).suffix:
-        name += mimetypes.guess_extension(part.media_type.partition(";")[0].strip()) or ""
+    name = with_suffix(part.filename or f"file {number}", part.media_type)
     return {"name": name, "content": base64.b64encode(part.raw).decode()}

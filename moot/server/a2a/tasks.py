@@ -52,7 +52,7 @@ class TaskView:
     @property
     def context_id(self) -> str:
         """Its thread. A run that began elsewhere may have none."""
-        return str(self._asked.body.thread or self.result.run)
+        return str(self._first_message.body.thread or self.result.run)
 
     @property
     def question(self) -> Pending | None:
@@ -88,13 +88,13 @@ class TaskView:
         output = plain(self.result.output)
         return [] if isinstance(output, str | None) else [new_data_part(output, "application/json")]
 
-    def has_heard(self, message: types.Message) -> bool:
+    def was_answered_by(self, message: types.Message) -> bool:
         """Whether this message has already answered one of its questions."""
         return any(answer.message_id == message.message_id for answer in self.answers.values())
 
     def task(self) -> types.Task:
-        """All of it. Only one that is done has an artifact."""
-        artifacts = [answer_of(new_text_part(self.words), *self.data)] if self.result.status == "done" else []
+        """The whole task. Only one that is done has an artifact."""
+        artifacts = [answer_artifact(new_text_part(self.words), *self.data)] if self.result.status == "done" else []
         return types.Task(
             id=self.result.run,
             context_id=self.context_id,
@@ -122,7 +122,7 @@ class TaskView:
         return None
 
     @property
-    def _asked(self) -> Message[Any]:
+    def _first_message(self) -> Message[Any]:
         return next(message for message in self.result.messages if message.kind == "task")
 
     def _is_only_a_question(self, request: Pending) -> bool:
@@ -136,8 +136,10 @@ class TaskView:
 
     def _history(self) -> list[types.Message]:
         """The task, and then each question that was answered over A2A, with its answer."""
-        history = [self._message(f"{self.result.run}-task", Role.ROLE_USER, self._asked.text)]
-        for message in self.result.messages if self.caller.approves else ():
+        history = [self._message(f"{self.result.run}-task", Role.ROLE_USER, self._first_message.text)]
+        if not self.caller.approves:
+            return history
+        for message in self.result.messages:
             if answer := self.answers.get(message.id):
                 history.append(self._message(message.id, Role.ROLE_AGENT, message.body.reason))
                 history.append(self._message(answer.message_id, Role.ROLE_USER, answer.answer or ""))
@@ -149,6 +151,6 @@ class TaskView:
         )
 
 
-def answer_of(*parts: types.Part) -> types.Artifact:
+def answer_artifact(*parts: types.Part) -> types.Artifact:
     """A task's artifact, or a piece of it."""
     return types.Artifact(artifact_id=ANSWER, name=ANSWER, parts=parts)

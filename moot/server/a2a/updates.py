@@ -12,19 +12,19 @@ from a2a.types import TaskState
 from moot.runtime.handle import Handle
 from moot.runtime.text import Withdrawn
 from moot.runtime.watcher import LIVE, LONGEST_PAUSE
-from moot.server.a2a.tasks import TaskView, answer_of
+from moot.server.a2a.tasks import TaskView, answer_artifact
 
 Update = types.TaskStatusUpdateEvent | types.TaskArtifactUpdateEvent
 DUE_TO_GO_ON = (TaskState.TASK_STATE_SUBMITTED, TaskState.TASK_STATE_AUTH_REQUIRED)  # with no word from the caller
 
 
-async def updates(handle: Handle, view: TaskView, *, patient: bool) -> AsyncGenerator[Update, None]:
+async def updates(handle: Handle, view: TaskView, *, through_waits: bool) -> AsyncGenerator[Update, None]:
     """What follows this view of the task, until its run stops.
 
-    A `patient` stream also waits for a person's decision, and for an interrupted run to be taken up again.
+    With `through_waits`, it also waits for a person's decision, and for an interrupted run to be taken up again.
     """
     shown = ""
-    while view.result.status in LIVE or (patient and view.state in DUE_TO_GO_ON):
+    while view.result.status in LIVE or (through_waits and view.state in DUE_TO_GO_ON):
         if view.result.status == "running":
             async with aclosing(handle.stream_text()) as pieces:
                 async for piece in pieces:
@@ -35,7 +35,7 @@ async def updates(handle: Handle, view: TaskView, *, patient: bool) -> AsyncGene
                         yield _piece(view, new_text_part(piece), append=bool(shown))
                         shown += piece
         else:
-            await _until_it_moves(handle, view)
+            await _until_it_changes(handle, view)
         before, view = view, await TaskView.read(view.caller, handle)
         if view.result.status == "done":
             yield _last_piece(view, shown)
@@ -43,7 +43,7 @@ async def updates(handle: Handle, view: TaskView, *, patient: bool) -> AsyncGene
             yield types.TaskStatusUpdateEvent(task_id=handle.id, context_id=view.context_id, status=view.status())
 
 
-async def _until_it_moves(handle: Handle, view: TaskView) -> None:
+async def _until_it_changes(handle: Handle, view: TaskView) -> None:
     """For a run that nobody works on. Whoever takes it up, or ends it, adds a message."""
     if view.result.status == "queued":
         if view.last_status.body.status == "queued":  # or else it has begun, between the two readings of the view
@@ -65,5 +65,9 @@ def _last_piece(view: TaskView, shown: str) -> types.TaskArtifactUpdateEvent:
 
 def _piece(view: TaskView, *parts: types.Part, append: bool, last: bool = False) -> types.TaskArtifactUpdateEvent:
     return types.TaskArtifactUpdateEvent(
-        task_id=view.result.run, context_id=view.context_id, artifact=answer_of(*parts), append=append, last_chunk=last
+        task_id=view.result.run,
+        context_id=view.context_id,
+        artifact=answer_artifact(*parts),
+        append=append,
+        last_chunk=last,
     )

@@ -29,7 +29,7 @@ export class Follower {
     return this.result && this.#ending.limit?.key;
   }
 
-  // One of the routes under this run's (viewer_run.py).
+  // One of the routes under this run's (viewer/runs.py).
   get(path, query) {
     const { run, scope } = this.run;
     return call(`viewer/runs/${encodeURIComponent(run)}/${path}`, { query: { scope, ...query }, signal: this.page.signal });

@@ -45,8 +45,8 @@ async def run_agent(service: Served, caller: Calling, crew: str, body: AgentInpu
     if crew not in service.crews:
         raise HTTPException(404, unknown("crew", crew[:200], service.crews))
     # The SDK is large, so it is loaded by the first caller that wants it.
-    requests = await call_off_loop(require, "moot.server.ag_ui_requests", "server")
+    module = await call_off_loop(require, "moot.server.ag_ui.handler", "server")
     props = body.props or ForwardedProps()
-    request = requests.Request(service, caller, service.crews[crew], body.model_dump(by_alias=True), props.scope)
-    response: EventSourceResponse = await request.answer(props.inputs, props.output, props.field)
+    handler = module.Handler(service, caller, service.crews[crew], body.model_dump(by_alias=True), props.scope)
+    response: EventSourceResponse = await handler.respond(props.inputs, props.output, props.field)
     return response

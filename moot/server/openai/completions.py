@@ -11,18 +11,30 @@ from fastapi import APIRouter, Request, Response
 from pydantic import Field, JsonValue
 from sse_starlette import EventSourceResponse
 
+from moot.core.errors import MootError
 from moot.core.messages import as_text, plain
 from moot.core.result import Result
 from moot.runtime.crew import Crew
+from moot.runtime.handle import Handle
 from moot.runtime.text import TextStream, Withdrawn
 from moot.server.bodies import Lenient, Name
+from moot.server.client_messages import ClientMessage, Upload, run_input
 from moot.server.gate import Calling, Served
-from moot.server.openai_api import Format, Key, answer_when_done, crew_named, error_of, text_and_replies
+from moot.server.openai.common import (
+    ERRORS,
+    Format,
+    IdempotencyKey,
+    answer_when_done,
+    crew_named,
+    error_of,
+    text_and_replies,
+)
 from moot.server.privacy import result_for
-from moot.server.transcripts import Turn, Upload, request_in
+from moot.server.refusals import error_message, openai_error
+from moot.server.tokens import Caller
 from moot.views.text import field_lines
 
-router = APIRouter(prefix="/v1", responses={"default": {"description": "An error, in OpenAI's form"}})
+router = APIRouter(prefix="/v1", responses=ERRORS)
 
 
 class ImageUrl(Lenient):
@@ -40,16 +52,16 @@ class Part(Lenient):
 
 
 class ChatMessage(Lenient):
-    """One turn of the caller's conversation."""
+    """One message of the caller's conversation."""
 
     role: Literal["system", "developer", "user", "assistant", "tool"]
     content: str | list[Part] | None = None
 
-    def as_turn(self) -> Turn:
+    def as_message(self) -> ClientMessage:
         """Its words and its images."""
         parts = [Part(type="text", text=self.content)] if isinstance(self.content, str) else self.content or []
-        images = [Upload.at(part.image_url.url, is_image=True) for part in parts if part.image_url]
-        return Turn.of(self.role, [part.text for part in parts], images)
+        images = [Upload.from_url(part.image_url.url, is_image=True) for part in parts if part.image_url]
+        return ClientMessage.of(self.role, [part.text for part in parts], images)
 
 
 class StreamOptions(Lenient):
@@ -58,7 +70,7 @@ class StreamOptions(Lenient):
     include_usage: bool | None = None
 
 
-class Described(Lenient):
+class JsonSchemaFormat(Lenient):
     """A `response_format`'s `json_schema`."""
 
     schema_: dict[str, Any] = Field(alias="schema")
@@ -69,9 +81,9 @@ class ChatFormat(Lenient):
     """The `response_format`."""
 
     type: Literal["text", "json_object", "json_schema"]
-    json_schema: Described | None = None
+    json_schema: JsonSchemaFormat | None = None
 
-    def flat(self) -> Format:
+    def as_format(self) -> Format:
         """As the Responses API writes it."""
         return Format(type=self.type, **(self.json_schema.model_dump(by_alias=True) if self.json_schema else {}))
 
@@ -109,49 +121,29 @@ async def complete_chat(
     caller: Calling,
     request: Request,
     chat: Chat,
-    idempotency_key: Key = None,
+    idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """The last message is the task, and those before it are the run's history."""
     crew = crew_named(service, chat.model)
-    shape = await chat.response_format.flat().shape("response_format") if chat.response_format else None
-    asked = await request_in([message.as_turn() for message in chat.messages], "messages")
+    shape = await chat.response_format.as_format().shape("response_format") if chat.response_format else None
+    given = await run_input([message.as_message() for message in chat.messages], "messages")
     handle = await service.start(
         caller,
         crew,
-        asked.task,
+        given.task,
         inputs=chat.inputs,
         scope=chat.scope,
         thread=chat.thread,
-        history=asked.history,
+        history=given.history,
         id=idempotency_key,
-        attachments=asked.attachments,
+        attachments=given.attachments,
         output=shape,
     )
     head = {"id": f"chatcmpl-{handle.id}", "created": int(time.time()), "model": chat.model, "run": handle.id}
 
-    async def left(_: object = None) -> None:
+    async def on_disconnect(_: object = None) -> None:
         if not idempotency_key:  # nobody can ask for this answer again
             service.abandon(handle)
-
-    async def chunks() -> AsyncIterator[bytes]:
-        yield _chunk(head, {"role": "assistant", "content": ""})
-        text = TextStream()
-        async with aclosing(text_and_replies(handle, text)) as news:
-            async for new in news:
-                if isinstance(new, str):
-                    yield _content(head, new)
-                elif not text.sent:
-                    words = "\n".join(field_lines(plain(new.body)))
-                    yield _chunk(head, {"reasoning_content": f"{new.sender}:\n{words}\n\n"})
-        if (result := result_for(caller, await handle.result())).status != "done":
-            yield _event(error_of(result)[1])
-            return
-        for piece in text.end(as_text(result.output)):
-            yield _content(head, piece)
-        yield _chunk(head, {}, "stop")
-        if chat.stream_options and chat.stream_options.include_usage:
-            yield _event(head | {"object": "chat.completion.chunk", "choices": [], "usage": _usage(result)})
-        yield _event("[DONE]")
 
     def completion(result: Result) -> dict[str, Any]:
         message = {"role": "assistant", "content": as_text(result.output)}
@@ -159,8 +151,37 @@ async def complete_chat(
         return head | {"object": "chat.completion", "choices": [choice], "usage": _usage(result)}
 
     if chat.stream:
-        return EventSourceResponse(chunks(), sep="\n", client_close_handler_callable=left)
-    return await answer_when_done(caller, handle, request, left, completion)
+        with_usage = bool(chat.stream_options and chat.stream_options.include_usage)
+        chunks = _chunks(caller, handle, head, with_usage=with_usage)
+        return EventSourceResponse(chunks, sep="\n", client_close_handler_callable=on_disconnect)
+    return await answer_when_done(caller, handle, request, on_disconnect, completion)
+
+
+async def _chunks(caller: Caller, handle: Handle, head: dict[str, Any], *, with_usage: bool) -> AsyncIterator[bytes]:
+    """A completion's stream. Until the answer begins, each agent's reply is sent as reasoning."""
+    yield _chunk(head, {"role": "assistant", "content": ""})
+    text = TextStream()
+    try:
+        async with aclosing(text_and_replies(handle, text)) as items:
+            async for item in items:
+                if isinstance(item, str):
+                    yield _content(head, item)
+                elif not text.sent:
+                    words = "\n".join(field_lines(plain(item.body)))
+                    yield _chunk(head, {"reasoning_content": f"{item.sender}:\n{words}\n\n"})
+        result = result_for(caller, await handle.result())
+    except MootError as error:  # the run was erased, or its store failed
+        yield _event(openai_error(error_message(error), 503))
+        return
+    if result.status != "done":
+        yield _event(error_of(result)[1])
+        return
+    for piece in text.end(as_text(result.output)):
+        yield _content(head, piece)
+    yield _chunk(head, {}, "stop")
+    if with_usage:
+        yield _event(head | {"object": "chat.completion.chunk", "choices": [], "usage": _usage(result)})
+    yield _event("[DONE]")
 
 
 def _as_model(crew: Crew) -> dict[str, Any]:

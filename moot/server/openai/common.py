@@ -26,7 +26,8 @@ from moot.server.schemas import shape_for
 from moot.server.service import Service
 from moot.server.tokens import Caller
 
-Key = Annotated[RunId | None, Header(description="The run's id. It then outlives the request.")]
+IdempotencyKey = Annotated[RunId | None, Header(description="The run's id. It then outlives the request.")]
+ERRORS: dict[int | str, dict[str, Any]] = {"default": {"description": "An error, in OpenAI's form"}}
 
 
 class Format(Lenient):
@@ -75,12 +76,12 @@ async def answer_when_done(
     caller: Caller,
     handle: Handle,
     request: Request,
-    left: Callable[[], Awaitable[None]],
+    on_disconnect: Callable[[], Awaitable[None]],
     body_of: Callable[[Result], dict[str, Any]],
 ) -> Response:
-    """The answer to a request that is not streamed. `left` is called if the caller hangs up first."""
-    if not (ended := await _result_unless_left(handle, request)):
-        await left()
+    """The answer to a request that is not streamed. `on_disconnect` is called if the caller hangs up first."""
+    if not (ended := await _result_unless_disconnected(handle, request)):
+        await on_disconnect()
         return Response(status_code=499)
     if (result := result_for(caller, ended)).status != "done":
         status, error = error_of(result)
@@ -95,11 +96,11 @@ def error_of(result: Result) -> tuple[int, dict[str, Any]]:
     return status, {"error": error["error"] | {"run": result.run}}
 
 
-async def _result_unless_left(handle: Handle, request: Request) -> Result | None:
-    tasks: list[asyncio.Future[Any]] = [asyncio.create_task(handle.result()), asyncio.ensure_future(request.receive())]
+async def _result_unless_disconnected(handle: Handle, request: Request) -> Result | None:
+    result, disconnect = asyncio.create_task(handle.result()), asyncio.ensure_future(request.receive())
     try:
-        await asyncio.wait(tasks, return_when="FIRST_COMPLETED")
-        return tasks[0].result() if tasks[0].done() else None
+        await asyncio.wait([result, disconnect], return_when="FIRST_COMPLETED")
+        return result.result() if result.done() else None
     finally:
-        for task in tasks:
-            task.cancel()
+        result.cancel()
+        disconnect.cancel()

@@ -13,19 +13,19 @@ from moot.core.errors import CrewError, Fault
 from moot.core.messages import Task
 from moot.runtime.start import checked_id
 from moot.server.bodies import Lenient, Name
+from moot.server.client_messages import ClientMessage, Upload, run_input
 from moot.server.gate import Calling, Served
-from moot.server.openai_api import Format, Key, answer_when_done, crew_named
+from moot.server.openai.common import ERRORS, Format, IdempotencyKey, answer_when_done, crew_named
+from moot.server.openai.responses_output import PREFIX, events, response_of, task_of
 from moot.server.privacy import result_for
-from moot.server.responses_output import PREFIX, events, response_of, task_of
 from moot.server.service import Service
 from moot.server.tokens import Caller
-from moot.server.transcripts import SPEAKERS, Turn, Upload, request_in
 from moot.store import StoredRun
 from moot.store.damage import whole_run
 
 MOST_FOLLOWED = 200  # of the responses that lead to one, the latest so many are its conversation
 
-router = APIRouter(prefix="/v1", responses={"default": {"description": "An error, in OpenAI's form"}})
+router = APIRouter(prefix="/v1", responses=ERRORS)
 
 
 class InputPart(Lenient):
@@ -40,9 +40,9 @@ class InputPart(Lenient):
     def upload(self) -> Upload:
         """Its image or file."""
         if self.type == "input_image":
-            return Upload.at(self.image_url or "", is_image=True)
+            return Upload.from_url(self.image_url or "", is_image=True)
         if self.file_data and self.file_data.startswith("data:"):
-            return Upload.at(self.file_data, self.filename)
+            return Upload.from_url(self.file_data, self.filename)
         return Upload(self.file_data, name=self.filename)
 
 
@@ -64,10 +64,10 @@ class Item(Lenient):
     def _in_parts(cls, content: Any) -> Any:
         return [{"type": "input_text", "text": content}] if isinstance(content, str) else content
 
-    def as_turn(self) -> Turn:
+    def as_message(self) -> ClientMessage:
         """Its words and its files."""
         uploads = [part.upload() for part in self.content if part.type in ("input_image", "input_file")]
-        return Turn.of(self.role, [part.text for part in self.content], uploads)
+        return ClientMessage.of(self.role, [part.text for part in self.content], uploads)
 
 
 class TextOptions(Lenient):
@@ -105,9 +105,9 @@ class CreateResponse(Lenient):
             raise ValueError("`prompt` is not offered; a crew has its own, so send only `input`")
         return self
 
-    def turns(self) -> list[Turn]:
+    def messages(self) -> list[ClientMessage]:
         """The `instructions` are a system message."""
-        return [Turn("system", self.instructions or ""), *(item.as_turn() for item in self.input)]
+        return [ClientMessage("system", self.instructions or ""), *(item.as_message() for item in self.input)]
 
 
 async def _stored(
@@ -124,45 +124,48 @@ Stored = Annotated[StoredRun, Depends(_stored)]
 
 @router.post("/responses", responses={200: {"content": {"text/event-stream": {}}}})
 async def create_response(
-    service: Served, caller: Calling, request: Request, body: CreateResponse, idempotency_key: Key = None
+    service: Served, caller: Calling, request: Request, body: CreateResponse, idempotency_key: IdempotencyKey = None
 ) -> Response:
     """The last message of the input is the task. Responses that continue one another make a thread."""
     crew, id = crew_named(service, body.model), checked_id(idempotency_key)
     shape = await body.text.format.shape("text.format") if body.text and body.text.format else None
+    follows: tuple[str, ...] = ()
     if body.previous_response_id is None:
-        asked = await request_in(body.turns(), "input", SPEAKERS)
-        thread, history, follows = (PREFIX + id)[:200], asked.history, tuple[str, ...]()
+        given = await run_input(body.messages(), "input")
+        thread, history = _thread_begun_by(id), given.history
     else:
         # A history comes before a thread's runs, so further messages go with the task instead.
-        asked = await request_in(body.turns(), "input", speakers=())
+        given = await run_input(body.messages(), "input", speakers=())
         previous, its_task = await _previous(service, caller, body, body.previous_response_id)
-        thread = its_task.thread or (PREFIX + previous.id)[:200]
+        thread = its_task.thread or _thread_begun_by(previous.id)
         history = [said.model_dump() for said in its_task.history]
         follows = (*its_task.follows, previous.id)[-MOST_FOLLOWED:]
     handle = await service.start(
         caller,
         crew,
-        asked.task,
+        given.task,
         inputs=body.inputs,
         scope=body.scope,
         id=id,
         thread=thread,
         history=history,
         follows=follows,
-        attachments=asked.attachments,
+        attachments=given.attachments,
         output=shape,
     )
     stored = await handle.manager.stored()
 
-    async def left(_: object = None) -> None:
+    async def on_disconnect(_: object = None) -> None:
         if not (idempotency_key or body.background):
             service.abandon(handle)
 
     if body.stream:
-        return EventSourceResponse(events(caller, handle, stored), sep="\n", client_close_handler_callable=left)
+        return EventSourceResponse(
+            events(caller, handle, stored), sep="\n", client_close_handler_callable=on_disconnect
+        )
     if body.background:
         return JSONResponse(await get_response(service, caller, stored) | {"background": True})
-    return await answer_when_done(caller, handle, request, left, lambda result: response_of(stored, result))
+    return await answer_when_done(caller, handle, request, on_disconnect, lambda result: response_of(stored, result))
 
 
 @router.get("/responses/{id}")
@@ -186,6 +189,11 @@ async def not_offered() -> None:
     """The rest of the API, such as deleting a response or listing its input items."""
     offered = "a response can only be created, retrieved and cancelled; DELETE /threads/NAME removes its conversation"
     raise HTTPException(404, f"this is not offered: {offered}")
+
+
+def _thread_begun_by(run: str) -> str:
+    """A conversation is named after its first response, within the limit on a thread's name."""
+    return (PREFIX + run)[:200]
 
 
 async def _find(service: Service, caller: Caller, id: str, scope: str | None) -> StoredRun:

@@ -15,13 +15,13 @@ from moot.core.paths import StepPath
 from moot.core.result import Result, total_usage
 from moot.runtime.handle import Handle
 from moot.runtime.text import TextStream, Withdrawn, words_in, words_so_far
-from moot.server.ag_ui_interrupts import interrupt_for
+from moot.server.ag_ui.interrupts import interrupt_for
 from moot.server.privacy import message_for, result_for, unfinished
-from moot.server.refusals import explained, in_words
+from moot.server.refusals import error_message
 from moot.server.tokens import Caller
 from moot.views.tree import Event, Tree
 
-Sent = Iterator[ag.BaseEvent]
+EventIterator = Iterator[ag.BaseEvent]
 
 
 class Followed(NamedTuple):
@@ -39,8 +39,9 @@ class Events:
         self._messages: list[Any] = list(given.messages)  # the client's list, as it stands, but for an open answer
         self._calls = {call.id for each in given.messages if each.role == "assistant" for call in each.tool_calls or ()}
         self._steps: list[str] = []  # those that are open
-        self._answers, self._answer = 0, ""  # how many have begun, and the id of the one that is open
-        self._spent: list[Message[Any]] = []
+        self._answers_begun = 0
+        self._answer = ""  # the id of the one that is open
+        self._new_messages: list[Message[Any]] = []  # the runs' own, whose usage this request reports
 
     async def encoded(self, runs: Sequence[Followed]) -> AsyncIterator[bytes]:
         """As server-sent events."""
@@ -65,14 +66,14 @@ class Events:
                         yield event
                 result = result_for(self._caller, await handle.result(wait=False))
                 results.append(result)
-                self._spent += result.messages[after:]
+                self._new_messages += result.messages[after:]
                 words = words_in(plain(result.output), self._field) if result.status == "done" else ""
                 for event in (*self._write(text.end(words)), *self._close(words)):
                     yield event
             # Of a run that went on and one for a new message, the client must hear of one that is not done.
             yield self._ending(next((each for each in reversed(results) if each.status != "done"), results[-1]))
         except MootError as error:  # the output lacks the field, the run was erased, or its store failed
-            yield ag.RunErrorEvent(message=in_words(explained(error)[1]), code="error")
+            yield ag.RunErrorEvent(message=error_message(error), code="error")
 
     async def _until_it_stops(self, handle: Handle, after: int, text: TextStream) -> AsyncGenerator[ag.BaseEvent, None]:
         tree = Tree()
@@ -86,7 +87,7 @@ class Events:
                 for event in events:
                     yield event
 
-    def _step(self, event: Event) -> Sent:
+    def _step(self, event: Event) -> EventIterator:
         """A step is named by its path, which no other has, so steps may overlap."""
         for turn in reversed(list(event.turn.lineage())):
             is_over, about = bool(turn.reply or turn.failed), {"agent": turn.speaker}
@@ -100,7 +101,7 @@ class Events:
                 self._steps.remove(turn.step)
                 yield ag.StepFinishedEvent(step_name=turn.step, metadata=about)
 
-    def _tool(self, event: Event) -> Sent:
+    def _tool(self, event: Event) -> EventIterator:
         message, body = event.message, event.message.body
         id = _call_id(message)
         if message.kind == "tool_call":
@@ -117,7 +118,7 @@ class Events:
                 message_id=result.id, tool_call_id=id, content=body.text, role="tool", metadata=about
             )
 
-    def _announce(self, id: str, name: str, arguments: Any) -> Sent:
+    def _announce(self, id: str, name: str, arguments: Any) -> EventIterator:
         """Once for each call, though it may wait for approval in one request and run in the next."""
         if id in self._calls:
             return
@@ -128,7 +129,7 @@ class Events:
         yield ag.ToolCallArgsEvent(tool_call_id=id, delta=call.function.arguments)
         yield ag.ToolCallEndEvent(tool_call_id=id)
 
-    def _write(self, pieces: list[str]) -> Sent:
+    def _write(self, pieces: list[str]) -> EventIterator:
         for piece in pieces:
             if isinstance(piece, Withdrawn):  # a list without the message is AG-UI's way to take it back
                 yield ag.TextMessageEndEvent(message_id=self._answer)
@@ -136,12 +137,12 @@ class Events:
                 self._answer = ""
                 continue
             if not self._answer:
-                self._answers += 1
-                self._answer = f"{self._given.run_id}/answer-{self._answers}"
+                self._answers_begun += 1
+                self._answer = f"{self._given.run_id}/answer-{self._answers_begun}"
                 yield ag.TextMessageStartEvent(message_id=self._answer, role="assistant")
             yield ag.TextMessageContentEvent(message_id=self._answer, delta=piece)
 
-    def _close(self, words: str) -> Sent:
+    def _close(self, words: str) -> EventIterator:
         if self._answer:
             self._messages.append(ag.AssistantMessage(id=self._answer, content=words))
             yield ag.TextMessageEndEvent(message_id=self._answer)
@@ -149,7 +150,7 @@ class Events:
         self._answer, self._steps = "", []
 
     def _ending(self, result: Result) -> ag.BaseEvent:
-        used = total_usage(self._spent)
+        used = total_usage(self._new_messages)
         usage = ag.TokenUsage(
             input_tokens=used.input_tokens, output_tokens=used.output_tokens, total_tokens=used.tokens
         )

@@ -39,7 +39,7 @@ def interrupt_for(run: str, request: Pending, tool_call: str | None) -> Interrup
     )
 
 
-def parts_of(interrupt: str) -> tuple[str, str]:
+def split_interrupt_id(interrupt: str) -> tuple[str, str]:
     """The ids of an interrupt's run and of its request."""
     run, _, request = interrupt.partition("/")
     return run, request

@@ -7,6 +7,7 @@ import mimetypes
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import NamedTuple, Self
 
 from moot.core.concurrency import call_off_loop
@@ -30,14 +31,14 @@ class Upload:
     is_image: bool = False
 
     @classmethod
-    def at(cls, url: str, name: str | None = None, *, is_image: bool = False) -> Self:
+    def from_url(cls, url: str, name: str | None = None, *, is_image: bool = False) -> Self:
         """The file that a `data:` URL holds. No other URL is ever fetched."""
         found = DATA_URL.fullmatch(url)
         return cls(found[2], found[1], name, is_image) if found else cls(None, "", name, is_image)
 
 
 @dataclass(frozen=True)
-class Turn:
+class ClientMessage:
     """One message, whichever API it came by."""
 
     role: str
@@ -50,7 +51,7 @@ class Turn:
         return cls(role, "\n".join(filter(None, texts)), uploads)
 
 
-class Asked(NamedTuple):
+class RunInput(NamedTuple):
     """What a run is started with."""
 
     task: str
@@ -58,15 +59,15 @@ class Asked(NamedTuple):
     attachments: list[Attachment]
 
 
-async def request_in(turns: Sequence[Turn], field: str, speakers: Sequence[str] = SPEAKERS) -> Asked:
-    """The last turn is the task, and the earlier ones of the `speakers` are the history. Faults name the `field`.
+async def run_input(messages: Sequence[ClientMessage], field: str, speakers: Sequence[str] = SPEAKERS) -> RunInput:
+    """The last message is the task, and the earlier ones of the `speakers` are the history. Faults name the `field`.
 
     The rest, such as a system message, is data: the crew has instructions of its own.
     """
-    if not turns or turns[-1].role != "user":
+    if not messages or messages[-1].role != "user":
         raise CrewError([Fault((field,), "the last message is the task, so it must be the user's")])
-    *earlier, last = turns
-    uploads = [upload for turn in turns for upload in turn.uploads]
+    *earlier, last = messages
+    uploads = [upload for message in messages for upload in message.uploads]
     try:
         files = await call_off_loop(_attachments, uploads) if uploads else []
     except CrewError as error:
@@ -75,7 +76,17 @@ async def request_in(turns: Sequence[Turn], field: str, speakers: Sequence[str] 
     others = (f"{each.role}: {each.text}" for each in earlier if each.text and each.role not in speakers)
     if said := "\n\n".join(others):
         files.insert(0, Attachment(name="the caller's other messages", text=said))
-    return Asked(last.text, history, files)
+    return RunInput(last.text, history, files)
+
+
+def with_suffix(name: str, media_type: str) -> str:
+    """A file is read by its name's suffix, so one that has none gets that of its media type."""
+    if PurePath(name).suffix:
+        return name
+    media_type = media_type.partition(";")[0].strip().lower()
+    if format := format_of(media_type):  # Python knows Office's types only from a table that a machine may lack
+        return name + format.suffixes[0]
+    return name + (mimetypes.guess_extension(media_type) or "")
 
 
 def _attachments(uploads: list[Upload]) -> list[Attachment]:
@@ -98,11 +109,7 @@ def _image(upload: Upload, name: str) -> Attachment:
 
 
 def _file(upload: Upload, fallback: str) -> File:
-    """A file is read by its name's suffix, so one that has none gets that of its media type."""
     name = "".join(filter(str.isprintable, upload.name or ""))[-190:] or fallback
     if upload.content is None:
         raise CrewError(f"send the bytes of {name} in base64; no URL is fetched, and no file is kept by its id")
-    if "." not in name:
-        format = format_of(upload.media_type.lower())
-        name += format.suffixes[0] if format else mimetypes.guess_extension(upload.media_type) or ""
-    return File(name=name, content=upload.content)
+    return File(name=with_suffix(name, upload.media_type), content=upload.content)

@@ -12,16 +12,21 @@ from moot.core.messages import Message, Task, as_text
 from moot.core.result import Result, own_part
 from moot.runtime.handle import Handle
 from moot.runtime.text import TextStream, Withdrawn
-from moot.server.openai_api import text_and_replies
+from moot.server.openai.common import text_and_replies
 from moot.server.privacy import result_for, unfinished
-from moot.server.refusals import explained, in_words
+from moot.server.refusals import error_message
 from moot.server.tokens import Caller
 from moot.store import StoredRun
 
 PREFIX = "resp_"
 # A run of any other status goes on, at once or after a restart or a person's decision, so its caller should ask again.
-STATUSES = {"queued": "queued", "done": "completed", "failed": "failed", "cancelled": "cancelled"}
-STATUSES |= {"stopped": "incomplete"}
+STATUSES = {
+    "queued": "queued",
+    "done": "completed",
+    "failed": "failed",
+    "cancelled": "cancelled",
+    "stopped": "incomplete",
+}
 
 
 def task_of(messages: Sequence[Message[Any]]) -> Task:
@@ -64,13 +69,13 @@ async def events(caller: Caller, handle: Handle, run: StoredRun) -> AsyncIterato
         begun = response_of(run, result_for(caller, await handle.result(wait=False)))
         begun |= {"status": "in_progress", "output": [], "error": None, "usage": None}  # a repeat may have ended
         yield stream.event("response.created", response=begun) + stream.event("response.in_progress", response=begun)
-        async with aclosing(text_and_replies(handle, text)) as news:
-            async for new in news:
-                if isinstance(new, str):
-                    yield b"".join(stream.write(new))
+        async with aclosing(text_and_replies(handle, text)) as items:
+            async for item in items:
+                if isinstance(item, str):
+                    yield b"".join(stream.write(item))
         result = result_for(caller, await handle.result())
     except MootError as error:  # the run was erased, or its store failed
-        yield stream.event("error", code="server_error", message=in_words(explained(error)[1]), param=None)
+        yield stream.event("error", code="server_error", message=error_message(error), param=None)
         return
     response = response_of(run, result)
     if result.status == "done":

@@ -1,77 +1,35 @@
-"""The viewer's files, and the routes that only it needs. These are not part of the public API."""
+"""The routes behind the viewer's pages of evals and searches. These are not part of the public API."""
 
 from __future__ import annotations
 
-from importlib.resources import files
 from typing import Any
 
-from fastapi import APIRouter, Depends, HTTPException, Response
+from fastapi import APIRouter, Depends, HTTPException
 
-from moot.server import viewer_run
-from moot.server.gate import Calling, Served, operator_only
+from moot.runtime.watcher import LIVE
+from moot.server.gate import Served, operator_only
 from moot.server.service import Service
 from moot.store import StoredEval
 
-MEDIA_TYPES = {
-    "html": "text/html",
-    "css": "text/css",
-    "js": "text/javascript",
-    "svg": "image/svg+xml",
-    "txt": "text/plain",
-}
-HEADERS = {
-    # With trusted types required, the browser turns a string into markup only for the sanitiser.
-    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
-    "img-src 'self' data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
-    "require-trusted-types-for 'script'; trusted-types dompurify",
-    "X-Content-Type-Options": "nosniff",
-    "Referrer-Policy": "no-referrer",
-    "Cache-Control": "no-cache",
-}
-OPERATOR = [Depends(operator_only)]
-
-pages = APIRouter(include_in_schema=False)
-router = APIRouter(prefix="/viewer", tags=["viewer (may change)"])
-router.include_router(viewer_run.router)
+router = APIRouter(dependencies=[Depends(operator_only)])
 
 
-@pages.get("/")
-async def index() -> Response:
-    """The page."""
-    return await static("index.html")
-
-
-@pages.get("/static/{name}")
-async def static(name: str) -> Response:
-    """One of the page's files, or of its libraries'."""
-    shipped = [file for folder in ("static", "vendor") for file in files("moot.server").joinpath(folder).iterdir()]
-    for file in [*shipped, files("moot.views").joinpath("page.css")]:
-        if file.name == name and (media_type := MEDIA_TYPES.get(name.rpartition(".")[2])):
-            return Response(file.read_bytes(), headers=HEADERS, media_type=media_type)
-    raise HTTPException(404, "there is no such file")
-
-
-@router.get("/me")
-async def get_caller(caller: Calling) -> dict[str, Any]:
-    """What the caller's token allows."""
-    return vars(caller)
-
-
-@router.get("/evals", dependencies=OPERATOR)
+@router.get("/evals")
 async def list_evals(service: Served) -> list[dict[str, Any]]:
     """Every eval in the store, finished or not. One that `tunes` is a search."""
     return [await _listed_eval(service, each) for each in await service.store.evals()]
 
 
-@router.get("/evals/{id}/status", dependencies=OPERATOR)
+@router.get("/evals/{id}/status")
 async def get_eval_status(service: Served, id: str) -> dict[str, Any]:
     """An eval's or a search's entry in the list."""
-    for each in (each for each in await service.store.evals() if each.id == id):
-        return await _listed_eval(service, each)
+    for each in await service.store.evals():
+        if each.id == id:
+            return await _listed_eval(service, each)
     raise HTTPException(404, "there is no eval of that name")
 
 
-@router.get("/evals/{id}", dependencies=OPERATOR)
+@router.get("/evals/{id}")
 async def get_eval(service: Served, id: str, page: bool = False) -> dict[str, Any]:
     """A finished eval's report and findings, or with `page`, all of it as one HTML file."""
     from moot.evals import Evaluation, summary
@@ -92,7 +50,7 @@ async def get_eval(service: Served, id: str, page: bool = False) -> dict[str, An
     }
 
 
-@router.get("/searches/{id}", dependencies=OPERATOR)
+@router.get("/searches/{id}")
 async def get_search(service: Served, id: str, page: bool = False) -> dict[str, Any]:
     """A finished search's report with its words and plots, or with `page`, all of it as one HTML file."""
     from moot.evals import Tuning
@@ -119,7 +77,7 @@ async def _listed_eval(service: Service, stored: StoredEval) -> dict[str, Any]:
 
     plan, status = Plan.model_validate_json(stored.plan), "done"
     if plan.under_way or not stored.finished:
-        at_work = [await service.store.runs(eval=stored.id, status=each, limit=1) for each in ("queued", "running")]
+        at_work = [await service.store.runs(eval=stored.id, status=each, limit=1) for each in LIVE]
         status = "running" if any(at_work) else "unfinished"
     facts = {"id": stored.id, "scenario": stored.scenario, "created": stored.created}
     return facts | {"status": status, "tunes": plan.tunes, "cases": plan.cases, "plan": plan.fingerprint}
