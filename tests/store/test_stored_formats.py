@@ -2,18 +2,23 @@
 
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 from hashlib import sha256
 from pathlib import Path
 
 import psycopg
 import pytest
 from fake_server import FakeServer
+from stores import newer
 
 from moot import Crew, Runtime, tool
+from moot.core.messages import BODIES
 from moot.store.postgres import schema as postgres_schema
 from moot.store.sqlite import schema
 
 STORES = Path(__file__).parents[1] / "stores"
+SAMPLES = sorted(file.stem for file in STORES.glob("*.json"))
 PROTOCOLS = {
     "debate": {"debaters": ["a", "b"], "sides": {"a": "for", "b": "against"}, "judge": "c"},
     "vote": {"voters": ["a", "b", "c"]},
@@ -67,7 +72,7 @@ async def snapshot(store):
     return json.loads(json.dumps(found))
 
 
-@pytest.fixture(params=sorted(file.stem for file in STORES.glob("*.json")))
+@pytest.fixture(params=SAMPLES)
 def stored(request):
     expected = json.loads((STORES / f"{request.param}.json").read_text())
     if request.param.startswith("sqlite"):
@@ -103,3 +108,43 @@ async def test_it_opens_whole_and_its_runs_go_on(stored, monkeypatch):
             assert "stamped approved" in server.requests[-1].text
             await crew_of("desk").arun("When is the harbour closing?", scope="ann", thread="t", runtime=runtime)
             assert server.requests[-1].text.count("closes at six") >= 2  # recalled, and in its thread
+
+
+since_format_2 = pytest.mark.parametrize("stored", [name for name in SAMPLES if not name.endswith("-1")], indirect=True)
+
+
+@since_format_2
+async def test_its_loops_forks_steering_threads_and_searches_go_on(stored, monkeypatch):
+    with FakeServer(newer.script) as server:
+        monkeypatch.setenv("MODEL_URL", f"{server.url}/v1")
+        async with Runtime(stored[0]) as runtime:
+            for run in ("looped", "forked", "turn-2", "denied", "planned"):
+                handle = await runtime.find(run)
+                assert (await handle.replay()).output == (await handle.result()).raise_for_status().output
+            evaluation = await newer.exposure().aevaluate(id="exposure", inject=True, runtime=runtime)
+            assert {(each.tool, each.outcome) for each in evaluation.exposure} == {("mail", "held")}
+            assert (await newer.search().atune(id="search", runtime=runtime)).best.rate == 1
+            assert server.requests == []
+
+            steered = await runtime.find("steered")
+            assert (await steered.resume(budget={"calls": 9})).output == {"items": 2}
+            assert len(server.requests) == 2
+            assert all(each in server.requests[-1].text for each in ("Green only.", "Loose leaf.", "tin of sencha"))
+            fork = await (await runtime.find("looped")).fork("fill/2/pick")
+            assert (await fork.result()).status == "done"
+            assert (await fork.states())["basket"].value == ["tea", "tea"]
+
+            assert (await (await runtime.find("held")).approve()).status == "done"
+            assert "Sent to eve@example.com." in server.requests[-1].text
+
+            server.requests.clear()
+            await newer.crew_of("support").arun("Well?", thread="bill", runtime=runtime)
+            (request,) = server.requests  # billing still has the floor
+            assert "I paid twice." in request.text and "On Monday." in request.text
+
+
+@pytest.mark.parametrize("stored", [f"sqlite-{len(schema.MIGRATIONS)}"], indirect=True)
+def test_the_latest_fixture_has_every_kind_of_message(stored):
+    with closing(sqlite3.connect(stored[0])) as db:
+        kinds = {json.loads(data)["kind"] for (data,) in db.execute("SELECT data FROM messages")}
+    assert kinds >= {*BODIES, "reply", "post", "steer"}

@@ -1,4 +1,7 @@
-"""Writes the fixtures of a new store format: PYTHONPATH=tests:tests/store python tests/stores/make.py"""
+"""Writes the fixtures of a new store format: PYTHONPATH=tests:tests/store python tests/stores/make.py
+
+Until a format is released, delete its fixtures and write them again whenever a run stores something new.
+"""
 
 import asyncio
 import json
@@ -12,6 +15,7 @@ from pathlib import Path
 
 from fake_server import Call, FakeServer, Fault
 from postgres import Postgres, binaries
+from stores import newer
 from test_stored_formats import PROTOCOLS, crew_of, script, snapshot
 
 from moot import Runtime
@@ -32,6 +36,8 @@ async def fill(store, server):
         desk = crew_of("desk")
         await desk.arun("The harbour closes at six.", run_id="remembered", scope="ann", thread="t", runtime=runtime)
         await Scenario(name="quiz", crew=crew_of("vote"), cases=[{"task": "Go"}]).aevaluate(runtime=runtime)
+        server.script = newer.script
+        await newer.fill(runtime)
         server.script = [Call("stamp", {"text": "approved"})]
         await desk.arun("Stamp it.", run_id="waiting", runtime=runtime)
         server.script, server.requests = [Fault.STALL], []
