@@ -17,6 +17,7 @@ from moot.core.secrets import refuse_literal
 from moot.spec import Text, expand
 
 MAX_ERROR = 2000
+SHORTEST_LINE = 20  # of a secret, that is hidden by itself. Shorter ones, such as a brace, are in any text
 VARIABLE = re.compile(r"\$\{\w+\}")
 
 
@@ -38,20 +39,25 @@ Url = Annotated[Text, AfterValidator(_url)]
 
 
 class Secrets:
-    """What the variables in some settings hold. Raises CrewError for one that is not set."""
+    """Hides the values of each `${VARIABLE}` in some settings. Raises CrewError for one that is not set."""
 
     def __init__(self, *settings: object) -> None:
         self._names: dict[str, str] = {}
         for variable in VARIABLE.findall(repr(settings)):
-            self._note(expand(variable).strip(), variable)
-            self._note_login(expand(variable))
+            self.add(expand(variable).strip(), variable)
+            self._add_login(expand(variable))
         for setting in settings:
             if isinstance(setting, str):
-                self._note_login(expand(setting))
+                self._add_login(expand(setting))
 
     def add(self, value: str, name: str) -> None:
-        """Hide one more secret, such as a token that was fetched."""
-        self._note(value, name)
+        """Hide one more secret behind a name. One of several lines, such as a private key, may be shown by the line."""
+        # To hide a flag or a folder would garble results, and protect nothing.
+        is_path = value.startswith("/") and os.access(value, os.F_OK)
+        if len(value) > 3 and value not in ("true", "false") and not is_path:
+            long_lines = (line for line in map(str.strip, value.splitlines()) if len(line) >= SHORTEST_LINE)
+            for secret in (value, *long_lines):
+                self._names.setdefault(secret, name)
 
     def hide(self, text: str) -> str:
         """The text with each secret, however it is spelt, replaced by its variable's name."""
@@ -71,17 +77,11 @@ class Secrets:
         except Exception as error:
             raise ToolError(self.hide(f"{type(error).__name__}: {error}")[:MAX_ERROR]) from None
 
-    def _note(self, value: str, name: str) -> None:
-        # To hide a flag or a folder would garble results, and protect nothing.
-        is_path = value.startswith("/") and os.access(value, os.F_OK)
-        if len(value) > 3 and value not in ("true", "false") and not is_path:
-            self._names.setdefault(value, name)
-
-    def _note_login(self, text: str) -> None:
+    def _add_login(self, text: str) -> None:
         with suppress(ValueError):
             if (url := urlsplit(text)).username:
-                self._note(unquote(url.password or ""), "[password]")
-                self._note(b64encode(unquote(f"{url.username}:{url.password or ''}").encode()).decode(), "[password]")
+                self.add(unquote(url.password or ""), "[password]")
+                self.add(b64encode(unquote(f"{url.username}:{url.password or ''}").encode()).decode(), "[password]")
 
 
 def _spellings(character: str) -> str:

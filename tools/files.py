@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import time
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping
@@ -24,6 +25,7 @@ MAX_MATCHES = 100
 MAX_MATCHES_IN_A_FILE = 10
 MAX_EXCERPT = 300
 MAX_WRITTEN_BYTES = 5_000_000
+UNLISTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")  # controls, line breaks and stray bytes
 
 # Never empty, since a scope lets an empty optional argument pass.
 RelativePath = Annotated[str, Field(min_length=1, max_length=1000, pattern=r"^[^\x00-\x1f\x7f]*$")]
@@ -104,7 +106,7 @@ class ListFiles(_InFolder):
                     lines.append("[The list stops here, and there may be more. Give a narrower path or pattern.]")
                     break
                 if any(fnmatchcase(_folded(name), wanted) for name in (entry.name, str(entry))):
-                    lines.append(f"{_shown(entry)}/" if size is None else f"{_shown(entry)} ({size:,} bytes)")
+                    lines.append(f"{listed_path(entry)}/" if size is None else f"{listed_path(entry)} ({size:,} bytes)")
         return "\n".join(lines) or "No files found."
 
 
@@ -141,9 +143,9 @@ class SearchFiles(_InFolder):
             try:
                 lines += _matches(entry, self._folder.read(entry), words, MAX_MATCHES_IN_A_FILE) if size else []
             except (OSError, ValueError, ToolError):
-                unread.append(_shown(entry))
+                unread.append(listed_path(entry))
         if unread:
-            names = ", ".join(unread[:5]) + (", ..." if unread[5:] else "")
+            names = ", ".join(unread[:5]) + (", ..." if len(unread) > 5 else "")
             lines.append(f"[{len(lines) or 'No'} line(s) found. {len(unread)} file(s) could not be read: {names}]")
         return lines
 
@@ -176,7 +178,7 @@ def reaching(folder: Folder, path: str, context: Context) -> Iterator[PurePath]:
     """Where a path leads, with whatever goes wrong there put in words for the model."""
     try:
         real = folder.resolve(path)
-        if real != PurePath(path) and not any(context.permits("path", f"{real}{end}") for end in ("", "/")):
+        if real != PurePath(path) and not in_scope(str(real), context):
             raise ToolError("That is a link that leads out of your scope.", "not_allowed")
         yield real
     except FileNotFoundError:
@@ -187,6 +189,16 @@ def reaching(folder: Folder, path: str, context: Context) -> Iterator[PurePath]:
         raise ToolError(f"Cannot read '{path}': {error}.", "unreadable") from None
 
 
+def in_scope(path: str, context: Context) -> bool:
+    """Whether the call's scope allows this path, as that of a file or of a folder."""
+    return context.permits("path", path) or context.permits("path", f"{path}/")
+
+
+def listed_path(path: str | PurePath) -> str:
+    """A path for a list that a model reads. It is quoted if a line break in it could pass for another entry."""
+    return repr(str(path)) if UNLISTABLE.search(str(path)) else str(path)
+
+
 def _matches(file: PurePath, text: str, words: list[str], most: int) -> list[str]:
     """The lines with the most of the words, if the text has them all."""
     folded = fold(text)
@@ -195,8 +207,10 @@ def _matches(file: PurePath, text: str, words: list[str], most: int) -> list[str
     counts = [sum(word in line for word in words) for line in folded.split("\n")]
     found = sorted((n for n, count in enumerate(counts) if count), key=lambda n: -counts[n])
     lines = text.split("\n")
-    shown = [f"{_shown(file)}:{n + 1}: {_excerpt(lines[n].strip(), words)}" for n in sorted(found[:most])]
-    return shown + ([f"[{len(found) - most:,} more line(s) in {_shown(file)}.]"] if found[most:] else [])
+    shown = [f"{listed_path(file)}:{n + 1}: {_excerpt(lines[n].strip(), words)}" for n in sorted(found[:most])]
+    if len(found) > most:
+        shown.append(f"[{len(found) - most:,} more line(s) in {listed_path(file)}.]")
+    return shown
 
 
 def _excerpt(line: str, words: list[str]) -> str:
@@ -224,8 +238,3 @@ def _place_before_folding(line: str, place: int) -> int:
 def _folded(text: str) -> str:
     """One spelling for a file's name, whatever its case and however its system stores accents."""
     return unicodedata.normalize("NFC", text).casefold()
-
-
-def _shown(path: PurePath) -> str:
-    """A line break in a name must not pass for another entry."""
-    return str(path) if str(path).splitlines() == [str(path)] else repr(str(path))

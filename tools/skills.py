@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path, PurePath
 from tempfile import TemporaryDirectory
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, field_validator
 from typing_extensions import override
@@ -22,10 +21,10 @@ from moot.documents.text import MAX_BYTES, text_of
 from moot.guard.folder import Folder
 from moot.spec import LocalPath, OneOrMany, unknown
 
-from .files import ReadFile, RelativePath, reaching
+from .files import ReadFile, RelativePath, listed_path, reaching
 from .skill_files import MAIN_FILE, Skill, instructions_in, skills_in
 from .workspace.lending import LendsFolders, lend
-from .workspace.sandbox import UNCONFINED, Sandbox
+from .workspace.sandbox import Sandbox
 from .workspace.toolkit import COMMAND_SECONDS, NO_TIME_LIMIT, Workspace
 
 MAX_LISTED = 100
@@ -36,6 +35,8 @@ Name = Annotated[str, Field(min_length=1, max_length=1000)]
 
 class Skills(Sandbox, LendsFolders):
     """Each `path` is a skill's folder, or a folder of those. `timeout` and the sandbox's settings are for scripts."""
+
+    or_unconfined: ClassVar[str] = ""
 
     path: Annotated[tuple[LocalPath, ...], Field(min_length=1), OneOrMany]
     sandbox: Literal["bubblewrap", "docker", "podman"] = "bubblewrap"
@@ -74,13 +75,6 @@ class Skills(Sandbox, LendsFolders):
         if self.model_fields_set & Sandbox.model_fields.keys():
             self.check_sandbox()
 
-    @override
-    def check_sandbox(self) -> None:
-        try:
-            super().check_sandbox()
-        except CrewError as error:  # one of its remedies is not open to a skill
-            raise CrewError(re.sub(f", or (set )?{re.escape(UNCONFINED)}", "", str(error))) from None
-
     @property
     @override
     def folders(self) -> Sequence[Path]:
@@ -114,7 +108,7 @@ class Skills(Sandbox, LendsFolders):
                 return text or "[The file is empty.]"
             others = _listing(folder, PurePath(), without=found.file.name)
         # The instructions come last, since a long result is cut into pages.
-        parts = [others and f"The skill's other files:\n{others}", others and self._about_folder(found, context)]
+        parts = [f"The skill's other files:\n{others}", self._about_folder(found, context)] if others else []
         return "\n\n".join(filter(None, [*parts, instructions_in(text) or found.description]))
 
     async def _run(
@@ -188,7 +182,7 @@ def _inside(skill: Skill, path: str) -> str:
 
 def _listing(folder: Folder, top: PurePath, without: str = "") -> str:
     files = (str(path) for path, size in folder.walk(top) if size is not None and str(path) != without)
-    lines = [file if file.isprintable() else repr(file) for file in islice(files, MAX_LISTED)]
+    lines = [listed_path(file) for file in islice(files, MAX_LISTED)]
     if next(files, None):
         lines.append("[There are more. Give a folder as the path to list it.]")
     return "\n".join(lines)

@@ -19,7 +19,7 @@ from moot.guard.marks import mark_path, mark_words
 from .copy import link_bytes, scan
 from .ignoring import is_always_ignored
 from .saved import MISSING, STATE, Saved, never_applied, place_of
-from .snapshots import ABSENT, LINK, PROGRAM, Change, GitError, Snapshots, Version, git_mode
+from .snapshots import ABSENT, EXECUTABLE, LINK, Change, GitError, Snapshots, Version, git_mode
 
 MOST_NAMED = 10
 
@@ -46,15 +46,17 @@ class Changes:
 
     def __init__(self, run: Handle[Any]) -> None:
         self._run = run
-        self._found: list[_Changed] = []
+        self._found: list[_StoredWorkspace] = []
 
     async def patch(self, *, relative: bool = False) -> bytes:
         """As `diff`."""
         workspaces, patches = await self._workspaces(), []
         for workspace in workspaces:
-            with _explained(self._run, workspace):
-                if patch := await call_off_loop(workspace.patch, relative=relative):
-                    patches.append(b"# In %s\n%s" % (os.fsencode(workspace.root), patch) if workspaces[1:] else patch)
+            with _as_run_error(self._run, workspace):
+                patch = await call_off_loop(workspace.patch, relative=relative)
+            if patch and len(workspaces) > 1:
+                patches.append(b"# In %s\n" % os.fsencode(workspace.root))
+            patches.append(patch)
         return b"".join(patches)
 
     async def apply(self) -> list[Path]:
@@ -63,15 +65,15 @@ class Changes:
         if (await run.result(wait=False)).status in ("running", "queued"):
             raise RunError(f"run {run.id} is still at work; wait for it, or cancel it first")
         for workspace in await self._workspaces():
-            with _explained(run, workspace):
-                plans.append((workspace, await call_off_loop(workspace.left_to_make)))
+            with _as_run_error(run, workspace):
+                plans.append((workspace, await call_off_loop(workspace.unapplied)))
         store, changed = run.manager.store, []
         for workspace, changes in plans:
             written = [workspace.root / each.path for each in changes if each.new.mode != ABSENT]
             for file in written:
                 await mark_path(store, file, workspace.labels)
-            with _explained(run, workspace):
-                await call_off_loop(workspace.make, changes)
+            with _as_run_error(run, workspace):
+                await call_off_loop(workspace.apply, changes)
             for file in written:
                 if not file.is_symlink():
                     await mark_words(store, file, workspace.labels)
@@ -82,24 +84,24 @@ class Changes:
         """The files that the run added and the patch does not show, but for caches, dependencies and git's own."""
         found: set[str] = set()
         for workspace in await self._workspaces():
-            with _explained(self._run, workspace):
+            with _as_run_error(self._run, workspace):
                 found |= await call_off_loop(workspace.ignored)
         return sorted(path for path in found if not is_always_ignored(path) and ".git" not in path.split("/"))
 
-    async def _workspaces(self) -> list[_Changed]:
+    async def _workspaces(self) -> list[_StoredWorkspace]:
         if not self._found:
             states = [
                 each for name, each in (await self._run.states()).items() if name.startswith(STATE) and each.value
             ]
             if not states:
                 raise RunError(f"run {self._run.id} has used no workspace, so it has changed no files")
-            self._found = [_Changed(state.value, Snapshots(state.folder), state.labels) for state in states]
+            self._found = [_StoredWorkspace(state.value, Snapshots(state.folder), state.labels) for state in states]
         return self._found
 
 
 def patch_of(state: State) -> bytes:
     """As a `relative` diff, for one workspace of a run under way."""
-    return _Changed(state.value, Snapshots(state.folder), ()).patch(relative=True)
+    return _StoredWorkspace(state.value, Snapshots(state.folder), ()).patch(relative=True)
 
 
 class _Conflict(Exception):
@@ -107,7 +109,7 @@ class _Conflict(Exception):
 
 
 @dataclass(frozen=True)
-class _Changed:
+class _StoredWorkspace:
     """One workspace of a stored run."""
 
     saved: Saved
@@ -139,27 +141,31 @@ class _Changed:
             self.saved["base"], self.saved["snapshot"], paths, PurePath() if relative else place_of(self.saved)
         )
 
-    def left_to_make(self) -> list[Change]:
+    def unapplied(self) -> list[Change]:
         """The changes that the folder lacks, removals first. Raises _Conflict."""
         if not self.root.is_dir() or self.root.resolve() != self.root:
             raise _Conflict("that folder is gone")
         changes = sorted(self.changes(), key=lambda each: each.new.mode != ABSENT)
         removed = {each.path for each in changes if each.new.mode == ABSENT}
-        left = [each for each in changes if not self._holds(each.path, each.new, removed)]
-        clashes = [self._clash(each.path) for each in left if not self._holds(each.path, each.old, removed)]
-        clashes += [f"{each.path!r} is read-only" for each in left if _is_read_only(self.root / each.path)]
-        if clashes:
-            more = f", and {len(clashes) - MOST_NAMED} more" if clashes[MOST_NAMED:] else ""
-            raise _Conflict(", ".join(clashes[:MOST_NAMED]) + more)
+        left = [each for each in changes if not self._has_version(each.path, each.new, removed)]
+        conflicts = [
+            self._conflict_at(each.path) for each in left if not self._has_version(each.path, each.old, removed)
+        ]
+        conflicts += [f"{each.path!r} is read-only" for each in left if _is_read_only(self.root / each.path)]
+        if conflicts:
+            more = f", and {len(conflicts) - MOST_NAMED} more" if len(conflicts) > MOST_NAMED else ""
+            raise _Conflict(", ".join(conflicts[:MOST_NAMED]) + more)
         return left
 
-    def make(self, changes: list[Change]) -> None:
+    def apply(self, changes: list[Change]) -> None:
         folder = Folder(self.root, hidden=True)
         for change in changes:
             file, data = self.root / change.path, self._bytes(change.new)
             if file.parent.resolve() != file.parent:
                 raise OSError(f"{change.path!r} lies behind a link")
-            if change.old.mode != ABSENT and LINK in (change.old.mode, change.new.mode or LINK):
+            if change.old.mode == ABSENT:
+                _remove_folder_of_no_files(file)
+            elif change.old.mode == LINK or change.new.mode in (LINK, ABSENT):
                 file.unlink()
             if change.new.mode == ABSENT:
                 self._remove_empty_folders(PurePath(change.path).parent)
@@ -168,11 +174,10 @@ class _Changed:
                 file.symlink_to(os.fsdecode(data))
             else:
                 folder.write(PurePath(change.path), data)
-                if (change.new.mode == PROGRAM) != (change.old.mode == PROGRAM):
-                    mode = stat.S_IMODE(file.stat().st_mode)
-                    file.chmod(mode | (mode & 0o444) >> 2 if change.new.mode == PROGRAM else mode & ~0o111)
+                if (change.new.mode == EXECUTABLE) != (change.old.mode == EXECUTABLE):
+                    _set_executable(file, change.new.mode == EXECUTABLE)
 
-    def _holds(self, path: str, version: Version, removed: Collection[str]) -> bool:
+    def _has_version(self, path: str, version: Version, removed: Collection[str]) -> bool:
         """Whether the folder has this at a path, or will have once the files that the run `removed` are gone."""
         for parent in map(str, reversed(PurePath(path).parents[:-1])):
             outer = self.root / parent
@@ -184,13 +189,14 @@ class _Changed:
         mode = file.lstat().st_mode
         if stat.S_ISDIR(mode):
             inside = [f"{path}/{each}" for each, status in scan(file).items() if not stat.S_ISDIR(status.st_mode)]
-            is_emptied = bool(inside) and all(each in removed for each in inside)
+            was_there = path in self.snapshots.modes(self.saved["base"])  # which lists every folder
+            is_emptied = was_there and all(each in removed for each in inside)
             return version.mode == ABSENT and (is_emptied or path in removed)
         if git_mode(mode) != version.mode or not (stat.S_ISREG(mode) or stat.S_ISLNK(mode)):
             return False
         return self._bytes(version) == (link_bytes(file) if version.mode == LINK else file.read_bytes())
 
-    def _clash(self, path: str) -> str:
+    def _conflict_at(self, path: str) -> str:
         folder = (self.root / path).parent
         return f"{path!r} has changed since" if folder.resolve() == folder else f"{path!r} now lies behind a link"
 
@@ -205,7 +211,7 @@ class _Changed:
 
 
 @contextmanager
-def _explained(run: Handle[Any], workspace: _Changed) -> Iterator[None]:
+def _as_run_error(run: Handle[Any], workspace: _StoredWorkspace) -> Iterator[None]:
     try:
         yield
     except GitError as error:
@@ -215,6 +221,20 @@ def _explained(run: Handle[Any], workspace: _Changed) -> Iterator[None]:
         raise RunError(f"nothing was applied to {workspace.root}: {error}. {remedy}") from None
     except (OSError, ToolError) as error:
         raise RunError(f"cannot finish with {workspace.root}: {error}. Mend that, and try again") from None
+
+
+def _remove_folder_of_no_files(path: Path) -> None:
+    """Make way for a new file, if there is a folder in its place."""
+    if not path.is_symlink():
+        for folder, _, _ in os.walk(path, topdown=False):
+            Path(folder).rmdir()
+
+
+def _set_executable(file: Path, executable: bool) -> None:
+    """For whoever may read it, as git does."""
+    mode = stat.S_IMODE(file.stat().st_mode)
+    readers = mode & 0o444
+    file.chmod(mode | (readers >> 2) if executable else mode & ~0o111)
 
 
 def _is_read_only(file: Path) -> bool:

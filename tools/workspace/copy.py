@@ -24,7 +24,7 @@ class TooLarge(Exception):
 
 
 class Copy:
-    """Its methods block, and may be called from any thread.
+    """A folder that is restored from snapshots and saved as them. Its methods block, and suit any thread.
 
     Attributes:
         at: The snapshot that the folder now equals. Whoever changes the folder first sets this to None.
@@ -65,7 +65,7 @@ class Copy:
         """Save the folder, which equalled `base` before it was changed. Raises TooLarge."""
         with self._lock:
             self.at = None
-            before, now = self.listing, scan(self.folder, opening=True)
+            before, now = self.listing, scan(self.folder, make_readable=True)
             changed = [path for path, status in now.items() if _may_differ(before.get(path), status)]
             removed = [path for path in before if path not in now]
             if changed or removed:
@@ -82,14 +82,14 @@ def first_snapshot(root: Path, snapshots: Snapshots, leave_out: Callable[[str], 
     return snapshots.save(None, _contents(root, listing), (), _modes(listing))
 
 
-def scan(top: Path, leave_out: Callable[[str], bool] | None = None, *, opening: bool = False) -> Listing:
+def scan(top: Path, leave_out: Callable[[str], bool] | None = None, *, make_readable: bool = False) -> Listing:
     """All below a folder but pipes, sockets and devices, with no link followed. Raises TooLarge.
 
-    With `opening`, whatever a command has closed to its own owner is opened again, so that it can be read.
+    With `make_readable`, the owner is given back the permissions to read that a command took away.
     """
     listing: Listing = {}
     folders, size = [""], 0
-    if opening:
+    if make_readable:
         top.chmod(stat.S_IMODE(USUAL_FOLDER))
     for folder in folders:
         with os.scandir(f"{top}/{folder}") as entries:
@@ -105,7 +105,7 @@ def scan(top: Path, leave_out: Callable[[str], bool] | None = None, *, opening: 
                     size, needed = size + status.st_size, stat.S_IRUSR
                 else:
                     continue
-                if opening and status.st_mode & needed != needed:
+                if make_readable and status.st_mode & needed != needed:
                     Path(entry).chmod(stat.S_IMODE(status.st_mode) | needed)
                     status = os.lstat(entry)
                 listing[path] = status
@@ -124,8 +124,9 @@ def _is_folder(status: os.stat_result | None) -> bool:
 
 
 def _may_differ(before: os.stat_result | None, now: os.stat_result) -> bool:
-    """No command can set a file's `ctime` back. A disk that keeps it in whole seconds cannot be relied on, though."""
-    if not before or before.st_ctime_ns != now.st_ctime_ns or not now.st_ctime_ns % 10**9:
+    """Goes by `ctime`, which no command can set back, unless the disk keeps that only in whole seconds."""
+    is_coarse = now.st_ctime_ns % 10**9 == 0
+    if not before or before.st_ctime_ns != now.st_ctime_ns or is_coarse:
         return True
     return before.st_ino != now.st_ino or before.st_size != now.st_size
 

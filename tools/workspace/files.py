@@ -11,7 +11,7 @@ from pathlib import Path, PurePath
 from moot import Context, ModelError, State, ToolError
 from moot.guard.folder import Folder
 
-from ..files import reaching
+from ..files import in_scope, reaching
 from . import finding
 from .copy import Copy, Listing, TooLarge, first_snapshot, scan
 from .ignoring import Project, hoisted, is_private
@@ -26,7 +26,10 @@ NOT_HANDED_BACK = "The project ignores this file, so it will not be among the ch
 
 
 class Files:
-    """Making one brings the copy to the snapshot that the journal names. That blocks, as its methods do."""
+    """The work behind a workspace's file tools. Making one restores the copy to the snapshot that the journal names.
+
+    That blocks, as its methods do.
+    """
 
     def __init__(self, root: Path, state: State, context: Context) -> None:
         self.state, self._context = state, context
@@ -55,12 +58,12 @@ class Files:
         return [*self.state.store_paths, *secrets, Path.home(), SCENARIOS]
 
     def read(self, path: str, start: int, end: int | None) -> str:
-        """As the tool of this name."""
+        """Some of a file's lines, numbered."""
         with self._reaching(path) as (folder, file):
             return _source(folder, file).shown(start, end)
 
     def list(self, path: str, glob: str) -> str:
-        """As the tool of this name."""
+        """The files and folders below a path that match a glob."""
         with self._reaching(path) as (folder, top):
             listing = self._listing(folder, top)
             shared = {
@@ -70,20 +73,20 @@ class Files:
             return finding.listed(paths, listing, finding.paths_below(top, shared, glob))
 
     def search(self, pattern: str, path: str, glob: str) -> str:
-        """As the tool of this name."""
+        """The lines that match a regular expression, in the files below a path."""
         with self._reaching(path) as (folder, top):
             paths = finding.paths_below(top, self._listing(folder, top), glob)
             return finding.searched(pattern, paths, lambda each: _source(folder, PurePath(each)))
 
     def edit(self, path: str, old: str, new: str) -> str:
-        """As the tool of this name."""
+        """Replace the one place in a file that holds `old`."""
         with self._reaching(path, to_write=True) as (folder, file):
             edited, excerpt = _source(folder, file).edited(old, new)
             self._write(folder, file, edited)
         return f"Edited {file}. It now reads:\n{excerpt}"
 
     def write(self, path: str, content: str) -> str:
-        """As the tool of this name."""
+        """Write a whole file. One that is replaced keeps its line endings and byte-order mark."""
         with self._reaching(path, to_write=True) as (folder, file):
             if path.endswith(("/", "/.")):
                 raise ToolError("That is a folder. Name a file.", "bad_arguments")
@@ -92,16 +95,17 @@ class Files:
                 raise ToolError("Secrets and git's own files are kept out of the workspace.", "not_allowed")
             with suppress(FileNotFoundError, ValueError):
                 before = _source(folder, file)
-            self._write(folder, file, after := before.rewritten(content))
+            after = before.rewritten(content)
+            self._write(folder, file, after)
         done = f"Wrote {len(after.lines):,} line(s) to {file}."
         is_ignored = is_new and never_applied(self._saved, self.copy.snapshots, [str(file)])
         return f"{done} {NOT_HANDED_BACK}" if is_ignored else done
 
     def holds(self, folder: Path) -> bool:
         """Whether the copy has its own version of this folder of the user's."""
-        return folder == self.root or (
-            self.root in folder.parents and str(folder.relative_to(self.root)) in self.copy.listing
-        )
+        if self.root in folder.parents:
+            return str(folder.relative_to(self.root)) in self.copy.listing
+        return folder == self.root
 
     def keep_changes(self) -> None:
         """Take a snapshot of whatever has been done to the copy."""
@@ -117,7 +121,10 @@ class Files:
     @contextmanager
     def _reaching(self, path: str, *, to_write: bool = False) -> Iterator[tuple[Folder, PurePath]]:
         """The folder that holds a path, which is the user's own for a shared one, and where it leads in that."""
-        path = os.path.relpath(path, self.root) if PurePath(path).is_relative_to(self.root) else path  # as in errors
+        if PurePath(path).is_relative_to(self.root):  # commands print absolute paths
+            path = os.path.relpath(path, self.root)
+            if not in_scope(path, self._context):  # the guard's match may have been with a folder above the project
+                raise ToolError("Give the path from the top of the project.", "not_allowed")
         folder = Folder(self.root if self._is_shared(PurePath(path)) else self.copy.folder, hidden=True)
         with reaching(folder, path, self._context) as real:
             if self._is_shared(real) and to_write:

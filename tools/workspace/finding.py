@@ -12,8 +12,8 @@ from pathlib import PurePath
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 from moot import ToolError
-from moot.core.messages import well_formed
 
+from ..files import listed_path
 from .copy import Listing
 from .ignoring import ALWAYS_IGNORED
 from .source_file import SourceFile
@@ -23,6 +23,7 @@ MAX_MATCHES = 100
 MAX_MATCHES_IN_A_FILE = 20
 MAX_EXCERPT = 200
 SEARCH_SECONDS = 20
+ENDINGS = {stat.S_IFDIR: "/", stat.S_IFLNK: " (link)"}
 PASSED_OVER = {".git", *ALWAYS_IGNORED}
 
 
@@ -40,11 +41,11 @@ def paths_below(top: PurePath, listing: Listing, glob: str) -> list[str]:
 
 
 def listed(paths: list[str], listing: Listing, read_only: Iterable[str]) -> str:
-    """If there are too many, it is the deepest that are left out."""
-    lines = [f"{_shown(path)}/ (read-only)" for path in read_only]
+    """A line for each path. If there are too many, the deepest are left out."""
+    lines = [f"{listed_path(path)}/ (read-only)" for path in read_only]
     for path in paths[:MAX_LISTED]:
         mode = listing[path].st_mode
-        lines.append(_shown(path) + ("/" if stat.S_ISDIR(mode) else " (link)" if stat.S_ISLNK(mode) else ""))
+        lines.append(listed_path(path) + ENDINGS.get(stat.S_IFMT(mode), ""))
     lines.sort()
     if more := len(paths[MAX_LISTED:]):
         lines.append(f"[And {more:,} more. Give a narrower path, or a glob.]")
@@ -66,9 +67,9 @@ def searched(pattern: str, paths: Iterable[str], read: Callable[[str], SourceFil
             continue
         found = [(number, line.strip()) for number, line in enumerate(source.lines, 1) if matches(line)]
         for number, line in found[:MAX_MATCHES_IN_A_FILE]:
-            shown.append(f"{_shown(path)}:{number}: {line[:MAX_EXCERPT]}{'…' if line[MAX_EXCERPT:] else ''}")
+            shown.append(f"{listed_path(path)}:{number}: {line[:MAX_EXCERPT]}{'…' if len(line) > MAX_EXCERPT else ''}")
         if more := len(found[MAX_MATCHES_IN_A_FILE:]):
-            shown.append(f"[And {more:,} more in {_shown(path)}.]")
+            shown.append(f"[And {more:,} more in {listed_path(path)}.]")
     return "\n".join(shown) or "No line matches."
 
 
@@ -86,8 +87,3 @@ def _matcher(pattern: str) -> Callable[[str], bool]:
 def _matches(glob: str, path: str, inner: str) -> bool:
     names, globs = (path, inner, path.rpartition("/")[2]), (glob, glob.replace("**/", ""))
     return glob == "*" or any(fnmatchcase(name, each) for name in names for each in globs)
-
-
-def _shown(path: str) -> str:
-    """A line break in a name must not pass for another entry."""
-    return path if path.isprintable() else well_formed(repr(path))

@@ -67,6 +67,7 @@ def holder(path: Path, by_target: dict[Path, Mount]) -> Mount | None:
 
 
 def _is_needed(mount: Mount, outer: Mount | None) -> bool:
+    """False if the mount that it lies in shows it already."""
     if outer is None:
         return True
     if mount.kind == "link":

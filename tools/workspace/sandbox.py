@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -51,8 +51,7 @@ NON_INTERACTIVE = {
     "TQDM_DISABLE": "1",
 }
 
-UNCONFINED = "`sandbox: none` to run commands unconfined"
-ALTERNATIVES = f"set `sandbox: docker` with an `image`, or {UNCONFINED}"
+USE_DOCKER = "set `sandbox: docker` with an `image`"
 NAMESPACES = (
     "bubblewrap needs user namespaces. Ubuntu 24.04 and later block them until an AppArmor profile allows `userns` for "
     "/usr/bin/bwrap, and Docker blocks them inside its containers"
@@ -64,6 +63,9 @@ _working: set[tuple[str, str | None]] = set()
 
 class Sandbox(Settings):
     """Where a shell command runs, what it is given, and its limits. See docs/sandbox.md."""
+
+    # The last remedy in each error about a sandbox that cannot start.
+    or_unconfined: ClassVar[str] = ", or set `sandbox: none` to run commands unconfined"
 
     sandbox: Literal["bubblewrap", "docker", "podman", "none"] = "bubblewrap"
     image: Text | None = None
@@ -183,11 +185,12 @@ class Sandbox(Settings):
         if program := shutil.which(self.sandbox if self.image else "bwrap"):
             return program
         if self.image:
-            raise CrewError(f"{self.sandbox} is not installed; install it, or set {UNCONFINED}")
+            raise CrewError(f"{self.sandbox} is not installed; install it{self.or_unconfined}")
+        alternatives = USE_DOCKER + self.or_unconfined
         if sys.platform != "linux":
-            raise CrewError(f"the default sandbox, bubblewrap, runs only on Linux; {ALTERNATIVES}")
+            raise CrewError(f"the default sandbox, bubblewrap, runs only on Linux; {alternatives}")
         install = "`sudo apt install bubblewrap` or `sudo dnf install bubblewrap`"
-        raise CrewError(f"commands run in bubblewrap, which is not installed; run {install}, or {ALTERNATIVES}")
+        raise CrewError(f"commands run in bubblewrap, which is not installed; run {install}, or {alternatives}")
 
     def _try_a_command(self) -> None:
         plain = Sandbox(sandbox=self.sandbox, image=self.image)
@@ -197,5 +200,5 @@ class Sandbox(Settings):
         except ToolError as error:
             if self.image:
                 remedy = f"Check that {self.sandbox} works, and get the image with `{self.sandbox} pull {self.image}`"
-                raise CrewError(f"{error}\n{remedy}, or set {UNCONFINED}") from None
-            raise CrewError(f"{error}\n{NAMESPACES}. Allow them, or {ALTERNATIVES}") from None
+                raise CrewError(f"{error}\n{remedy}{self.or_unconfined}") from None
+            raise CrewError(f"{error}\n{NAMESPACES}. Allow them, or {USE_DOCKER}{self.or_unconfined}") from None

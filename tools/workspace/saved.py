@@ -1,4 +1,4 @@
-"""What the journal holds of a workspace, and what follows from that alone."""
+"""A workspace's state, as the journal holds it."""
 
 from __future__ import annotations
 

@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import IO, NamedTuple
 
-FILE, PROGRAM, LINK = stat.S_IFREG | 0o644, stat.S_IFREG | 0o755, stat.S_IFLNK  # the only modes that git has
+FILE, EXECUTABLE, LINK = stat.S_IFREG | 0o644, stat.S_IFREG | 0o755, stat.S_IFLNK  # the only modes that git has
 ABSENT = 0
 SETTINGS = (
     "fastimport.unpackLimit=0",  # one file for each snapshot, however many it holds
@@ -68,7 +68,7 @@ class Snapshots:
     ) -> str:
         """A snapshot that is `base` with these changes. Each of `written` is a path, its mode and its bytes."""
         self.create()
-        with self._talking("fast-import", "--quiet", "--depth=0", "--done") as (send, receive):
+        with self._pipes("fast-import", "--quiet", "--depth=0", "--done") as (send, receive):
             send.write(b"commit refs/heads/next\ncommitter moot <> 0 +0000\ndata 0\n")
             if base:
                 send.write(b'M 040000 %s ""\n' % base.encode())
@@ -99,7 +99,7 @@ class Snapshots:
 
     def read(self, blobs: Iterable[str]) -> Iterator[bytes]:
         """The bytes of each, in turn."""
-        with self._talking("cat-file", "--batch") as (send, receive):
+        with self._pipes("cat-file", "--batch") as (send, receive):
             for blob in blobs:
                 send.write(blob.encode() + b"\n")
                 send.flush()
@@ -120,9 +120,9 @@ class Snapshots:
     def patch(self, old: str, new: str, paths: Sequence[str], place: PurePath) -> bytes:
         """The changes to these paths, as `git apply` takes them in a repository that has the files at `place`."""
         prefixes = f"--src-prefix={'a' / place}/", f"--dst-prefix={'b' / place}/"
-        command = ("--literal-pathspecs", "diff-tree", "-p", "--binary", "--relative=files", *prefixes, old, new, "--")
+        command = ("diff-tree", "-p", "--binary", "--relative=files", *prefixes, old, new, "--")
         batches = (paths[start : start + PATHS_AT_ONCE] for start in range(0, len(paths), PATHS_AT_ONCE))
-        return b"".join(self.git(*command, *(f"files/{path}" for path in batch)) for batch in batches)
+        return b"".join(self.git(*command, *map(_pathspec, batch)) for batch in batches)
 
     def create(self) -> None:
         """Make the store, if it is not there."""
@@ -136,7 +136,8 @@ class Snapshots:
         return git(self.folder, *arguments)
 
     @contextmanager
-    def _talking(self, *arguments: str) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+    def _pipes(self, *arguments: str) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+        """The stdin and stdout of a git command. Raises GitError when the block ends, if it has failed."""
         pipe = subprocess.PIPE
         command = _command(self.folder, arguments)
         process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, env=_environment(), cwd=self.folder)
@@ -150,7 +151,7 @@ class Snapshots:
         finally:
             _, errors = process.communicate()
         if process.returncode:
-            raise GitError(_first_line(errors))
+            raise _failure(process.returncode, errors)
 
 
 def git(
@@ -160,8 +161,8 @@ def git(
     command = _command(repository, [f"--work-tree={top}", *arguments] if top else arguments)
     settings = {name: os.environ[name] for name in ("HOME", "XDG_CONFIG_HOME") if top and name in os.environ}
     done = subprocess.run(command, input=given, capture_output=True, env=_environment() | settings, cwd=within or "/")
-    if done.returncode > 1:  # 1 says only that nothing was found
-        raise GitError(_first_line(done.stderr))
+    if done.returncode not in (0, 1):  # 1 says only that nothing was found
+        raise _failure(done.returncode, done.stderr)
     return done.stdout
 
 
@@ -169,7 +170,7 @@ def git_mode(mode: int) -> int:
     """The one of git's modes that is nearest to a file's."""
     if stat.S_ISLNK(mode):
         return LINK
-    return PROGRAM if mode & stat.S_IXUSR else FILE
+    return EXECUTABLE if mode & stat.S_IXUSR else FILE
 
 
 def _command(repository: Path, arguments: Iterable[str]) -> list[str]:
@@ -180,8 +181,15 @@ def _environment() -> dict[str, str]:
     return {"PATH": os.environ.get("PATH", os.defpath), "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
 
 
-def _first_line(errors: bytes) -> str:
-    return errors.decode(errors="replace").strip().partition("\n")[0]
+def _failure(exit_code: int, stderr: bytes) -> GitError:
+    if exit_code < 0:
+        return GitError(f"git was killed by signal {-exit_code}")
+    return GitError(stderr.decode(errors="replace").strip().partition("\n")[0])
+
+
+def _pathspec(path: str) -> str:
+    """A glob with each character escaped. A literal path would also match all that is in a folder of that name."""
+    return ":(glob)files/" + re.sub(r"[^/]", r"\\\g<0>", path)
 
 
 def _quoted(path: str) -> bytes:

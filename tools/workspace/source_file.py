@@ -9,7 +9,7 @@ from difflib import get_close_matches
 
 from moot import ToolError
 
-MARKS = {
+ENCODINGS = {  # by byte-order mark
     codecs.BOM_UTF32_LE: "utf-32-le",
     codecs.BOM_UTF32_BE: "utf-32-be",
     codecs.BOM_UTF16_LE: "utf-16-le",
@@ -27,24 +27,24 @@ MAX_COMPARED = 20_000  # lines
 
 @dataclass(frozen=True)
 class SourceFile:
-    """`text` has the file's own line endings. Bytes that are not UTF-8 pass through it unharmed."""
+    """A file's `text`, with its own line endings, and its byte-order mark. Bytes that are not UTF-8 are kept."""
 
     text: str = ""
-    mark: bytes = b""
+    bom: bytes = b""
 
     @classmethod
     def of(cls, data: bytes) -> SourceFile:
-        """Raises ValueError if it is not text."""
-        mark = next(filter(data.startswith, MARKS), b"")
-        text = data.removeprefix(mark).decode(MARKS.get(mark, "utf-8"), "surrogateescape")
+        """The file that has these bytes. Raises ValueError if it is not text."""
+        bom = next(filter(data.startswith, ENCODINGS), b"")
+        text = data.removeprefix(bom).decode(ENCODINGS.get(bom, "utf-8"), "surrogateescape")
         if "\0" in text:
             raise ValueError("it is not text")
-        return cls(text, mark)
+        return cls(text, bom)
 
     @property
     def data(self) -> bytes:
         """The file's bytes."""
-        return self.mark + self.text.encode(MARKS.get(self.mark, "utf-8"), "surrogateescape")
+        return self.bom + self.text.encode(ENCODINGS.get(self.bom, "utf-8"), "surrogateescape")
 
     @property
     def readable(self) -> str:
@@ -54,7 +54,7 @@ class SourceFile:
 
     @property
     def lines(self) -> list[str]:
-        """The lines of that."""
+        """The lines of `readable`."""
         return self.readable.removesuffix("\n").split("\n") if self.text else []
 
     def shown(self, start: int = 1, end: int | None = None) -> str:
@@ -74,12 +74,12 @@ class SourceFile:
         return "\n".join(shown)
 
     def around(self, line: int, count: int) -> str:
-        """As `shown`, for so many lines from this one, and a few on each side."""
+        """So many numbered lines from this one, and a few on each side."""
         start = max(1, min(line - AROUND, len(self.lines)))
         return self.shown(start, max(start, line + min(count, 40) - 1 + AROUND))
 
     def rewritten(self, text: str) -> SourceFile:
-        """With other text, under the same mark and with the same line endings."""
+        """With other text, and the same byte-order mark and line endings."""
         if "\n" not in self.text:
             return replace(self, text=text)
         return replace(self, text=LINE_END.sub(_ending(self.text), text.removeprefix("\ufeff")))
@@ -127,5 +127,5 @@ class SourceFile:
 
 
 def _ending(text: str) -> str:
-    """The commoner of the two."""
+    """The line ending that a text mostly has."""
     return "\r\n" if 2 * text.count("\r\n") > text.count("\n") else "\n"

@@ -32,12 +32,14 @@ Line = Annotated[int, Field(ge=1)]
 
 
 def _root(given: Any) -> str:
-    """As a LocalPath, but that it may use inputs. If it begins with one, that is from the working directory."""
-    if isinstance(given, str) and given.startswith("{") and names_in(given):
-        return given
-    folder = str(TypeAdapter(LocalPath).validate_python("." if isinstance(given, str) and "{" in given else given))
-    folder = folder.replace("{", "{{").replace("}", "}}") if names_in(folder) else folder
-    return str(Path(folder, Path(given).expanduser())) if isinstance(given, str) and "{" in given else folder
+    """A LocalPath that may use inputs. One that begins with an input is found from the working directory."""
+    is_template = isinstance(given, str) and "{" in given
+    if is_template and given.startswith("{") and names_in(given):
+        return str(given)
+    folder = str(TypeAdapter(LocalPath).validate_python("." if is_template else given))
+    if names_in(folder):  # braces in the name of a real folder are no input
+        folder = folder.replace("{", "{{").replace("}", "}}")
+    return str(Path(folder, Path(given).expanduser())) if is_template else folder
 
 
 class Workspace(Sandbox, Toolkit):
@@ -74,13 +76,13 @@ class Workspace(Sandbox, Toolkit):
         if not shutil.which("git"):
             raise CrewError("a workspace keeps its snapshots with git; install it, as with `apt install git`")
         if not names_in(str(self.root)):
-            self._folder({})
+            self._check_root({})
         if self.only is None or "run" in self.only:
             self.check_sandbox()
 
     @override
     def ready_for(self, trusted_inputs: Mapping[str, Any]) -> None:
-        self._folder(trusted_inputs)
+        self._check_root(trusted_inputs)
 
     @property
     @override
@@ -100,7 +102,7 @@ class Workspace(Sandbox, Toolkit):
         files = await self._files(context)
         context.labels.update(self.applied_to(self.declared["run"]).yields)
         lent, hidden = await borrow(context)
-        files.copy.at = None
+        files.copy.at = None  # the command may change it
         finished = await self.execute(
             command,
             folder=files.copy.folder,
@@ -185,7 +187,7 @@ class Workspace(Sandbox, Toolkit):
         )
 
     async def _with_files(self, context: Context, work: Callable[[Files], str]) -> str:
-        """A command may have put a secret from `env` in a file, also one that another entry ran."""
+        """Do some work on the files, and hide the secrets that a command of any entry with this `root` left there."""
         kits = [
             kit for kit in (self, *context.toolkits.values()) if isinstance(kit, Workspace) and kit.root == self.root
         ]
@@ -196,19 +198,19 @@ class Workspace(Sandbox, Toolkit):
             raise ToolError(secrets.hide(str(error)), error.kind) from None
 
     async def _files(self, context: Context) -> Files:
-        """Entries with the same `root` share one copy."""
+        """The run's files. Entries with the same `root` share one copy."""
         try:
-            named = self._filled(context.trusted_inputs)
+            named = self._filled_root(context.trusted_inputs)
             root = Path(named).expanduser().resolve()
             state = await context.state(STATE + named, source=root)
             if state.value is None:
-                self._folder(context.trusted_inputs)
+                self._check_root(context.trusted_inputs)
         except CrewError as error:
             raise ModelError(f"the workspace cannot be used: {error}") from None
         files: Files = await call_off_loop(Files, root, state, context)
         return files
 
-    def _filled(self, inputs: Mapping[str, Any]) -> str:
+    def _filled_root(self, inputs: Mapping[str, Any]) -> str:
         for name in sorted(names_in(str(self.root))):
             if name not in inputs:
                 raise CrewError(
@@ -219,7 +221,6 @@ class Workspace(Sandbox, Toolkit):
                 raise CrewError(f"the input '{name}' names no folder; give one, as with -i {name}=.")
         return fill(str(self.root), inputs)
 
-    def _folder(self, inputs: Mapping[str, Any]) -> Path:
-        if not (root := Path(self._filled(inputs)).expanduser().resolve()).is_dir():
+    def _check_root(self, inputs: Mapping[str, Any]) -> None:
+        if not (root := Path(self._filled_root(inputs)).expanduser().resolve()).is_dir():
             raise CrewError(f"there is no folder {root}; make it, or name another")
-        return root
