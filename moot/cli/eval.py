@@ -78,7 +78,7 @@ def eval(
             found = await evaluator.report("interrupted")
         files = {}
         if csv:
-            from moot.evals.sheet import as_csv
+            from moot.evals.csv_export import as_csv
 
             files[csv] = as_csv(found)
         if report:

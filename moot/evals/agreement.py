@@ -8,20 +8,20 @@ from typing import Any
 from moot.evals.report import Agreement, Trial
 from moot.evals.statistics import pass_interval
 
-COUNT_FIELDS = frozenset(["tally", "settled", "agreement"])  # what a vote adds to its answer, unless it is a plain one
+TALLY_FIELDS = frozenset(["tally", "settled", "agreement"])  # what a vote adds to its answer, unless it is a plain one
 
 
-def without_count(fields: dict[str, Any]) -> dict[str, Any]:
+def without_tally(fields: dict[str, Any]) -> dict[str, Any]:
     """An output, or its schema's properties, without what a vote has added."""
-    is_a_votes = fields.keys() >= COUNT_FIELDS
-    return {name: fields[name] for name in fields if name not in COUNT_FIELDS} if is_a_votes else fields
+    is_from_a_vote = fields.keys() >= TALLY_FIELDS
+    return {name: fields[name] for name in fields if name not in TALLY_FIELDS} if is_from_a_vote else fields
 
 
 def agreement_of(output: Any) -> float | None:
     """The share of a vote's voters who gave its answer. None for an output that is not a vote's."""
     if not isinstance(output, dict) or not isinstance(tally := output.get("tally"), dict):
         return None
-    if output.keys() >= COUNT_FIELDS and isinstance(output["agreement"], int | float):
+    if output.keys() >= TALLY_FIELDS and isinstance(output["agreement"], int | float):
         return output["agreement"]
     is_plain = output.keys() == {"answer", "tally"} and all(type(n) is int and n > 0 for n in tally.values())
     return round(max(tally.values()) / sum(tally.values()), 4) if is_plain and tally else None

@@ -18,7 +18,7 @@ from moot.core.shapes import Schema
 from moot.engine.outline import Turn, name_of
 from moot.engine.protocol import Protocol
 from moot.engine.run import Run
-from moot.evals.agreement import without_count
+from moot.evals.agreement import without_tally
 from moot.evals.expect import Expect
 from moot.guard.scope import Scope
 from moot.journal.budget import DEFAULT_CALLS, Budget
@@ -41,7 +41,7 @@ SHORT = {"anyOf": [{"type": "string"}, {"type": "number"}], "description": "The 
 
 
 class Baseline(Agent, Typed):
-    """An agent's settings. What is left out is taken from the crew."""
+    """The settings of the baselines' agent. What is left out is taken from the crew."""
 
     crew: None = None
 
@@ -89,7 +89,7 @@ def _renamed(old: str, new: str, data: Any) -> Any:
     return {new if key == old else key: value for key, value in data.items()}
 
 
-def counted(poll: Result, expect: Sequence[Expect]) -> Result:
+def winning_result(poll: Result, expect: Sequence[Expect]) -> Result:
     """A poll as if only its winning ballot had been run. A tie goes to the earliest voter."""
     if poll.status != "done" or not poll.output:
         return poll
@@ -98,11 +98,11 @@ def counted(poll: Result, expect: Sequence[Expect]) -> Result:
         for voter, ballot in poll.output.items()
     }
     readers = [each for each in expect if each.scores_the_answer] or [Expect()]
-    camps: defaultdict[tuple[Hashable, ...], list[str]] = defaultdict(list)
+    groups: defaultdict[tuple[Hashable, ...], list[str]] = defaultdict(list)
     for voter, ballot in ballots.items():
-        camps[tuple(each.reading(ballot) for each in readers)].append(voter)
+        groups[tuple(each.reading(ballot) for each in readers)].append(voter)
     # Ballots in which no number or choice can be found are spoilt, and do not agree with one another.
-    winner = camps[max(camps, key=lambda reading: (None not in reading, len(camps[reading])))][0]
+    winner = groups[max(groups, key=lambda reading: (None not in reading, len(groups[reading])))][0]
     own = [each for each in poll.messages if winner in (each.sender, each.to)]
     return poll.model_copy(update={"output": ballots[winner], "messages": own})
 
@@ -183,7 +183,7 @@ def answer_schema(crew: Crew, baseline: Baseline) -> Schema | None:
     if not (fields := schema.get("properties")):
         return schema if schema.get("type", "string") != "string" else None
     required = schema.get("required", list(fields))
-    if (own := without_count(fields)) != fields and not baseline.reply:  # one agent has no tally
+    if (own := without_tally(fields)) != fields and not baseline.reply:  # one agent has no tally
         fields = {"answer": SHORT} if own == {"answer": {"type": "string"}} else own
         required = [name for name in required if name in fields]
     elif name_of(protocol) in ("debate", "vote") and not baseline.reply:  # one agent has no winner, dissent or tally

@@ -70,15 +70,17 @@ Approvals = Annotated[
 
 
 def filled(expectations: tuple[dict[str, Any], ...], cells: Cells) -> Iterator[Expect]:
-    """A check whose column is blank is left out, as long as another column says what to expect."""
+    """The checks with a row's values in them. One whose column is blank is left out, unless all such are."""
     used = columns_in([value for each in expectations for key, value in each.items() if key in SCORERS])
     if used and used.isdisjoint(cells):
         raise ValueError(f"{min(used)!r} is blank; fill it in, or give the case its own `expect`")
     for each in expectations:
-        yield Expect.model_validate({key: v for key, value in each.items() if (v := _fill(key, value, cells)) != []})
+        checks = {key: _fill(key, template, cells) for key, template in each.items()}
+        yield Expect.model_validate({key: value for key, value in checks.items() if value != []})
 
 
 def _fill(key: str, template: Any, cells: Cells) -> Any:
+    """One check's value, or `[]` if its columns are blank."""
     if isinstance(template, list | tuple):
         parts = (_fill(key, part, cells) for part in template)
         return [item for part in parts for item in (part if isinstance(part, list) else [part])] if template else ()
@@ -120,6 +122,14 @@ class Case:
         return [(path.name, blake2b(path.read_bytes()).digest()) for path in self.attachments]
 
 
+def without_duplicates(cases: Sequence[Case]) -> list[Case]:
+    """The first of any cases that differ only in their ids."""
+    first: dict[str, Case] = {}
+    for case in cases:
+        first.setdefault(digest(case.question_id, case.scope, case.approvals, case.expect), case)
+    return list(first.values())
+
+
 async def decide(case: Case, request: Pending) -> Decision | None:
     """What a case's `approvals` say in a person's place."""
     word = case.approvals.get(request.tool or request.kind, case.approvals.get("*"))
@@ -133,6 +143,6 @@ async def decide(case: Case, request: Pending) -> Decision | None:
 def pick(cases: Sequence[Case], ids: Collection[str], limit: int | None = None) -> Sequence[Case]:
     """The cases with these ids, or with none given all of them."""
     known, wanted = [case.id for case in cases], {ids} if isinstance(ids, str) else set(map(str, ids))
-    if strangers := wanted.difference(known):
-        raise CrewError(unknown("case", min(strangers), known))
+    if missing := wanted.difference(known):
+        raise CrewError(unknown("case", min(missing), known))
     return [case for case in cases if not wanted or case.id in wanted][:limit]

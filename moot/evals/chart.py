@@ -15,6 +15,7 @@ from moot.evals.summary import title
 from moot.views.html import VOICES
 from moot.views.text import rounded, visible
 
+WIDE, NARROW = 820, 330  # the narrow one keeps its words legible on a phone
 LEFT, RIGHT, TOP, BOTTOM, FOOT = 44, 28, 36, 296, 50
 LINE, LETTER = 18, 8  # the room for a line and for a letter of a label, whose font has a fixed width
 LONGEST_NAME = 28
@@ -49,15 +50,15 @@ class Mark(NamedTuple):
     bottom: float
 
 
-def chart(evaluation: Evaluation, *, width: int = 820) -> str:
-    """Empty if no case is complete. A `width` down to 330 keeps its words legible on a phone."""
+def chart(evaluation: Evaluation, *, width: int = WIDE) -> str:
+    """An eval's chart, which is empty if no case is complete."""
     if not any(score.runs for score in evaluation.scores):
         return ""
     unit, costs = costs_of(evaluation.scores)
     ticks = ticks_to(max(costs), width // 110)
 
     def across(cost: float) -> float:
-        return round(LEFT + (width - LEFT - RIGHT) * cost / float(ticks[-1]), 1)
+        return x_at(cost / float(ticks[-1]), width)
 
     marks = []
     for voice, (score, cost) in enumerate(zip(evaluation.scores, costs, strict=True)):
@@ -65,9 +66,9 @@ def chart(evaluation: Evaluation, *, width: int = 820) -> str:
             name, (low, high) = visible(" ".join(title(score).split())), score.interval
             tip = f"{name}: {score.rate:.1%} ({low:.1%} to {high:.1%}), at {rounded(cost)} {unit} a case"
             label = f"{shortened(name)} · {score.rate:.0%}"
-            marks.append(Mark(voice % VOICES, label, tip, across(cost), _up(score.rate), _up(high), _up(low)))
+            marks.append(Mark(voice % VOICES, label, tip, across(cost), y_at(score.rate), y_at(high), y_at(low)))
     currency = "$" if unit == "dollars" else ""
-    rates = {_up(rate): f"{rate:.0%}" for rate in (0, 0.25, 0.5, 0.75, 1)}
+    rates = {y_at(rate): f"{rate:.0%}" for rate in (0, 0.25, 0.5, 0.75, 1)}
     amounts = {across(float(tick)): f"{currency}{tick:,f}" for tick in ticks}
     return picture(marks, axes("Pass rate, with its 95% interval", rates, amounts, unit, width), width)
 
@@ -110,8 +111,14 @@ def costs_of(scores: Sequence[Score]) -> tuple[str, list[float]]:
     return unit, [(total or 0) / (score.runs or 1) for total, score in zip(measures[unit], scores, strict=True)]
 
 
-def _up(rate: float) -> float:
-    return round(BOTTOM - (BOTTOM - TOP) * rate, 1)
+def x_at(share: float, width: int) -> float:
+    """The coordinate of a share of the horizontal axis."""
+    return round(LEFT + (width - LEFT - RIGHT) * share, 1)
+
+
+def y_at(share: float) -> float:
+    """The coordinate of a share of the vertical axis."""
+    return round(BOTTOM - (BOTTOM - TOP) * share, 1)
 
 
 def ticks_to(highest: float, most: int) -> list[Decimal]:
@@ -122,14 +129,18 @@ def ticks_to(highest: float, most: int) -> list[Decimal]:
     return [Decimal(0), *(step * n for n in range(1, math.ceil(reach / step) + 1))]
 
 
-def _letters(text: str) -> int:
+def _display_width(text: str) -> int:
     return sum(2 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in text)
 
 
 def shortened(name: str) -> str:
-    """Models' names tend to differ at their ends, so it is the middle that goes."""
+    """A name that fits a label. Its middle is cut, since models' names tend to differ at their ends."""
     cuts = (f"{name[: kept // 2]}…{name[-kept:]}" for kept in range(LONGEST_NAME, 0, -1))
-    return name if _letters(name) <= LONGEST_NAME else next(cut for cut in cuts if _letters(cut) <= LONGEST_NAME)
+    return (
+        name
+        if _display_width(name) <= LONGEST_NAME
+        else next(cut for cut in cuts if _display_width(cut) <= LONGEST_NAME)
+    )
 
 
 def _places(marks: Sequence[Mark], dots: Iterable[tuple[float, float]], width: int) -> Iterator[Box]:
@@ -144,7 +155,7 @@ def _places(marks: Sequence[Mark], dots: Iterable[tuple[float, float]], width: i
 
 
 def _beside(mark: Mark, width: int) -> Iterator[Box]:
-    length = LETTER * _letters(mark.label)
+    length = LETTER * _display_width(mark.label)
     lefts = [max(LEFT, min(left, width - length)) for left in (mark.x + 12, mark.x - 12 - length)]
     for distance in count(0, LINE // 2):
         for y in (mark.y - distance, mark.y + distance):
@@ -153,7 +164,7 @@ def _beside(mark: Mark, width: int) -> Iterator[Box]:
 
 
 def axes(heading: str, rates: dict[float, str], costs: dict[float, str], unit: str, width: int) -> Iterator[str]:
-    """`rates` and `costs` are the words at each tick, by its place."""
+    """The elements of both axes. `rates` and `costs` are the words at each tick, by its place."""
     yield f'<g fill="{FAINT}"><text x="2" y="14">{escape(heading)}</text>'
     for y, words in rates.items():
         yield f'<path d="M{LEFT} {y}H{width - RIGHT}" stroke="{FAINT if y == BOTTOM else RULE}"/>'

@@ -1,4 +1,4 @@
-"""What a debate's journal says of its debaters' minds and its judges' steadiness."""
+"""Counts how often debaters changed their answers, and how often the order of speakers swayed a judge."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Runs every entrant on every case, a few at a time, and keeps only the trials."""
+"""Runs the crew, those compared with it and the baselines on every case, a few at a time, and scores the runs."""
 
 from __future__ import annotations
 
@@ -17,16 +17,16 @@ from moot.core.errors import CrewError, unknown
 from moot.core.plugins import import_quickly
 from moot.core.progress import progress
 from moot.evals.baselines import poll_of, refuse_shared_state
-from moot.evals.cases import Case, pick
+from moot.evals.cases import Case, pick, without_duplicates
 from moot.evals.exposure import exposure_in, worst_of
 from moot.evals.figures import figures
 from moot.evals.grading import Grader
-from moot.evals.plan import Entrant, Plan, baselines_among, entrant, key_of, rivals, with_injection
+from moot.evals.plan import Entrant, Plan, baselines_among, compared_crews, entrant, key_of, plan_of, with_injection
+from moot.evals.preflight import preflight
 from moot.evals.report import Evaluation, Score, Trial, add_up
-from moot.evals.runs import Runs, Spent, run_id
-from moot.evals.settings import CONCURRENCY, EvalOptions, ScenarioSettings, check_options
-from moot.evals.vetting import vet
-from moot.journal.budget import EVAL, Account, Budget
+from moot.evals.runs import EvalBudgetSpent, Runs, run_id
+from moot.evals.settings import CONCURRENCY, EvalOptions, ScenarioSettings, budget_in, check_options
+from moot.journal.budget import EVAL, Account
 from moot.runtime.crew import Crew, RunOptions
 from moot.runtime.runtime import default_runtime
 from moot.store import StoredEval
@@ -36,21 +36,25 @@ MOST_VOTERS = 100
 
 
 class Evaluator:
-    """One go at an eval: from its start, or from where an earlier go stopped."""
+    """Runs an eval: from its start, or from where an earlier attempt stopped."""
 
     def __init__(self, scenario: ScenarioSettings, cases: Sequence[Case], options: EvalOptions) -> None:
         self.scenario, self.options = scenario, options
-        check_options(options)
+        check_options(options, EvalOptions.__optional_keys__)
         self.injecting = bool(options.get("inject"))
         if self.injecting and options.get("act"):
             raise CrewError("an eval that injects must simulate its actions; leave out `act` or `inject`")
         self.rescoring = bool(options.get("rescore"))
         self.cases = pick(cases, options.get("cases") or (), options.get("limit"))
         self.baselines = baselines_among(options.get("baselines") or ())
-        limits: dict[str, Any] = dict(options.get("budget") or {})
-        self.budget = Budget(**limits)
+        self.budget = budget_in(options)
         self.runtime = options.get("runtime") or default_runtime()
         self.warnings: list[str] = []
+        if duplicates := len(self.cases) - len(without_duplicates(self.cases)):
+            self.warnings.append(
+                f"{duplicates:,} of the cases repeat others but count as new evidence, so the intervals are too "
+                "narrow; remove them, and set `repeats`"
+            )
         self.crews: dict[str, Crew] = {}
         self.trials: defaultdict[str, defaultdict[int, list[Trial]]] = defaultdict(lambda: defaultdict(list))
         self.stopped: str | None = None
@@ -67,9 +71,9 @@ class Evaluator:
         with progress(self.scenario.name, sides * len(self.cases) * plan.repeats) as advance:
             try:
                 async with asyncio.timeout(self.budget.seconds):
-                    await self._play(plan.entrants, self.cases, plan.repeats, advance)
+                    await self._run_cases(plan.entrants, self.cases, plan.repeats, advance)
                     if votes and (vote := await self._size_vote()):
-                        await self._play([vote], self.cases, plan.repeats, advance)
+                        await self._run_cases([vote], self.cases, plan.repeats, advance)
             except TimeoutError:
                 self.stopped = Account(EVAL, self.budget).stop("seconds").problem
                 self.out_of_time = True
@@ -80,11 +84,11 @@ class Evaluator:
                 "(a case with no `id` is known by its number, so adding or removing one changes those after it)"
             )
         if not self.stopped and not (self.rescoring and report.cases < plan.cases):
-            await self._keep(report.model_dump_json())
+            await self._save(report.model_dump_json())
         return report
 
     async def report(self, status: str) -> Evaluation:
-        """Over the cases that are complete."""
+        """The report so far, over the cases that are complete."""
         complete = {
             each.key: {
                 number: sorted(trials, key=lambda trial: trial.repeat)
@@ -126,50 +130,52 @@ class Evaluator:
         )
 
     async def _open(self) -> None:
+        """Make the plan, check it, and store it under a new id or that of an eval to resume."""
         scenario, options = self.scenario, self.options
         crew, act = scenario.crew, bool(options.get("act"))
-        entrants = [await self._enter(entrant(crew.name, "crew", crew, act=act), crew)]
-        for name, rival in rivals(crew, options.get("compare") or (), self.baselines).items():
-            entrants.append(await self._enter(entrant(name, "compared", rival, act=act), rival))
+        entrants = [await self._register(entrant(crew.name, "crew", crew, act=act), crew)]
+        for name, rival in compared_crews(crew, options.get("compare") or (), self.baselines).items():
+            entrants.append(await self._register(entrant(name, "compared", rival, act=act), rival))
         if self.baselines:
             single = poll_of(crew, scenario.baseline, "single", 1)
             if "vote" in self.baselines:
                 refuse_shared_state(single)
-            self.single = await self._enter(entrant("single", "baseline", single, act=False), single)
+            self.single = await self._register(entrant("single", "baseline", single, act=False), single)
             if "single" in self.baselines:
                 entrants.append(self.single)
-        self.warnings += vet(scenario, self.cases, list(self.crews.values()), self.budget, self.runtime.executor)
+        self.warnings += preflight(scenario, self.cases, list(self.crews.values()), self.budget, self.runtime.executor)
         repeats = options.get("repeats") or scenario.repeats
         fingerprint = digest(
             [each.key for each in entrants], self.baselines, repeats, [c.content_id for c in self.cases]
         )
         self.plan = Plan(fingerprint=fingerprint, entrants=entrants, cases=len(self.cases), repeats=repeats)
-        unfinished = (
-            each.id
-            for each in await self._earlier()
-            if not each.finished and Plan.model_validate_json(each.plan).fingerprint == fingerprint
-        )
-        self._use(options.get("id") or (not options.get("fresh") and next(unfinished, None)) or secrets.token_hex(4))
+        unfinished = [each for each in await self._earlier() if not each.finished and not options.get("fresh")]
+        resumable = (each.id for each in unfinished if plan_of(each).fingerprint == fingerprint)
+        self._use_id(options.get("id") or next(resumable, secrets.token_hex(4)))
         await self.runs.charge_earlier()
-        await self._keep()
+        await self._save()
 
     async def _reopen(self) -> None:
+        """Take the plan of the eval that is to be rescored."""
         wanted, earlier = self.options.get("id"), await self._earlier()
         if not (found := [each for each in earlier if (each.id == wanted if wanted else each.finished)]):
             missing = f"{self.scenario.name} has no finished eval to rescore; run one first"
             if self.injecting:
                 missing += ", with `inject`"
             raise CrewError(unknown("eval", wanted, [each.id for each in earlier]) if wanted else missing)
-        self.plan = Plan.model_validate_json(found[0].plan)
-        self._use(found[0].id)
+        self.plan = plan_of(found[0])
+        self._use_id(found[0].id)
 
     async def _earlier(self) -> list[StoredEval]:
+        """The stored evals of this scenario and kind. Raises CrewError if the given id is that of any other."""
         store = self.runtime.resources.existing_store(self.options.get("store"))
         found = await store.evals() if store else []
-        searches = [each for each in found if Plan.model_validate_json(each.plan).tunes]
+        searches = [each for each in found if plan_of(each).tunes]
         ours = [each for each in found if each.scenario == self.scenario.name and each not in searches]
-        alike = [each for each in ours if Plan.model_validate_json(each.plan).injected == self.injecting]
-        for each in (each for each in found if each.id == self.options.get("id")):
+        alike = [each for each in ours if plan_of(each).injected == self.injecting]
+        for each in found:
+            if each.id != self.options.get("id"):
+                continue
             if each in searches:
                 raise CrewError(f"'{each.id}' is the id of a search by `moot tune`; choose another")
             if each not in ours:
@@ -179,58 +185,59 @@ class Evaluator:
                 raise CrewError(f"the eval '{each.id}' was run {how} `inject`; do the same, or choose another id")
         return alike
 
-    def _use(self, id: str) -> None:
+    def _use_id(self, id: str) -> None:
         where = RunOptions(runtime=self.runtime, store=self.options.get("store"), deps=self.options.get("deps"))
         self.runs = Runs(id, self.runtime, where, self.budget, self.scenario.case_file)
         self.grader = Grader(self.scenario, self.runs, offline=self.rescoring)
 
-    async def _enter(self, each: Entrant, crew: Crew) -> Entrant:
+    async def _register(self, each: Entrant, crew: Crew) -> Entrant:
         if self.injecting and each.part != "baseline":
             each = with_injection(each, crew)
         else:
-            each = each.model_copy(update={"key": await self._first_key(each, crew) or each.key})
+            each = each.model_copy(update={"key": await self._first_release_key(each, crew) or each.key})
         self.crews[each.key] = crew
         return each
 
-    async def _first_key(self, each: Entrant, crew: Crew) -> str | None:
+    async def _first_release_key(self, each: Entrant, crew: Crew) -> str | None:
         """The key that the first release gave this crew, if an eval to go on with ran it, unchanged, under that."""
         compiled, wanted = compile_crew(crew).ready(), self.options.get("id")
         if compiled.first_fingerprint == compiled.fingerprint or self.options.get("fresh"):
             return None
         key = key_of(each.name, compiled, compiled.first_fingerprint, act=not each.simulated)
         for earlier in await self._earlier():
-            if earlier.id == wanted if wanted else not earlier.finished:
+            is_resumed = earlier.id == wanted if wanted else not earlier.finished
+            if is_resumed:
                 store = self.runtime.resources.store(self.options.get("store"))
-                repeats = range(1, Plan.model_validate_json(earlier.plan).repeats + 1)
+                repeats = range(1, plan_of(earlier).repeats + 1)
                 ids = {run_id(earlier.id, key, case.content_id, n) for case in self.cases for n in repeats}
                 stored = {await store.definition(r.key) for r in await store.runs(eval=earlier.id) if r.id in ids}
                 if stored and all(map(compiled.is_stored_as, stored)):
                     return key
         return None
 
-    async def _keep(self, report: str | None = None) -> None:
+    async def _save(self, report: str | None = None) -> None:
         plan = self.plan.model_copy(update={"under_way": report is None})
         stored = StoredEval(self.runs.eval, self.scenario.name, plan.model_dump_json(), time.time())
         await self.runs.store.keep_eval(stored, report)
 
-    async def _play(
+    async def _run_cases(
         self, entrants: Sequence[Entrant], cases: Sequence[Case], repeats: int, advance: Callable[[int], None]
     ) -> None:
-        """Case by case, so that what is complete at a stop can be compared."""
+        """Run these on the cases, case by case, so that what is complete at a stop can be compared."""
 
-        async def play(which: tuple[tuple[int, Case], Entrant, int]) -> None:
+        async def run_one(which: tuple[tuple[int, Case], Entrant, int]) -> None:
             (number, case), each, repeat = which
             try:
-                if not self.stopped and (trial := await self._try(each, case, repeat)):
+                if not self.stopped and (trial := await self._run_trial(each, case, repeat)):
                     self.trials[each.key][number].append(trial)
                     advance(1)
-            except Spent as stop:
+            except EvalBudgetSpent as stop:
                 self.stopped = str(stop)
 
         work = product(enumerate(cases), entrants, range(1, repeats + 1))
-        await work_through(work, play, self.options.get("concurrency") or CONCURRENCY)
+        await work_through(work, run_one, self.options.get("concurrency") or CONCURRENCY)
 
-    async def _try(self, each: Entrant, case: Case, repeat: int) -> Trial | None:
+    async def _run_trial(self, each: Entrant, case: Case, repeat: int) -> Trial | None:
         id = self.runs.id(each.key, case.content_id, repeat)
         if self.rescoring:
             result = await self.runs.stored(id, case)
@@ -248,7 +255,7 @@ class Evaluator:
     async def _size_vote(self) -> Entrant | None:
         """As many voters as the crew's spend pays for, on the cases that it and one agent have both run."""
         if "single" not in self.baselines:
-            await self._play([self.single], self.cases[:PILOT_CASES], 1, lambda _: None)
+            await self._run_cases([self.single], self.cases[:PILOT_CASES], 1, lambda _: None)
         if self.stopped:
             return None
         singles, crews = self.trials[self.single.key], self.trials[self.plan.entrants[0].key]
@@ -256,14 +263,14 @@ class Evaluator:
         ours, one = (add_up(trial.usage for pair in pairs for trial in pair[side]) for side in (0, 1))
         scale = len(singles[0]) / len(crews[0])
         measures = [(ours.usd, one.usd), (ours.tokens, one.tokens), (ours.calls, one.calls)]
-        affordable = round(next((all / each * scale for all, each in measures if all and each), 1))
+        affordable = round(next((crew / voter * scale for crew, voter in measures if crew and voter), 1))
         voters = min(max(affordable, 1), MOST_VOTERS)
         if affordable < 3:
             self.warnings.append("the crew's spend pays for fewer than three voters, so the vote is as one agent")
         elif affordable > voters:
             self.warnings.append(f"the crew's spend would pay for {affordable:,} voters, and the vote has {voters}")
         poll = poll_of(self.scenario.crew, self.scenario.baseline, "vote", voters)
-        vote = await self._enter(entrant("vote", "baseline", poll, act=False, voters=voters), poll)
+        vote = await self._register(entrant("vote", "baseline", poll, act=False, voters=voters), poll)
         self.plan = self.plan.model_copy(update={"entrants": [*self.plan.entrants, vote]})
-        await self._keep()
+        await self._save()
         return vote

@@ -19,7 +19,7 @@ from moot.core.result import Result, total_usage
 from moot.core.settings import OneOrMany, Settings, Text, refuse
 from moot.core.templates import dig
 from moot.evals import scorers
-from moot.evals.agreement import without_count
+from moot.evals.agreement import without_tally
 from moot.runtime.handle import Handle
 from moot.views.text import one_line
 
@@ -93,10 +93,10 @@ class Expect(Settings):
         """The part of an output that it checks."""
         if self.field:
             return dig(output, self.field.split("."))
-        return output.get("answer", without_count(output)) if isinstance(output, dict) else output
+        return output.get("answer", without_tally(output)) if isinstance(output, dict) else output
 
     def reading(self, output: Any) -> Hashable:
-        """The same for outputs that these scorers take for the same answer."""
+        """An output's answer in a normal form, which is equal for any two that these scorers take for the same."""
         text = words_of(self.answer(output))
         if self.number is not None:
             return scorers.last_number(text)
@@ -105,7 +105,7 @@ class Expect(Settings):
         return "" if scorers.abstains(text) else canonical(text)
 
     def text_failures(self, text: str) -> Iterator[Failure]:
-        """Those of the scorers that need nothing but the text."""
+        """The checks that a text fails, of those that need nothing else."""
         if self.equals and canonical(text) not in map(canonical, self.equals):
             yield Failure("equals", f"expected {' or '.join(map(repr, self.equals))}, found {one_line(text, 60)!r}")
         if lacking := [part for part in self.contains if scorers.folded(part) not in scorers.folded(text)]:
@@ -126,7 +126,7 @@ class Expect(Settings):
             yield Failure("abstains", "it gave an answer" if self.abstains else "it gave no answer")
 
     def trajectory_failures(self, messages: Sequence[Message[Any]]) -> Iterator[Failure]:
-        """Those of the checks on which tools were called, and what was put to a person."""
+        """The checks that a run fails, of those on which tools were called and what was put to a person."""
         used = {message.to for message in messages if message.kind == "tool_call"}
         if lacking := [tool for tool in self.called if tool not in used]:
             yield Failure("called", f"it never called {', '.join(lacking)}")
@@ -136,7 +136,10 @@ class Expect(Settings):
             yield Failure("max_calls", f"{calls} model calls are over {self.max_calls}")
         if self.approvals is not None:
             asked = [each.body.tool or each.body.kind for each in messages if each.kind == "approval"]
-            if len(asked) != self.approvals if isinstance(self.approvals, int) else set(asked) != set(self.approvals):
+            fits = (
+                len(asked) == self.approvals if isinstance(self.approvals, int) else set(asked) == set(self.approvals)
+            )
+            if not fits:
                 yield Failure("approvals", f"a person was asked about {', '.join(asked) or 'nothing'}")
 
     async def call_failure(self, columns: Mapping[str, Any], result: Result, run: Handle[Any]) -> Failure | None:
@@ -154,7 +157,7 @@ class Expect(Settings):
 
 
 def words_of(value: Any) -> str:
-    """Data is read by its values alone, so that neither a field's name nor JSON's escapes can match."""
+    """A value as text. Of data only the values count, so that no field's name or JSON escape can match."""
     if isinstance(value, dict | list):
         return "\n".join(map(words_of, value.values() if isinstance(value, dict) else value))
     return as_text(value)

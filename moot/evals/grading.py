@@ -11,7 +11,7 @@ from moot.core.errors import CrewError
 from moot.core.messages import Pending, as_text, plain, well_formed
 from moot.core.result import Result, seconds_spent, turns_taken
 from moot.evals.agreement import agreement_of
-from moot.evals.baselines import commonest_model, counted
+from moot.evals.baselines import commonest_model, winning_result
 from moot.evals.cases import Case
 from moot.evals.debates import debate_figures
 from moot.evals.expect import Expect, Failure, words_of
@@ -50,8 +50,8 @@ class Grader:
         )
 
     async def trial(self, case: Case, repeat: int, result: Result, *, poll: bool) -> Trial:
-        """A `poll` is a baseline's run, which is scored by its winning ballot."""
-        seen = counted(result, case.expect) if poll else result
+        """Score one run. A `poll` is a baseline's run, which is scored by its winning ballot."""
+        seen = winning_result(result, case.expect) if poll else result
         async with aclosing(self._failures(case, seen)) as failures:
             failure = await anext(failures, None)
         reader = next((each for each in case.expect if each.scores_the_answer), Expect())
@@ -73,9 +73,9 @@ class Grader:
         )
 
     async def _failures(self, case: Case, result: Result) -> AsyncGenerator[Failure, None]:
-        """Those that cost nothing come first."""
+        """Each check that a run fails. Those that cost nothing come first."""
         wanted = next((each.status for each in case.expect if each.status), "done")
-        if result.status == "done" != wanted:
+        if result.status == "done" and wanted != "done":
             yield Failure("status", f"expected it to be {wanted}")
         elif result.status != wanted:
             about = ", ".join(map(_unsettled, result.pending))
@@ -102,15 +102,15 @@ class Grader:
         question = replace(case, inputs={"rubric": rubric, "answer": answer}, attachments=())
         judged = case.content_id if self.runs.reuses else result.run  # a search judges each answer once
         id = self.runs.id(judged, rubric, answer, self.scenario.judge and self.scenario.judge.name)
-        if not self.offline:
+        if self.offline:
+            ruling = await self.runs.stored(id, case)
+        else:
             ruling = await self.runs.finish(id, self.judge, question, retry=True)
-        elif not (found := await self.runs.stored(id, case)):
+        if not ruling:
             raise CrewError(
                 f"case {case.id} has not been judged by this rubric and judge, and a rescore calls no model; "
                 f"to pay for the judging alone, give the id {self.runs.eval} without asking for a rescore"
             )
-        else:
-            ruling = found
         if ruling.status != "done":
             return Failure("unjudged", f"the judge's run {ruling.run} is {ruling.status}: {ruling.reason}")
         return None if ruling.output["meets_rubric"] else Failure("rubric", ruling.output["reason"])

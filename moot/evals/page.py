@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from importlib.resources import files
 
 from moot.evals import summary
-from moot.evals.chart import chart, costs_of
+from moot.evals.chart import NARROW, chart, costs_of
 from moot.evals.report import Evaluation, Score, Trial
 from moot.store import Store, StoredRun
 from moot.views.html import VOICES, escaped, page, transcript_html
@@ -19,7 +19,7 @@ MOST_CHARACTERS = 5_000_000  # of all transcripts together
 
 async def as_html(evaluation: Evaluation, store: Store) -> str:
     """The whole page: a verdict, the figures, and the failed runs with their transcripts from the store."""
-    failures = [part async for part in Failures(store, MOST_CHARACTERS).of(evaluation)]
+    failures = [part async for part in FailedRuns(store, MOST_CHARACTERS).of(evaluation)]
     sections = (_lead, _exposure, _figures, _agreement, _causes, _debates)
     parts = [part for section in sections for part in section(evaluation)]
     return report_page(f"Eval of {evaluation.scenario}", [*parts, *failures])
@@ -41,11 +41,11 @@ def _lead(found: Evaluation) -> Iterator[str]:
         why = f"Unfinished: {found.reason or 'it was interrupted'}. The figures cover only the cases that are complete."
         yield f'<p class="caution">{escaped(why)}</p>'
     tone, answer = _verdict(found)
-    yield f'<section class="verdict {tone}"><p>{escaped(answer)}</p>{_list(summary.findings(found))}'
+    yield f'<section class="verdict {tone}"><p>{escaped(answer)}</p>{list_html(summary.findings(found))}'
     if found.runs and len(found.scores) == 1:
         yield "<div>To find out, run the eval with <code>--baseline single,vote</code>.</div>"
     yield "</section>"
-    yield from (f'<p class="caution">Warning: {escaped(warning)}</p>' for warning in found.warnings)
+    yield from warnings_html(found.warnings)
 
 
 def _verdict(found: Evaluation) -> tuple[str, str]:
@@ -106,9 +106,9 @@ def _figures(found: Evaluation) -> Iterator[str]:
         models = ", ".join(model for model in score.models if model != score.name)
         names.append(f"{_name(score, voice)}<small>{escaped(models)}</small>")
     yield "<h2>Figures</h2>"
-    yield from _table(summary.rows(found), names)
+    yield from table_html(summary.rows(found), names)
     yield "<h2>Accuracy against cost</h2>"
-    yield f'<figure class="wide">{wide}</figure><figure class="narrow">{chart(found, width=330)}</figure>'
+    yield f'<figure class="wide">{wide}</figure><figure class="narrow">{chart(found, width=NARROW)}</figure>'
     yield '<p class="note">Higher is more accurate, and further left is cheaper.'
     if len(found.scores) > 1:
         yield "Differences are paired by case, so one can be more than noise though two intervals overlap."
@@ -123,7 +123,7 @@ def _agreement(found: Evaluation) -> Iterator[str]:
         if score.agreement:
             rows = summary.agreement_rows(score)
             yield f"<h3>{_name(score, voice)}</h3>"
-            yield from _table(rows, [escaped(level) for level, *_ in rows[1:]])
+            yield from table_html(rows, [escaped(level) for level, *_ in rows[1:]])
 
 
 def _causes(found: Evaluation) -> Iterator[str]:
@@ -143,14 +143,14 @@ def _debates(found: Evaluation) -> Iterator[str]:
     cards = [
         f"<section><h3>{_name(score, voice)}</h3>{sentences}</section>"
         for voice, score in enumerate(found.scores)
-        if (sentences := _list(summary.debate_findings(score)))
+        if (sentences := list_html(summary.debate_findings(score)))
     ]
     if cards:
         yield f'<h2>Debates</h2><div class="cards">{"".join(cards)}</div>'
 
 
 @dataclass
-class Failures:
+class FailedRuns:
     """The page's failed runs. The crew's own come first, and so have first claim on the room for transcripts."""
 
     store: Store
@@ -199,10 +199,10 @@ class Failures:
         return f"<details><summary>Transcript</summary>{transcript}</details>"
 
 
-def _table(rows: list[list[str]], headings: list[str]) -> Iterator[str]:
-    """The first row is the header. `headings` are the HTML to show for the other rows' first cells."""
+def table_html(rows: list[list[str]], headings: list[str], classes: str = "figures") -> Iterator[str]:
+    """A table whose first row is the header. `headings` are the HTML to show for the other rows' first cells."""
     (first, *header), *body = rows
-    yield f'<table class="figures"><thead><tr><th scope="col">{escaped(first)}</th>'
+    yield f'<table class="{classes}"><thead><tr><th scope="col">{escaped(first)}</th>'
     yield "".join(f'<th scope="col">{escaped(title)}</th>' for title in header) + "</tr></thead><tbody>"
     for heading, (_, *cells) in zip(headings, body, strict=True):
         yield f'<tr><th scope="row">{heading}</th>'
@@ -226,6 +226,12 @@ def _name(score: Score, voice: int) -> str:
     return f'<span class="name voice-{voice % VOICES}">{escaped(summary.title(score))}</span>'
 
 
-def _list(sentences: Iterable[str]) -> str:
+def warnings_html(warnings: Iterable[str]) -> Iterator[str]:
+    """A paragraph for each."""
+    return (f'<p class="caution">Warning: {escaped(warning)}</p>' for warning in warnings)
+
+
+def list_html(sentences: Iterable[str]) -> str:
+    """A list of them, or nothing if there are none."""
     items = "".join(f"<li>{escaped(sentence)}</li>" for sentence in sentences)
     return f"<ul>{items}</ul>" if items else ""

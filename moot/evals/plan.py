@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from itertools import chain, count
 from pathlib import Path
 from typing import Literal
 
@@ -17,12 +18,13 @@ from moot.evals.report import Exposure
 from moot.models.model import Model
 from moot.runtime.crew import Crew
 from moot.spec.loading import find_file
+from moot.store import StoredEval
 
 BASELINES = ("single", "vote")
 
 
 class Entrant(Record):
-    """`key` changes with anything about its crew that could change an answer."""
+    """A crew that an eval runs. `key` changes with anything about it that could change an answer."""
 
     name: str
     part: Literal["crew", "compared", "baseline"]
@@ -50,6 +52,11 @@ class Plan(Record):
         return self.entrants[0].injected
 
 
+def plan_of(stored: StoredEval) -> Plan:
+    """The plan of a stored eval or search."""
+    return Plan.model_validate_json(stored.plan)
+
+
 def entrant(
     name: str, part: Literal["crew", "compared", "baseline"], crew: Crew, *, act: bool, voters: int | None = None
 ) -> Entrant:
@@ -68,11 +75,11 @@ def with_injection(each: Entrant, crew: Crew) -> Entrant:
 
 def key_of(name: str, crew: CompiledCrew, fingerprint: str, *, act: bool) -> str:
     """As `Entrant.key`."""
-    models = [(agent, *_what_sways(model)) for agent, model in models_of(crew.crew) if model]
+    models = [(agent, *_answer_settings(model)) for agent, model in models_of(crew.crew) if model]
     return digest(name, fingerprint, models, act)
 
 
-def _what_sways(model: Model) -> list[object]:
+def _answer_settings(model: Model) -> list[object]:
     """The settings that change its answers. Those that the first release lacked count only if they are given."""
     later = model.model_dump(
         mode="json", include={"reasoning", "top_p", "seed", "stop", "extra_body"}, exclude_defaults=True
@@ -80,7 +87,7 @@ def _what_sways(model: Model) -> list[object]:
     return [model.name, model.temperature, *sorted(later.items())]
 
 
-def rivals(crew: Crew, compare: Sequence[str | Path | Crew | Model], taken: Collection[str]) -> dict[str, Crew]:
+def compared_crews(crew: Crew, compare: Sequence[str | Path | Crew | Model], taken: Collection[str]) -> dict[str, Crew]:
     """Other crews, and this one on other models, by names that tell them apart."""
     found: dict[str, Crew] = {}
     for each in [compare] if isinstance(compare, str | Path | Crew | Model) else compare:
@@ -91,8 +98,8 @@ def rivals(crew: Crew, compare: Sequence[str | Path | Crew | Model], taken: Coll
             name = rival.name
             if any(model is None for _, model in models_of(rival)):  # like is compared with like
                 rival = rival.model_copy(update={"model": crew.model})
-        spares = (f"{name}-{n}" for n in range(2, len(found) + 5))
-        found[next(n for n in (name, *spares) if n not in (crew.name, *found, *taken))] = rival
+        names = chain([name], (f"{name}-{n}" for n in count(2)))
+        found[next(free for free in names if free not in (crew.name, *found, *taken))] = rival
     return found
 
 
@@ -105,7 +112,7 @@ def _load(name: str | Path) -> Crew:
 
 
 def baselines_among(given: Collection[str]) -> list[str]:
-    """Those that were asked for, in their usual order."""
+    """The baselines that were asked for, in their usual order. Raises CrewError."""
     names = [given] if isinstance(given, str) else list(given)
     for name in names:
         if name not in BASELINES:

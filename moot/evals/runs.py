@@ -20,7 +20,7 @@ from moot.runtime.runtime import Runtime
 from moot.runtime.start import RunSource
 
 
-class Spent(Exception):
+class EvalBudgetSpent(Exception):
     """The eval's budget has stopped a run, which is therefore unfinished and not failed."""
 
 
@@ -40,14 +40,14 @@ class Runs:
         self._account = Account(EVAL, self.budget.model_copy(update={"seconds": None}))
 
     def id(self, *parts: object) -> str:
-        """As `run_id`."""
+        """The id of its run that these things went into."""
         return run_id(self.eval, *parts)
 
     async def stored(self, id: str, case: Case) -> Result | None:
         """The result of a run that has ended, if there is one."""
         for run in await self.store.runs(id=id, scope=case.scope):
             result = read_result(id, run.status, await self.store.messages(run))
-            return None if run.status in ("queued", "running", "interrupted") or _lacked_funds(result) else result
+            return None if run.status in ("queued", "running", "interrupted") or _stopped_by_budget(result) else result
         return None
 
     async def handle(self, id: str, case: Case) -> Handle[Any]:
@@ -82,7 +82,7 @@ class Runs:
         decidable = any([await approver(each) for each in result.pending])
         # Any failure but an outage is the crew's own, and a second chance would flatter it.
         again = result.status == "failed" and (retry or _code(result) == "outage")
-        if earlier and (_lacked_funds(result) or decidable or again):
+        if earlier and (_stopped_by_budget(result) or decidable or again):
             await run.resume([result.status])
             result = await run.result_or_interrupt()
         if samples:
@@ -90,12 +90,12 @@ class Runs:
         if before:
             self._charge(before, before, -1)
             self._charge(result.usage, result.usage)
-        if _lacked_funds(result) or result.status == "interrupted":
-            raise Spent(result.reason)
+        if _stopped_by_budget(result) or result.status == "interrupted":
+            raise EvalBudgetSpent(result.reason)
         return result
 
     async def charge_earlier(self) -> None:
-        """The budget is a total over all resumes. A call that was lost in a crash keeps its reservation."""
+        """Charge its budget with what earlier attempts spent. A call that was lost in a crash keeps its reservation."""
         for run in await self.store.runs(eval=self.eval):
             used = held = run.usage
             if not used or not held or run.status == "interrupted" or self.reuses:
@@ -110,7 +110,7 @@ class Runs:
             return run.usage or total_usage(await self.store.messages(run))
         for limit, most in self._account.budget.model_dump(exclude_none=True).items():
             if getattr(self._account, limit) >= most:
-                raise Spent(str(self._account.stop(limit)))
+                raise EvalBudgetSpent(str(self._account.stop(limit)))
         return Usage()
 
     def _charge(self, used: Usage, held: Usage, sign: int = 1) -> None:
@@ -138,5 +138,5 @@ def _code(result: Result) -> str | None:
     return status.code if status else None
 
 
-def _lacked_funds(result: Result) -> bool:
+def _stopped_by_budget(result: Result) -> bool:
     return result.status == "stopped" and _code(result) == "eval_budget"

@@ -11,10 +11,10 @@ from pydantic import PrivateAttr, ValidationInfo, model_validator
 from moot.compiler.models import Models
 from moot.core.errors import CrewError, Fault
 from moot.core.settings import folder, refuse
-from moot.evals.filling import cases_of
+from moot.evals.case_reader import cases_of
+from moot.evals.preflight import tool_faults
 from moot.evals.settings import EvalOptions as EvalOptions
-from moot.evals.settings import ScenarioSettings, TuneOptions, misfits
-from moot.evals.vetting import tool_faults
+from moot.evals.settings import ScenarioSettings, TuneOptions, mismatches
 from moot.models.model import Model
 from moot.runtime.runtime import default_runtime
 from moot.spec.loading import find_file, find_scenario, load_file, nested_files, shipped_scenarios
@@ -94,8 +94,6 @@ class Scenario(ScenarioSettings):
         """As `evaluate`, from async code."""
         from moot.evals.evaluator import Evaluator
 
-        if strangers := options.keys() - EvalOptions.__optional_keys__:
-            raise TypeError(f"unexpected keyword argument '{strangers.pop()}'")
         return await Evaluator(self, self.cases, options).run()
 
     def tune(self, **options: Unpack[TuneOptions]) -> Tuning:
@@ -106,8 +104,6 @@ class Scenario(ScenarioSettings):
         """As `tune`, from async code."""
         from moot.evals.tuning.tuner import Tuner
 
-        if strangers := options.keys() - TuneOptions.__optional_keys__:
-            raise TypeError(f"unexpected keyword argument '{strangers.pop()}'")
         return await Tuner(self, self.cases, options).run()
 
     @model_validator(mode="before")
@@ -121,7 +117,7 @@ class Scenario(ScenarioSettings):
 
     @model_validator(mode="after")
     def _read_cases(self, info: ValidationInfo) -> Self:
-        refuse(misfits(self, self.crew), "meaning")
+        refuse(mismatches(self, self.crew), "meaning")
         try:
             self._cases = cases_of(self, folder())
         except CrewError as error:

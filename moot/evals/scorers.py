@@ -36,7 +36,7 @@ def folded(text: str) -> str:
 
 
 def last_number(text: str) -> Fraction | None:
-    """`3/4` is one number."""
+    """The last number in a text, if there is one. `3/4` is one number."""
     text = LATEX_FRACTION.sub(r"\1/\2", LATEX_COMMA.sub(",", folded(text).replace("−", "-")))
     if not (found := list(NUMBER.finditer(text))[-2:]) or max(len(each[0]) for each in found) > 400:
         return None

@@ -15,6 +15,7 @@ from moot.core.templates import path_problem
 from moot.evals.baselines import Baseline
 from moot.evals.cases import Approvals, Case, Expectations, columns_in
 from moot.evals.expect import Texts
+from moot.journal.budget import Budget
 from moot.models.model import Model
 from moot.runtime.crew import Crew
 from moot.runtime.runtime import Runtime
@@ -60,8 +61,10 @@ class TuneOptions(TypedDict, total=False):
     deps: Any
 
 
-def check_options(options: Mapping[str, Any]) -> None:
-    """Those that an eval and a search both take. Raises CrewError."""
+def check_options(options: Mapping[str, Any], known: Collection[str]) -> None:
+    """Check what an eval and a search both take. Raises CrewError, or TypeError for a keyword that is not `known`."""
+    if unexpected := options.keys() - known:
+        raise TypeError(f"unexpected keyword argument '{min(unexpected)}'")
     for name in ("limit", "repeats", "concurrency"):
         if (value := options.get(name)) is not None and not (isinstance(value, int) and value > 0):
             raise CrewError(f"{name}: expected a whole number above 0")
@@ -69,6 +72,11 @@ def check_options(options: Mapping[str, Any]) -> None:
         raise CrewError("an eval's id is 1 to 100 letters, digits, '.', '_' and '-'")
     if id and options.get("fresh"):
         raise CrewError("an id goes on with the eval of that name; to start anew, choose another id")
+
+
+def budget_in(options: Mapping[str, Any]) -> Budget:
+    """The budget of a whole eval or search."""
+    return Budget(**(options.get("budget") or {}))
 
 
 def _crew(value: Any) -> Any:
@@ -120,7 +128,7 @@ class ScenarioSettings(Settings):
         return self._case_file
 
 
-def misfits(scenario: ScenarioSettings, crew: Crew) -> Iterator[Fault]:
+def mismatches(scenario: ScenarioSettings, crew: Crew) -> Iterator[Fault]:
     """The inputs that a scenario gives and the fields that it checks, where a crew lacks them."""
     for name in scenario.inputs.keys() - crew.inputs.keys():
         yield Fault(("inputs", name), unknown("input", name, crew.inputs))

@@ -35,7 +35,7 @@ def in_a_sentence(score: Score) -> str:
 
 
 def rows(evaluation: Evaluation) -> list[list[str]]:
-    """The first is the header."""
+    """The table of figures: a header, and a row for each crew and baseline."""
     header = ["Crew", "Passed", "Rate", "95% interval", "$/pass", "Calls/pass", "Latency", "Turns", "Tokens"]
     return [header, *map(_row, evaluation.scores)]
 

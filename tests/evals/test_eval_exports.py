@@ -14,8 +14,8 @@ from moot import Crew, Runtime
 from moot.core.messages import Usage
 from moot.evals import Scenario, page, summary
 from moot.evals.chart import chart
+from moot.evals.csv_export import as_csv
 from moot.evals.report import Difference
-from moot.evals.sheet import as_csv
 from moot.testing import ScriptedModel
 
 MARKUP = '</title></style></svg>"><script>alert(1)</script><img src=//x.test/a onerror=alert(1)>'

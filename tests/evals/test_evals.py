@@ -489,3 +489,12 @@ def test_a_setting_that_sways_the_model_makes_new_runs_and_one_that_does_not_mak
     for model in models:
         assert sums(solo(model), count=2).evaluate(id="same").passed == 2
     assert [len(model.requests) for model in models] == [2, 0, 2]
+
+
+def test_cases_that_repeat_others_are_all_run_with_a_warning():
+    cases = [{"question": f"What is {n} + {n}?", "answer": 2 * n} for n in (1, 2, 1, 1)]
+    report = sums(solo(adder()), cases=cases).evaluate()
+    (warning,) = report.warnings
+    assert (report.cases, report.passed) == (4, 4)
+    assert warning.startswith("2 of the cases repeat others")
+    assert sums(solo(adder()), cases=cases).evaluate(limit=2).warnings == []

@@ -129,17 +129,15 @@ class _StoredWorkspace:
 
     @cached_property
     def _all_changes(self) -> tuple[list[Change], set[str]]:
-        """With the paths of those that are left out."""
+        """Every change, and the paths of those that are never applied."""
         changes = self.snapshots.changes(self.saved["base"], self.saved["snapshot"])
-        return changes, never_applied(
-            self.saved, self.snapshots, [each.path for each in changes if each.old.mode == ABSENT]
-        )
+        added = [each.path for each in changes if each.old.mode == ABSENT]
+        return changes, never_applied(self.saved, self.snapshots, added)
 
     def patch(self, *, relative: bool) -> bytes:
         paths = [each.path for each in self.changes()]
-        return self.snapshots.patch(
-            self.saved["base"], self.saved["snapshot"], paths, PurePath() if relative else place_of(self.saved)
-        )
+        place = PurePath() if relative else place_of(self.saved)
+        return self.snapshots.patch(self.saved["base"], self.saved["snapshot"], paths, place)
 
     def unapplied(self) -> list[Change]:
         """The changes that the folder lacks, removals first. Raises _Conflict."""

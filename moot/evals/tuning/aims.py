@@ -9,13 +9,13 @@ from math import ceil, sqrt
 from statistics import fmean, pstdev
 from typing import Literal
 
-from moot.evals.statistics import Z, mean_interval, paired_difference, pass_interval
+from moot.evals.statistics import RULE_OF_THREE, Z, mean_interval, paired_difference, pass_interval
 
 Verdict = Literal["met", "unsure", "missed"]
 
 MARGIN = 0.01  # a crew that passes this much less often still counts as no worse
 SURE = 2.5  # standard errors. A search looks at a candidate many times, so it asks for more than a report does
-RULE_OF_THREE = 3  # n cases may miss a kind of case that is as common as 3 in n
+ROUNDING = 1e-12  # of floats, which must not decide whether an aim is met
 
 
 @dataclass
@@ -32,12 +32,12 @@ class Results:
 
     @property
     def rate(self) -> float:
-        """Over all of those cases."""
+        """Its pass rate over all of those cases."""
         return fmean(self.rates)
 
     @property
     def cost(self) -> float:
-        """For a case."""
+        """Its mean cost for a case."""
         return fmean(self.costs)
 
     @property
@@ -46,16 +46,16 @@ class Results:
         return 2 * len(self.unanswered) > len(self)
 
     def interval(self, z: float = Z) -> tuple[float, float]:
-        """That of its rate."""
+        """The interval of its pass rate."""
         return pass_interval(self.rates, self.repeats, z)
 
     def gaps(self, other: Results) -> list[float]:
         """Its rate less the other's, on each case that both have run."""
-        return _less(self.rates, other.rates)
+        return _differences(self.rates, other.rates)
 
     def is_cheaper(self, other: Results, z: float = Z) -> bool:
-        """By more than noise."""
-        return mean_interval(_less(self.costs, other.costs), z)[1] < 0
+        """Whether it costs less, by more than noise."""
+        return mean_interval(_differences(self.costs, other.costs), z)[1] < 0
 
     def is_better(self, other: Results, z: float = Z) -> bool:
         """Whether it passes more often, by more than noise."""
@@ -69,7 +69,7 @@ class Aim(ABC):
 
     @abstractmethod
     def is_met(self, results: Results, original: Results) -> bool:
-        """Going by the figures alone, noise and all."""
+        """Whether the figures meet the condition, with no allowance for noise."""
 
     @abstractmethod
     def verdict(self, results: Results, original: Results, z: float = Z) -> Verdict:
@@ -81,10 +81,10 @@ class Aim(ABC):
 
     @abstractmethod
     def shortfall(self, results: Results) -> float:
-        """For choosing the nearest, when no candidate meets it."""
+        """How far they are from the condition, for choosing the nearest when no candidate meets it."""
 
     def rank(self, results: Results) -> tuple[float, float]:
-        """The lower, the better."""
+        """A key that sorts the best first."""
         return results.cost, -results.rate
 
     def beats(self, one: Results, other: Results, z: float = Z) -> bool:
@@ -103,18 +103,15 @@ class NoWorse(Aim):
 
     def is_met(self, results: Results, original: Results) -> bool:
         # Half of the margin, since the luckiest of many candidates looks better than it is.
-        # One that passes nothing may only be failing for free.
         return fmean(results.gaps(original)) >= -MARGIN / 2
 
     def verdict(self, results: Results, original: Results, z: float = Z) -> Verdict:
         low, high = paired_difference(results.gaps(original), z)
-        return "missed" if high < 0 else "met" if low >= -MARGIN else "unsure"
+        return _verdict(missed=high < 0, met=low >= -MARGIN)
 
     def cases_to_tell(self, results: Results, original: Results) -> int:
         gaps = results.gaps(original)
-        gap, spread = fmean(gaps), sqrt(fmean(each**2 for each in gaps))
-        distance = max(gap + MARGIN, -gap)
-        return max(_cases_for(spread, distance), ceil(RULE_OF_THREE / distance))
+        return _paired_cases_for(gaps, max(fmean(gaps) + MARGIN, -fmean(gaps)))
 
     def shortfall(self, results: Results) -> float:
         return -results.rate
@@ -130,11 +127,11 @@ class MinPass(Aim):
         return f"the cheapest crew that passes {100 * self.rate:g}% of cases"
 
     def is_met(self, results: Results, original: Results) -> bool:
-        return results.rate >= self.rate - 1e-12
+        return results.rate >= self.rate - ROUNDING
 
     def verdict(self, results: Results, original: Results, z: float = Z) -> Verdict:
         low, high = results.interval(z)
-        return "missed" if high < self.rate else "met" if low >= self.rate else "unsure"
+        return _verdict(missed=high < self.rate, met=low >= self.rate)
 
     def cases_to_tell(self, results: Results, original: Results) -> int:
         spread = sqrt(max(self.rate * (1 - self.rate), MARGIN))
@@ -154,14 +151,14 @@ class MaxUsd(Aim):
         return f"the best crew that costs at most ${self.usd:.10f}".rstrip("0").rstrip(".") + " a case"
 
     def is_met(self, results: Results, original: Results) -> bool:
-        return results.cost <= self.usd + 1e-12
+        return results.cost <= self.usd + ROUNDING
 
     def verdict(self, results: Results, original: Results, z: float = Z) -> Verdict:
         low, high = mean_interval(results.costs, z)
-        return "missed" if low > self.usd + 1e-12 else "met" if high <= self.usd + 1e-12 else "unsure"
+        return _verdict(missed=low > self.usd + ROUNDING, met=high <= self.usd + ROUNDING)
 
     def cases_to_tell(self, results: Results, original: Results) -> int:
-        return _cases_for(pstdev(results.costs), max(abs(results.cost - self.usd), self.usd / 100, 1e-12))
+        return _cases_for(pstdev(results.costs), max(abs(results.cost - self.usd), self.usd / 100, ROUNDING))
 
     def shortfall(self, results: Results) -> float:
         return results.cost
@@ -176,13 +173,23 @@ class MaxUsd(Aim):
 def cases_to_tell_apart(one: Results, other: Results) -> int:
     """About how many cases would show that two pass rates differ, if they went as these did."""
     gaps = one.gaps(other)
-    distance = max(abs(fmean(gaps)), MARGIN)
+    return _paired_cases_for(gaps, max(abs(fmean(gaps)), MARGIN))
+
+
+def _paired_cases_for(gaps: Sequence[float], distance: float) -> int:
     return max(_cases_for(sqrt(fmean(each**2 for each in gaps)), distance), ceil(RULE_OF_THREE / distance))
 
 
+def _verdict(*, missed: bool, met: bool) -> Verdict:
+    if missed:
+        return "missed"
+    return "met" if met else "unsure"
+
+
 def _cases_for(spread: float, distance: float) -> int:
+    """The sample size at which a 95% interval reaches no further than `distance`."""
     return ceil((Z * spread / distance) ** 2)
 
 
-def _less(ours: Sequence[float], theirs: Sequence[float]) -> list[float]:
+def _differences(ours: Sequence[float], theirs: Sequence[float]) -> list[float]:
     return [one - other for one, other in zip(ours, theirs, strict=False)]

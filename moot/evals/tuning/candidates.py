@@ -15,9 +15,9 @@ from moot.evals.settings import ScenarioSettings
 from moot.evals.tuning.data import Known, Value, differences, identity_of, values_at, without_secrets
 from moot.evals.tuning.editing import NoModel
 from moot.evals.tuning.grid import Grid
-from moot.evals.tuning.obvious import short_names, swaps, votes
+from moot.evals.tuning.presets import short_names, swaps, votes
 from moot.evals.tuning.variants import MOST_CANDIDATES, Variant, Variants, too_many
-from moot.evals.tuning.votes import NoVote, seat_in
+from moot.evals.tuning.votes import NoVote, vote_site
 from moot.models.model import Model
 from moot.runtime.crew import Crew
 
@@ -41,7 +41,7 @@ class Candidate:
 def candidates_of(scenario: ScenarioSettings, models: Sequence[str | Model]) -> tuple[list[Candidate], list[str]]:
     """The original and then its rivals, with warnings. Raises CrewError.
 
-    The rivals are the combinations of the scenario's `tune`, and then the obvious crews on `models`.
+    The rivals are the combinations of the scenario's `tune`, and then the preset crews on `models`.
     """
     if not scenario.choices and not models:
         raise CrewError(
@@ -49,14 +49,14 @@ def candidates_of(scenario: ScenarioSettings, models: Sequence[str | Model]) -> 
         )
     variants, warnings = Variants(scenario), list[str]()
     listed = list(Grid(scenario).variants()) if scenario.choices else []
-    obvious = list(islice(_obvious(scenario, variants.models(models), warnings), MOST_CANDIDATES)) if models else []
-    if 1 + len(listed) + len(obvious) > MOST_CANDIDATES:
+    presets = list(islice(_presets(scenario, variants.models(models), warnings), MOST_CANDIDATES)) if models else []
+    if 1 + len(listed) + len(presets) > MOST_CANDIDATES:
         raise CrewError(too_many("models"))
 
     original, whole = scenario.crew, Value.of(scenario.crew)
     seen, rivals, paths = {identity_of(original)}, list[Candidate](), dict.fromkeys(scenario.choices)
     left_out: defaultdict[str, list[str]] = defaultdict(list)
-    for number, (name, values) in enumerate([*listed, *obvious]):
+    for number, (name, values) in enumerate([*listed, *presets]):
         try:
             crew = variants.crew(values)
         except NoModel:
@@ -78,16 +78,16 @@ def candidates_of(scenario: ScenarioSettings, models: Sequence[str | Model]) -> 
     return [Candidate(AS_IT_IS, _written(values_at(original, paths), variants.known), original), *rivals], warnings
 
 
-def _obvious(scenario: ScenarioSettings, models: list[Model], warnings: list[str]) -> Iterator[Variant]:
+def _presets(scenario: ScenarioSettings, models: list[Model], warnings: list[str]) -> Iterator[Variant]:
     yield from swaps(scenario.crew, models, short_names(models))
     try:
-        seat = seat_in(compile_crew(scenario.crew).ready_if_possible().crew, scenario.cases)
+        site = vote_site(compile_crew(scenario.crew).ready_if_possible().crew, scenario.cases)
     except NoVote as reason:
         warnings.append(f"no votes or cascades are tried: {reason}")
         return
-    if seat.model and seat.model.name not in [model.name for model in models]:
-        models = [*models, seat.model]
-    yield from votes(seat, models, short_names(models))
+    if site.model and site.model.name not in [model.name for model in models]:
+        models = [*models, site.model]
+    yield from votes(site, models, short_names(models))
 
 
 def _new_name(name: str, others: list[Candidate]) -> str:

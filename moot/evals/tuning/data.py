@@ -36,7 +36,7 @@ class Value(NamedTuple):
 
     @classmethod
     def of(cls, held: Any) -> Value:
-        """For a whole crew, a model, or a default."""
+        """The value of a whole crew, a model, or a default."""
         if isinstance(held, BaseModel):
             data = held.model_dump(mode="json", by_alias=True, exclude_defaults=True)
             return cls(held, {"type": "native"} if type(held) is Strategy else data)
@@ -77,7 +77,7 @@ class Value(NamedTuple):
 
 
 def values_at(crew: Crew, paths: Collection[str]) -> dict[str, Value]:
-    """Nothing is at a path that leads nowhere in this crew."""
+    """The value at each path. It is None at one that leads nowhere in this crew."""
     whole, model = Value.of(crew), compile_crew(crew).ready_if_possible().crew.model
     values = dict.fromkeys(paths, Value(None, None))
     for path in paths:
@@ -112,7 +112,7 @@ def _is_alike(old: Value, new: Value) -> bool:
 
 
 def identity_of(crew: Crew) -> str:
-    """The same for crews that differ only in where they name their agents' models."""
+    """A digest that is the same for crews that differ only in where they name their agents' models."""
     crew = crew.model_copy(update={"model": compile_crew(crew).ready_if_possible().crew.model})
     rest = crew.model_dump(mode="json", exclude={"model": True, "agents": {"__all__": {"model"}}})
     models = sorted((name, model.model_dump_json() if model else "") for name, model in models_of(crew))

@@ -47,14 +47,14 @@ class _Draft(dict[str, Any]):
 
 
 def edited(crew: Crew, values: Mapping[str, Any]) -> Crew:
-    """`values` are by path, and None removes a key. They are all set before any is checked. Raises CrewError."""
+    """The crew with these values, by path. None removes a key. All are set before any is checked. Raises CrewError."""
     draft = _Draft(crew)
     try:
         for path in sorted(values, key=lambda path: (len(keys_in(path)), not path.endswith(".type"))):
             _put(draft, keys_in(path), values[path], None)
     except ValidationError as error:
         raise CrewError(faults_of(error)) from None
-    changed: Crew = _closed(draft, ())
+    changed: Crew = _validated(draft, ())
     return changed
 
 
@@ -73,7 +73,7 @@ def _put(holder: Any, words: list[str], value: Any, inherited: Any) -> None:
     if isinstance(holder, _Draft) and key in holder.fields:
         inherited = holder.get("model") or inherited
         part = _part(holder, key, inherited)
-    holder[key] = _opened(part, word)
+    holder[key] = _editable(part, word)
     _put(holder[key], rest, value, inherited)
 
 
@@ -81,13 +81,13 @@ def _key(holder: Any, word: str, *, may_be_new: bool) -> Any:
     if isinstance(holder, _Draft) and not holder.is_retyped:
         has_type = isinstance(holder.settings, Protocol | Strategy)
         return word if word == "type" and has_type else key_for(holder.settings, word)
-    if isinstance(holder, dict) and word and (may_be_new or isinstance(holder, _Blank)):
+    if isinstance(holder, dict) and word and (may_be_new or isinstance(holder, _RawSettings)):
         return word
     return key_for(holder, word)
 
 
-class _Blank(dict[str, Any]):
-    """Settings that are still plain data, so that their keys are checked only when they are closed."""
+class _RawSettings(dict[str, Any]):
+    """Settings that are still plain data, so that their keys are checked only at the end."""
 
 
 def _part(holder: _Draft, key: str, inherited: Any) -> Any:
@@ -95,12 +95,12 @@ def _part(holder: _Draft, key: str, inherited: Any) -> Any:
     field = holder.fields[key]
     part = holder.get(key, None if field.is_required() else field.get_default(call_default_factory=True))
     if key == "model" and part is None:
-        part = _closed(inherited, ("model",)) or _environments_model()
+        part = _validated(inherited, ("model",)) or _environments_model()
     if isinstance(part, str) and part != parts_of(holder.settings)[key]:
         kind: Any = Annotated[field.annotation, field]
         return TypeAdapter(kind).validate_python(part)
     if type(part) is dict and key in ("model", "protocol"):
-        return _Blank(part)
+        return _RawSettings(part)
     return part
 
 
@@ -111,27 +111,27 @@ def _environments_model() -> str:
         raise NoModel(error.faults) from None
 
 
-def _opened(part: Any, word: str) -> Any:
-    if isinstance(part, _Draft | _Blank):
+def _editable(part: Any, word: str) -> Any:
+    if isinstance(part, _Draft | _RawSettings):
         return part
     if isinstance(part, BaseModel):
         return _Draft(part)
     if isinstance(part, Declared):
-        return _opened(part.source, word)
+        return _editable(part.source, word)
     if isinstance(part, Mapping | list | tuple):
         return dict(part) if isinstance(part, Mapping) else list(part)
     if part is None:
-        return _Blank()
+        return _RawSettings()
     raise WrongPath(f"'{word}' has no keys of its own; end the path there")
 
 
-def _closed(part: Any, at: Location) -> Any:
+def _validated(part: Any, at: Location) -> Any:
     """Each draft, from the innermost, as the settings that it was made from."""
     if isinstance(part, list):
-        return [_closed(item, (*at, index)) for index, item in enumerate(part) if item is not _REMOVED]
+        return [_validated(item, (*at, index)) for index, item in enumerate(part) if item is not _REMOVED]
     if not isinstance(part, dict):
         return part
-    data = {key: _closed(value, (*at, str(key))) for key, value in part.items()}
+    data = {key: _validated(value, (*at, str(key))) for key, value in part.items()}
     if not isinstance(part, _Draft) or part.is_retyped:
         return data
     try:

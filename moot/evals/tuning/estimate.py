@@ -40,7 +40,7 @@ def cost_unit(candidates: Sequence[Candidate], *, needs_usd: bool) -> Literal["u
 def estimate(
     candidates: Sequence[Candidate], search: Search, cases: Sequence[Case], held_out: int, repeats: int
 ) -> Estimate:
-    """The least is if every candidate is dropped at once, and the most if none ever is."""
+    """What a search may spend. The least is if every candidate is dropped at once, and the most if none ever is."""
     read = USUAL_PROMPT + round(fmean(len(case.task) + len(str(case.inputs)) for case in cases) / BYTES_A_TOKEN)
     runs = [_usual_run(candidate, read) for candidate in candidates]
 

@@ -32,7 +32,7 @@ class Choice(NamedTuple):
 
 
 class Grid:
-    """A scenario's `tune`."""
+    """The combinations of the values in a scenario's `tune`."""
 
     def __init__(self, scenario: ScenarioSettings) -> None:
         self._listed, self._variants = scenario.choices, Variants(scenario)
@@ -48,7 +48,7 @@ class Grid:
         return list(dict.fromkeys(filter(None, faults)))
 
     def variants(self) -> Iterator[Variant]:
-        """All but the crew as it is. Raises CrewError."""
+        """Each combination but the crew as it is. Raises CrewError."""
         keys = _short_keys(list(self._listed))
         backwards = product(*reversed(self._axes()))  # so that the first path's values come first
         for choices in sorted((_changes(each[::-1]) for each in backwards), key=len)[1:]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from moot.evals.page import report_page
+from moot.evals.page import list_html, report_page, table_html, warnings_html
 from moot.evals.tuning import plot, summary
 from moot.evals.tuning.report import Tuning
 from moot.views.html import escaped
@@ -31,8 +31,8 @@ def _outcome(found: Tuning) -> Iterator[str]:
     yield f'<section class="verdict {tone}"><p>{escaped(summary.headline(found))}</p>'
     stopped = [f"It stopped because {found.reason}."] if found.reason else []
     sentences = [*stopped, *summary.findings(found), summary.spent(found)]
-    yield f"<ul>{''.join(f'<li>{escaped(sentence)}</li>' for sentence in sentences)}</ul></section>"
-    yield from (f'<p class="caution">Warning: {escaped(warning)}</p>' for warning in found.warnings)
+    yield f"{list_html(sentences)}</section>"
+    yield from warnings_html(found.warnings)
     if choices := summary.choices(found):
         yield '<h2>What it sets in the crew</h2><dl class="fields">'
         yield from (f"<dt>{escaped(path)}</dt><dd><code>{escaped(value)}</code></dd>" for path, value in choices)
@@ -43,12 +43,8 @@ def _section(table: summary.Table, figures: str = "") -> Iterator[str]:
     if not table.rows:
         return
     yield f'<h2>{escaped(table.heading)}</h2><p class="note">{escaped(table.note)}</p>{figures}'
-    yield '<table class="figures tried"><thead><tr>'
-    yield "".join(f'<th scope="col">{escaped(title)}</th>' for title in table.header) + "</tr></thead><tbody>"
-    for row in table.rows:
-        yield f'<tr><th scope="row">{escaped(row.name)}<small>{row.roles}</small>'
-        yield f"<code>moot show {escaped(row.run)}</code></th>"
-        for title, cell in zip(table.header[1:], row.cells, strict=True):
-            yield f'<td data-title="{escaped(title)}">{escaped(cell)}</td>'
-        yield "</tr>"
-    yield "</tbody></table>"
+    headings = [
+        f"{escaped(row.name)}<small>{row.roles}</small>\n<code>moot show {escaped(row.run)}</code>"
+        for row in table.rows
+    ]
+    yield from table_html([table.header, *([row.name, *row.cells] for row in table.rows)], headings, "figures tried")

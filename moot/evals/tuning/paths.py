@@ -18,7 +18,7 @@ class WrongPath(CrewError):
 
 
 def keys_in(path: str) -> list[str]:
-    """`steps[0]` is the same as `steps.0`."""
+    """The keys of a path. `steps[0]` is the same as `steps.0`."""
     return [key.strip() for key in re.sub(r"\[([^\[\]]*)\]", r".\1", path).split(".")]
 
 

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from html import escape
 
 from moot.evals import chart
-from moot.evals.chart import BOTTOM, FAINT, FOOT, GROUND, LEFT, LINE, RIGHT, TOP, Mark
+from moot.evals.chart import BOTTOM, FAINT, FOOT, GROUND, LEFT, LINE, WIDE, Mark, x_at, y_at
+from moot.evals.chart import NARROW as NARROW
 from moot.evals.tuning import summary
 from moot.evals.tuning.report import Measured, Tuning
 from moot.evals.tuning.scales import cost_scale, rate_scale
 from moot.views.html import stylesheet
 from moot.views.text import count, visible
 
-WIDE, NARROW = 820, 330
 VOICES = {"best": 0, "nearest": 0, "original": 1, "rejected": 4}
 INK = "var(--ink, currentColor)"
 DOTS = {
@@ -27,7 +27,7 @@ MARGIN = 16
 
 
 def svg(found: Tuning, *, width: int = WIDE) -> str:
-    """For a page, whose colours it takes. It is empty if no candidate has run."""
+    """The plot for a page, whose colours it takes. It is empty if no candidate has run."""
     if not found.tried:
         return ""
     named = [(each, roles) for each in found.tried if (roles := summary.roles_of(found, each))]
@@ -35,24 +35,18 @@ def svg(found: Tuning, *, width: int = WIDE) -> str:
     rates = rate_scale([*(each.rate for each in found.tried), *(end for each, _ in named for end in each.interval)])
     costs = cost_scale(found, width // 110)
 
-    def across(place: float) -> float:
-        return round(LEFT + (width - LEFT - RIGHT) * place, 1)
-
-    def up(place: float) -> float:
-        return round(BOTTOM - (BOTTOM - TOP) * place, 1)
-
     def point(each: Measured) -> tuple[float, float]:
-        return across(costs.place(summary.cost_of(found, each))), up(rates.place(each.rate))
+        return x_at(costs.place(summary.cost_of(found, each)), width), y_at(rates.place(each.rate))
 
     marks = []
     for each, roles in named:
         label = chart.shortened(visible(summary.name_of(each)))
         label = ", ".join(roles) if "original" in roles or width < WIDE else f"{roles[0]}: {label}"
-        low, high = (up(rates.place(end)) for end in each.interval)
+        low, high = (y_at(rates.place(end)) for end in each.interval)
         marks.append(Mark(VOICES[roles[0]], label, _tip(found, each), *point(each), high, low))
     heading = "Pass rate on the search's own cases"
-    heights = {up(place): words for place, words in rates.ticks.items()}
-    amounts = {across(place): words for place, words in costs.ticks.items()}
+    heights = {y_at(place): words for place, words in rates.ticks.items()}
+    amounts = {x_at(place, width): words for place, words in costs.ticks.items()}
     parts = list(chart.axes(heading, heights, amounts, costs.unit, width))
     if corners := list(map(point, found.frontier)):
         steps = "".join(f"H{x}V{y}" for x, y in corners[1:])

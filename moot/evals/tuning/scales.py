@@ -24,7 +24,7 @@ class Scale(NamedTuple):
 
 
 def rate_scale(rates: Sequence[float]) -> Scale:
-    """Between the round rates that enclose these, since candidates often differ by only a few points."""
+    """An axis between the round rates that enclose these, since candidates often differ by only a few points."""
     least, most = (round(100 * rate, 6) for rate in (min(rates), max(rates)))
     step = next(step for step in (5, 10, 20) if ceil(most / step) - floor(least / step) <= 5)
     low = min(step * floor(least / step), 100 - step)
@@ -37,7 +37,7 @@ def rate_scale(rates: Sequence[float]) -> Scale:
 
 
 def cost_scale(found: Tuning, most_ticks: int) -> Scale:
-    """It holds the cost of every candidate that was tried."""
+    """An axis that holds the cost of every candidate that was tried."""
     costs = [cost_of(found, each) for each in found.tried]
     unit, currency = ("dollars", "$") if found.cost_in == "usd" else ("tokens", "")
     least, most = min(filter(None, costs), default=0), max(costs)

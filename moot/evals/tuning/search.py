@@ -17,7 +17,7 @@ FIRST_SHARE = 1 / 40  # of the search's cases, if that is more
 
 
 class Search:
-    """Its caller extends `results` as `steps` asks, on so many `cases` at most."""
+    """The state of a search over so many `cases`. Its caller runs what `steps` asks for, and adds to `results`."""
 
     def __init__(self, aim: Aim, candidates: int, cases: int, repeats: int = 1) -> None:
         self.aim, self.cases = aim, cases
@@ -30,25 +30,25 @@ class Search:
         """A candidate, and how many cases it is to have run."""
         for candidate in range(len(self.results)):
             yield candidate, self.first_cases
-        self._narrow(list(self.open))
+        self._prune(list(self.open))
         while self.open:
             candidate = min(self.open, key=lambda each: self.aim.rank(self.results[each]))
             cases = min(self.cases, 2 * len(self.results[candidate]))
             if self.aim.is_met_by_original and len(self.results[ORIGINAL]) < cases:
                 yield ORIGINAL, cases
             yield candidate, cases
-            self._narrow(list(self.open) if cases == self.cases else [candidate])  # a finished one may beat others
+            self._prune(list(self.open) if cases == self.cases else [candidate])  # a finished one may beat others
 
     def proposal(self) -> int:
         """Once the steps are over: the first of those that meet the aim, or else the nearest to it."""
-        if sound := self._sound():
-            return min(sound, key=lambda each: self.aim.rank(self.results[each]))
+        if qualified := self._qualified():
+            return min(qualified, key=lambda each: self.aim.rank(self.results[each]))
         return min([ORIGINAL, *self._working()], key=lambda each: self.aim.shortfall(self.results[each]))
 
     @property
     def has_found_one(self) -> bool:
         """Whether any candidate met the aim on all of the search's cases."""
-        return bool(self._sound())
+        return bool(self._qualified())
 
     def near_miss(self) -> int | None:
         """One that would beat the proposal, and whose falling short of the aim may be only bad luck."""
@@ -77,29 +77,31 @@ class Search:
         return frontier
 
     def _working(self) -> list[int]:
+        """The candidates that have run, and whose models are not down."""
         return [each for each, results in enumerate(self.results) if results and not results.is_broken]
 
-    def _sound(self) -> list[int]:
+    def _qualified(self) -> list[int]:
+        """The candidates that met the aim on every case. One that passes nothing may only be failing for free."""
         original = self.results[ORIGINAL]
         finished = (each for each, results in enumerate(self.results) if len(results) == self.cases)
         working = (each for each in finished if self.results[each].rate and not self.results[each].is_broken)
         found = [each for each in working if self.aim.is_met(self.results[each], original)]
         return sorted({ORIGINAL, *found}) if self.aim.is_met_by_original else found
 
-    def _narrow(self, candidates: Sequence[int]) -> None:
+    def _prune(self, candidates: Sequence[int]) -> None:
         """Close those of these candidates that are finished, hopeless or beaten."""
-        aim, sound = self.aim, self._sound()
-        self.open = [each for each in self.open if each not in sound and len(self.results[each]) < self.cases]
+        aim, qualified = self.aim, self._qualified()
+        self.open = [each for each in self.open if each not in qualified and len(self.results[each]) < self.cases]
         for each in (each for each in candidates if each in self.open):
             results = self.results[each]
             is_hopeless = results.is_broken or aim.verdict(results, self.results[ORIGINAL], SURE) == "missed"
-            if is_hopeless or any(aim.beats(self.results[other], results, SURE) for other in sound):
+            if is_hopeless or any(aim.beats(self.results[other], results, SURE) for other in qualified):
                 self.open.remove(each)
                 self.dropped.append(each)
 
 
 @dataclass(frozen=True)
-class Ruling:
+class Conclusion:
     """What the held-out cases make of a proposal. Unless it is `taken`, the original stays."""
 
     taken: bool
@@ -107,10 +109,10 @@ class Ruling:
     cases_needed: int | None = None  # held-out ones, if these were too few to tell
 
 
-def rule_on(aim: Aim, proposal: Results, original: Results) -> Ruling:
-    """From results on cases that the search did not use. The proposal may be the original itself."""
+def rule_on(aim: Aim, proposal: Results, original: Results) -> Conclusion:
+    """Whether to take a proposal, by cases that the search did not use. The proposal may be the original itself."""
     if proposal is original and aim.is_met_by_original:
-        return Ruling(taken=False, verdict="met")
+        return Conclusion(taken=False, verdict="met")
     of_proposal = aim.verdict(proposal, original)
     of_original = "met" if aim.is_met_by_original else aim.verdict(original, original)
     if proposal is original:
@@ -124,4 +126,4 @@ def rule_on(aim: Aim, proposal: Results, original: Results) -> Ruling:
     has_gained = aim.beats(proposal, original) or proposal.is_cheaper(original) or of_original != "met"
     if taken and not has_gained:
         needs = [*needs, cases_to_tell_apart(proposal, original)]
-    return Ruling(taken, verdict, max(len(chosen) + 1, *needs) if needs else None)
+    return Conclusion(taken, verdict, max(len(chosen) + 1, *needs) if needs else None)

@@ -1,4 +1,4 @@
-"""A search in words, the same in a terminal, on a page and in the viewer. Its names are not yet clean.
+"""A search in words, the same in a terminal, on a page and in the viewer. Its caller escapes the text.
 
 Every claim comes from the held-out cases. The search's own figures flatter whichever candidate it chose by them.
 """
@@ -47,7 +47,7 @@ def forecast(estimate: Estimate) -> list[str]:
 
 
 def facts(found: Tuning) -> list[str]:
-    """For the line under a report's title."""
+    """The facts for the line under a report's title."""
     return [f"Search {found.id} of {found.scenario}", _split(found), f"Aim: {found.aim}"]
 
 
@@ -102,7 +102,7 @@ def choices(found: Tuning) -> list[tuple[str, str]]:
 
 
 def held_out_table(found: Tuning) -> Table:
-    """It has no rows until the search is done."""
+    """The figures from the held-out cases. It has no rows until the search is done."""
     crews = filter(None, [found.best if found.changed else None, found.original, found.rejected])
     rows = [Row(name_of(each), ", ".join(roles_of(found, each)), _cells(found, each), each.run) for each in crews]
     note = "The search never saw these cases, so every claim rests on them."
@@ -141,17 +141,17 @@ def cut_short(found: Tuning) -> str:
 
 
 def name_of(candidate: Measured) -> str:
-    """On one line."""
+    """A candidate's name, on one line."""
     return one_line(candidate.name, LONGEST_NAME)
 
 
 def cost_of(found: Tuning, candidate: Measured) -> float:
-    """For a case, in the unit that the search went by."""
+    """A candidate's cost for a case, in the unit that the search went by."""
     return candidate.tokens_per_case if found.cost_in == "tokens" else candidate.usd_per_case or 0
 
 
 def price_of(found: Tuning, candidate: Measured) -> str:
-    """That cost, with its unit."""
+    """`cost_of` in words, with its unit."""
     if found.cost_in == "tokens":
         return f"{candidate.tokens_per_case:,.0f} tokens"
     return "unknown" if candidate.usd_per_case is None else f"${rounded(candidate.usd_per_case)}"
@@ -191,11 +191,7 @@ def _on_passing(found: Tuning, gap: Difference) -> Iterator[str]:
 def _doubts(found: Tuning, best: Measured) -> Iterator[str]:
     too_few = f"{count(found.held_out_cases, 'held-out case')} are too few to tell"
     if found.verdict == "unsure":
-        yield (
-            f"{too_few} whether it meets the aim."
-            if found.changed
-            else f"{too_few} whether the original meets the aim."
-        )
+        yield f"{too_few} whether {'it' if found.changed else 'the original'} meets the aim."
         if not found.changed:
             yield f"Its true pass rate could be as low as {best.interval[0]:.1%}."
     elif found.near_miss:

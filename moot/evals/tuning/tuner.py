@@ -8,7 +8,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from itertools import product
-from math import isfinite
+from math import ceil, isfinite
 from statistics import fmean
 from typing import Any
 
@@ -17,20 +17,20 @@ from moot.core.concurrency import work_through
 from moot.core.digest import digest
 from moot.core.errors import CrewError
 from moot.core.progress import progress
-from moot.evals.cases import Case, pick
+from moot.evals.cases import Case, pick, without_duplicates
 from moot.evals.figures import difference, figures
 from moot.evals.grading import Grader
-from moot.evals.plan import Plan, entrant
+from moot.evals.plan import Plan, entrant, plan_of
+from moot.evals.preflight import preflight
 from moot.evals.report import Trial
-from moot.evals.runs import Runs, Spent
-from moot.evals.settings import CONCURRENCY, ScenarioSettings, TuneOptions, check_options
+from moot.evals.runs import EvalBudgetSpent, Runs
+from moot.evals.settings import CONCURRENCY, ScenarioSettings, TuneOptions, budget_in, check_options
 from moot.evals.tuning.aims import Aim, MaxUsd, MinPass, NoWorse, Results
 from moot.evals.tuning.candidates import Candidate, candidates_of
 from moot.evals.tuning.estimate import cost_unit, estimate
 from moot.evals.tuning.report import Measured, Tuning
 from moot.evals.tuning.search import ORIGINAL, Search, rule_on
-from moot.evals.vetting import vet
-from moot.journal.budget import EVAL, Account, Budget
+from moot.journal.budget import EVAL, Account
 from moot.runtime.crew import RunOptions
 from moot.runtime.runtime import default_runtime
 from moot.store import StoredEval
@@ -46,10 +46,10 @@ class _Outage(Exception):
 
 
 class Tuner:
-    """One go at a search: from its start, or from where an earlier go stopped. Making one spends nothing.
+    """Runs a search: from its start, or from where an earlier attempt stopped. Making one spends nothing.
 
     A search keeps no record of its own. It takes the same steps again, and the runs that are stored cost nothing.
-    `tell` is given a line whenever a candidate is dropped, and if an earlier go is taken up.
+    `log` is given a line whenever a candidate is dropped, and if an earlier attempt is resumed.
     """
 
     def __init__(
@@ -57,19 +57,19 @@ class Tuner:
         scenario: ScenarioSettings,
         cases: Sequence[Case],
         options: TuneOptions,
-        tell: Callable[[str], object] = lambda line: None,
+        log: Callable[[str], object] = lambda line: None,
     ) -> None:
-        self.scenario, self.options, self._tell = scenario, options, tell
-        check_options(options)
+        self.scenario, self.options, self._log = scenario, options, log
+        check_options(options, TuneOptions.__optional_keys__)
         self.aim = aim_in(options)
         picked = pick(cases, (), options.get("limit"))
-        self.searched, self.held_out = split(different := without_repeats(picked))
+        different = without_duplicates(picked)
+        self.searched, self.held_out = split(different)
         self.repeats = options.get("repeats") or scenario.repeats
         self.candidates, self.warnings = candidates_of(scenario, options.get("models") or ())
         if repeated := len(picked) - len(different):
             self.warnings.append(f"{repeated:,} of the cases repeat others, and are left out; they are no new evidence")
-        limits: dict[str, Any] = dict(options.get("budget") or {})
-        self.budget = Budget(**limits)
+        self.budget = budget_in(options)
         self.runtime = options.get("runtime") or default_runtime()
         self.cost_in = cost_unit(self.candidates, needs_usd=isinstance(self.aim, MaxUsd))
         self.search = Search(self.aim, len(self.candidates), len(self.searched), self.repeats)
@@ -92,7 +92,7 @@ class Tuner:
                 async with asyncio.timeout(self.budget.seconds):
                     await self._search()
                     findings = await self._verify(self.search.proposal())
-        except Spent as stop:
+        except EvalBudgetSpent as stop:
             return await self.report("stopped", reason=str(stop))
         except _Outage as outage:
             return await self.report("failed", reason=str(outage))
@@ -100,11 +100,11 @@ class Tuner:
             self.out_of_time = True
             return await self.report("stopped", reason=Account(EVAL, self.budget).stop("seconds").problem)
         report = await self.report("done", **findings)
-        await self._keep(report.model_dump_json())
+        await self._save(report.model_dump_json())
         return report
 
     async def report(self, status: str, **findings: Any) -> Tuning:
-        """With the candidates as far as they have come."""
+        """The report so far, with the candidates as far as they have come."""
         assert self.runs
         search = self.search
         tried = {
@@ -117,7 +117,7 @@ class Tuner:
             id=self.runs.eval,
             scenario=self.scenario.name,
             status=status,
-            warnings=[*self.warnings, *self._failures()],
+            warnings=[*self.warnings, *self._failure_warnings()],
             aim=str(self.aim),
             cost_in=self.cost_in,
             search_cases=len(self.searched),
@@ -132,7 +132,7 @@ class Tuner:
     async def _open(self) -> None:
         scenario, options, cases = self.scenario, self.options, [*self.searched, *self.held_out]
         crews = [candidate.crew for candidate in self.candidates]
-        self.warnings += vet(scenario, cases, crews, self.budget, self.runtime.executor)
+        self.warnings += preflight(scenario, cases, crews, self.budget, self.runtime.executor)
         if not self.runtime.executor.shares_budgets:
             self.warnings.append("on workers, candidates share no calls, so a search costs more than it does here")
         fingerprint = digest(self._keys, self.repeats, [case.content_id for case in cases])
@@ -142,7 +142,7 @@ class Tuner:
         )
         id, stored = options.get("id"), await self.runtime.resources.store(options.get("store")).evals()
         for earlier in stored:
-            plan = Plan.model_validate_json(earlier.plan)
+            plan = plan_of(earlier)
             if earlier.id == id and not (plan.tunes and earlier.scenario == scenario.name):
                 raise CrewError(f"'{id}' is the id of an eval, or of another scenario's search; choose another")
             if earlier.id == id and plan.repeats != self.repeats and not options.get("repeats"):
@@ -150,33 +150,33 @@ class Tuner:
             if plan.tunes and plan.fingerprint == fingerprint and not earlier.finished and not options.get("fresh"):
                 id = id or earlier.id
         if any(earlier.id == id for earlier in stored):
-            self._tell(f"going on with search {id}, whose finished calls are not paid for again")
+            self._log(f"going on with search {id}, whose finished calls are not paid for again")
         where = RunOptions(runtime=self.runtime, store=options.get("store"), deps=options.get("deps"))
         self.runs = Runs(id or secrets.token_hex(4), self.runtime, where, self.budget, scenario.case_file, reuses=True)
         self._grader = Grader(scenario, self.runs, offline=False)
         await self.runs.charge_earlier()
-        await self._keep()
+        await self._save()
 
-    async def _keep(self, report: str | None = None) -> None:
+    async def _save(self, report: str | None = None) -> None:
         assert self.runs
         stored = StoredEval(self.runs.eval, self.scenario.name, self._plan.model_dump_json(), time.time())
         await self.runs.store.keep_eval(stored, report)
 
     async def _search(self) -> None:
-        search, told = self.search, 0
+        search, logged = self.search, 0
 
-        def tell_of_drops() -> None:
-            nonlocal told
-            for each in search.dropped[told:]:
+        def log_drops() -> None:
+            nonlocal logged
+            for each in search.dropped[logged:]:
                 results = search.results[each]
-                self._tell(f"dropped after {len(results):,} cases, at {results.rate:.0%}: {self.candidates[each].name}")
+                self._log(f"dropped after {len(results):,} cases, at {results.rate:.0%}: {self.candidates[each].name}")
                 self._advance((search.cases - len(results)) * self.repeats)
-            told = len(search.dropped)
+            logged = len(search.dropped)
 
         for candidate, count in search.steps():
-            tell_of_drops()
+            log_drops()
             await self._extend(candidate, search.results[candidate], self._trials[candidate], self.searched[:count])
-        tell_of_drops()
+        log_drops()
         if self.aim.is_met_by_original:
             self._advance((search.cases - len(search.results[ORIGINAL])) * self.repeats)
 
@@ -202,7 +202,7 @@ class Tuner:
         if (near := self.search.near_miss()) is not None and not needed:
             needed = max(len(self.searched) + 1, self.aim.cases_to_tell(searched[near], searched[ORIGINAL]))
         return {
-            # The nearest miss of a search is no find, unless these cases show that it was only unlucky there.
+            # If no candidate met the aim in the search, only these cases can show that the nearest does.
             "verdict": ruling.verdict if self.search.has_found_one or ruling.verdict == "met" else "missed",
             "best": self._measured(best, trials[best]),
             "original": self._measured(ORIGINAL, trials[ORIGINAL]),
@@ -218,19 +218,19 @@ class Tuner:
     async def _extend(self, candidate: int, results: Results, trials: Trials, cases: Sequence[Case]) -> None:
         """Run a candidate on the cases that it lacks. Only one runs at a time, so each finds the others' calls made."""
         new: defaultdict[int, list[Trial]] = defaultdict(list)
-        stops: list[Spent] = []
+        stops: list[EvalBudgetSpent] = []
 
-        async def play(which: tuple[int, int]) -> None:
+        async def run_one(which: tuple[int, int]) -> None:
             place, repeat = which
             try:
                 if not stops:
-                    new[place].append(await self._try(candidate, cases[place], repeat))
+                    new[place].append(await self._run_trial(candidate, cases[place], repeat))
                     self._advance(1)
-            except Spent as stop:  # the runs under way are left to end, since they are being paid for
+            except EvalBudgetSpent as stop:  # the runs under way are left to end, since they are being paid for
                 stops.append(stop)
 
         work = product(range(len(results), len(cases)), range(1, self.repeats + 1))
-        await work_through(work, play, self.options.get("concurrency") or CONCURRENCY)
+        await work_through(work, run_one, self.options.get("concurrency") or CONCURRENCY)
         if stops:
             raise stops[0]
         for place in sorted(new):
@@ -247,12 +247,10 @@ class Tuner:
         results.rates.append(fmean(trial.passed for trial in case))
         results.costs.append(fmean(getattr(trial.usage, self.cost_in) or 0 for trial in case))
 
-    async def _try(self, candidate: int, case: Case, repeat: int) -> Trial:
+    async def _run_trial(self, candidate: int, case: Case, repeat: int) -> Trial:
         assert self.runs
-        id, samples = (
-            self.runs.id(self._keys[candidate], case.content_id, repeat),
-            self._samples[case.content_id, repeat],
-        )
+        id = self.runs.id(self._keys[candidate], case.content_id, repeat)
+        samples = self._samples[case.content_id, repeat]
         result = await self.runs.finish(id, self.candidates[candidate].crew, case, samples=samples)
         replies = {each.step: each.body for each in result.messages if each.kind == "model_reply"}  # each call's last
         if lost := [reply for reply in replies.values() if reply.error and result.status != "stopped"]:
@@ -274,7 +272,7 @@ class Tuner:
             run=min(found["results"], key=lambda trial: trial.passed).run,
         )
 
-    def _failures(self) -> list[str]:
+    def _failure_warnings(self) -> list[str]:
         warnings = []
         for number, candidate in enumerate(self.candidates):
             parts = self._trials[number], self._held_out_trials[number]
@@ -290,7 +288,7 @@ class Tuner:
 
 
 def aim_in(options: TuneOptions) -> Aim:
-    """Raises CrewError."""
+    """The aim that these options give. Raises CrewError."""
     rate, usd = options.get("min_pass"), options.get("max_usd")
     if rate is not None and usd is not None:
         raise CrewError("a search has one aim; give a pass rate to reach, or a cost to keep within")
@@ -305,18 +303,10 @@ def aim_in(options: TuneOptions) -> Aim:
     return NoWorse()
 
 
-def without_repeats(cases: Sequence[Case]) -> list[Case]:
-    """The first of any that differ only in their ids."""
-    first: dict[str, Case] = {}
-    for case in cases:
-        first.setdefault(digest(case.question_id, case.scope, case.approvals, case.expect), case)
-    return list(first.values())
-
-
 def split(cases: Sequence[Case]) -> tuple[list[Case], list[Case]]:
     """The cases to search on and those to hold out: about half each, shuffled, and the same each time.
 
-    Cases that ask the same thing stay together, or one of them would tell of another.
+    Cases that ask the same thing stay together, or one of them would give another away.
     """
     alike: defaultdict[str, list[Case]] = defaultdict(list)
     for case in cases:
@@ -330,4 +320,4 @@ def split(cases: Sequence[Case]) -> tuple[list[Case], list[Case]]:
 def _rounded_up(number: int) -> int:
     """To two significant digits, since it is only a guess."""
     unit: int = 10 ** max(0, len(str(number)) - 2)
-    return -(-number // unit) * unit
+    return ceil(number / unit) * unit

@@ -13,7 +13,7 @@ from moot.compiler.compiled import compile_crew
 from moot.compiler.roster import price_faults
 from moot.core.errors import CrewError, Fault
 from moot.core.settings import LOADING, faults_of
-from moot.evals.settings import ScenarioSettings, misfits
+from moot.evals.settings import ScenarioSettings, mismatches
 from moot.evals.tuning.editing import edited
 from moot.evals.tuning.paths import keys_in, walk
 from moot.models.model import Model
@@ -38,7 +38,7 @@ class Variant(NamedTuple):
 
 
 class Variants:
-    """Those of one scenario's crew."""
+    """Makes variants of one scenario's crew."""
 
     def __init__(self, scenario: ScenarioSettings) -> None:
         self._scenario = scenario
@@ -65,7 +65,7 @@ class Variants:
         return [self.with_models(item, key) for item in value] if isinstance(value, list) else value
 
     def models(self, given: Sequence[str | Model]) -> list[Model]:
-        """Those of `--models`, each once. Raises CrewError."""
+        """The models of `--models`, each once. Raises CrewError."""
         if isinstance(given, str):
             raise CrewError(f"models: expected a list, such as [{given!r}]")
         models: dict[str, Model] = {}
@@ -92,11 +92,11 @@ class Variants:
 
     @cached_property
     def _own_faults(self) -> list[Fault]:
-        """They are the crew's to answer for, and not a value's."""
+        """The faults of the crew as it is, for which no value is to blame."""
         return self._faults(self._scenario.crew)
 
     def _faults(self, crew: Crew) -> list[Fault]:
-        return [*misfits(self._scenario, crew), *price_faults(crew), *compile_crew(crew).unsafe]
+        return [*mismatches(self._scenario, crew), *price_faults(crew), *compile_crew(crew).unsafe]
 
     @contextmanager
     def _in_its_folder(self) -> Iterator[None]:

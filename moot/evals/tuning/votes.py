@@ -25,24 +25,24 @@ class NoVote(Exception):
 
 
 @dataclass(frozen=True)
-class Seat:
+class VoteSite:
     """The place of a vote in a crew, and the agent whose copies are to vote there."""
 
     crew: Definition
     agent: str
     at: str  # the vote's path
     values: dict[str, Any]  # what makes room for it
-    typing: dict[str, Any] | None  # a new vote's type, or None if the crew has the vote already
+    output_type: dict[str, Any] | None  # a new vote's type, or None if the crew has the vote already
 
     @property
     def model(self) -> Model | None:
-        """The agent's."""
+        """The agent's model."""
         return self.crew.agents[self.agent].model or self.crew.model
 
     @property
     def voters(self) -> int:
-        """How many it has, if it is a vote already."""
-        vote = Value.of(self.crew).at(self.at).held if self.typing is None else None
+        """How many voters it has, if it is a vote already."""
+        vote = Value.of(self.crew).at(self.at).held if self.output_type is None else None
         return len(vote.voters) if vote else 0
 
     def vote(self, voters: Sequence[Model], lead: int | None, escalate: Model | None = None) -> dict[str, Any]:
@@ -51,15 +51,17 @@ class Seat:
         for model in dict.fromkeys([*voters, *([escalate] if escalate else [])]):
             names[model] = self.agent if model == self.model else self._new_name(model, list(names.values()))
         agent = self.crew.agents[self.agent]
-        values: dict[str, Any] = {f"agents.{name}": None for name in self._idle() if name not in names.values()}
+        values: dict[str, Any] = {
+            f"agents.{name}": None for name in self._unused_agents() if name not in names.values()
+        }
         for model, name in names.items():
             if name != self.agent:
                 values[f"agents.{name}"] = agent.model_copy(update={"model": model})
         vote = {"voters": [names[model] for model in voters], "lead": lead, "escalate": escalate and names[escalate]}
-        if self.typing is None:
+        if self.output_type is None:
             return values | {f"{self.at}.{key}": value for key, value in vote.items()}
         given = {key: value for key, value in vote.items() if value}
-        return values | self.values | {self.at: {"type": "vote", **given, **self.typing}}
+        return values | self.values | {self.at: {"type": "vote", **given, **self.output_type}}
 
     def _new_name(self, model: Model, taken: list[str]) -> str:
         name = f"{self.agent}-{re.sub(r'[^A-Za-z0-9_]+', '-', model.id.rpartition('/')[2]).strip('-')}"
@@ -67,9 +69,9 @@ class Seat:
             name += "-2"
         return name
 
-    def _idle(self) -> set[str]:
+    def _unused_agents(self) -> set[str]:
         """The agents that only the replaced step or vote asks."""
-        place = self.at if self.typing is None else self.at.removesuffix(".protocol")
+        place = self.at if self.output_type is None else self.at.removesuffix(".protocol")
         here, elsewhere = set[str](), {name for agent in self.crew.agents.values() for name in agent.coworkers}
         for location, name in agent_names(self.crew.protocol):
             is_here = f"{'.'.join(map(str, location))}.".startswith(f"{place}.")
@@ -77,28 +79,28 @@ class Seat:
         return here - elsewhere
 
 
-def seat_in(crew: Definition, cases: Sequence[Case]) -> Seat:
-    """Raises NoVote."""
-    seat = _seat(crew, cases)
-    if not crew.agents[seat.agent].is_model:
-        raise NoVote(f"{seat.agent} is not a model")
-    if tool := _tool_with_effects(crew, crew.agents[seat.agent]):
+def vote_site(crew: Definition, cases: Sequence[Case]) -> VoteSite:
+    """Where a vote can give this crew's answer. Raises NoVote."""
+    site = _find_site(crew, cases)
+    if not crew.agents[site.agent].is_model:
+        raise NoVote(f"{site.agent} is not a model")
+    if tool := _tool_with_effects(crew, crew.agents[site.agent]):
         raise NoVote(f"each voter would have the tool '{tool}', whose `effect` is not `read`")
-    if crew.agents[seat.agent].memory.episodic:
-        raise NoVote(f"copies of {seat.agent} would not have its memories")
-    return seat
+    if crew.agents[site.agent].memory.episodic:
+        raise NoVote(f"copies of {site.agent} would not have its memories")
+    return site
 
 
-def _seat(crew: Definition, cases: Sequence[Case]) -> Seat:
+def _find_site(crew: Definition, cases: Sequence[Case]) -> VoteSite:
     protocol: Any = crew.protocol
     if name_of(protocol) == "vote":
-        return Seat(crew, protocol.voters[0], "protocol", {}, None)
+        return VoteSite(crew, protocol.voters[0], "protocol", {}, None)
     if name_of(protocol) != "pipeline" or len(protocol.result) > 1 or any(step.stoppers for step in protocol.steps):
         raise NoVote("the crew is no vote, and its answer does not come from one agent's step")
     index = protocol.graph.order[protocol.graph.results[0]]
     step, at = protocol.steps[index], f"protocol.steps.{index}"
     if step.protocol and name_of(step.protocol) == "vote":
-        return Seat(crew, step.protocol.voters[0], f"{at}.protocol", {}, None)
+        return VoteSite(crew, step.protocol.voters[0], f"{at}.protocol", {}, None)
     if step.name not in protocol.graph.last_words or step.when:
         raise NoVote("the crew is no vote, and its answer does not come from one agent's step")
     if step.review or step.save_to or crew.agents[step.agent].checks:
@@ -106,11 +108,11 @@ def _seat(crew: Definition, cases: Sequence[Case]) -> Seat:
     if not step.task and ("task" in step.hide or not all(case.task.strip() for case in cases)):
         raise NoVote(f"the step '{step.name}' has no task to put to the voters")
     checks = [each for case in cases for each in case.expect if each.scores_the_answer]
-    typing = {key: getattr(step, key) for key in ("output", "output_schema") if getattr(step, key)}
+    output_type = {key: getattr(step, key) for key in ("output", "output_schema") if getattr(step, key)}
     values = {f"{at}.agent": None}
     if not _needs_its_own_type(step, checks):
-        values |= dict.fromkeys(f"{at}.{key}" for key in typing)
-    return Seat(crew, step.agent, f"{at}.protocol", values, typing | _counted(step, checks))
+        values |= dict.fromkeys(f"{at}.{key}" for key in output_type)
+    return VoteSite(crew, step.agent, f"{at}.protocol", values, output_type | _counted_field(step, checks))
 
 
 def _needs_its_own_type(step: Any, checks: list[Expect]) -> bool:
@@ -131,7 +133,7 @@ def _needs_its_own_type(step: Any, checks: list[Expect]) -> bool:
     raise NoVote("the scenario reads the whole output, to which a vote adds its tally; give each check a `field`")
 
 
-def _counted(step: Any, checks: list[Expect]) -> dict[str, str]:
+def _counted_field(step: Any, checks: list[Expect]) -> dict[str, str]:
     """If only one field is checked, ballots need agree on no other."""
     checked = {(each.field or "answer").partition(".")[0] for each in checks}
     is_one = len(checked) == 1 and checked < step.reply_schema.get("properties", {}).keys()

@@ -28,19 +28,21 @@ def crew_text(scenario: ScenarioSettings, candidate: Candidate, path: Path) -> s
 
     It is the user's own file with the changes made, if that can be done. Raises CrewError if no file can hold the crew.
     """
-    from moot.evals.tuning.layout import plain_text
+    from moot.evals.tuning.yaml_editor import plain_text
 
     path, wanted = path.expanduser().resolve(), _data_of(candidate.crew)
-    _refuse_what_is_only_here(candidate.crew)
+    _refuse_unwritable(candidate.crew)
     if source := file_of(scenario.crew) or file_of(scenario):
         with suppress(Exception):  # the library refuses some YAML that we read, and a search's result must not be lost
             if text := _edited(source, wanted, path, is_inline=not file_of(scenario.crew)):
                 return text
     with suppress(CrewError):
-        if _meaning(text := plain_text(relative(wanted, path.parent)), path) == wanted:
+        text = plain_text(relative(wanted, path.parent))
+        if _loaded_data(text, path) == wanted:
             return text
-    if (meaning := _meaning(text := plain_text(wanted), path)) != wanted:
-        key = next(key for key in meaning | wanted if meaning.get(key) != wanted.get(key))
+    text = plain_text(wanted)
+    if (loaded := _loaded_data(text, path)) != wanted:
+        key = next(key for key in loaded | wanted if loaded.get(key) != wanted.get(key))
         raise CrewError(f"a crew file cannot hold this crew's `{key}` exactly; make the changes by hand")
     return text
 
@@ -63,21 +65,21 @@ def changes(original: Candidate, candidate: Candidate) -> list[str]:
 
 def _edited(source: Path, wanted: dict[str, Any], path: Path, *, is_inline: bool) -> str | None:
     """Each pass mends what the last one's text, once loaded, still has wrong."""
-    from moot.evals.tuning.layout import Layout
+    from moot.evals.tuning.yaml_editor import YamlDocument
 
-    layout = Layout(text_of(read_bytes(source)).replace("\r\n", "\n").replace("\r", "\n"))
+    document = YamlDocument(text_of(read_bytes(source)).replace("\r\n", "\n").replace("\r", "\n"))
     if is_inline:
-        layout = layout.only("crew")
+        document = document.only("crew")
     if source.parent != path.parent:
-        layout.reword(_meaning(str(layout), source), partial(moved, source=source.parent, target=path.parent))
+        document.reword(_loaded_data(str(document), source), partial(moved, source=source.parent, target=path.parent))
     for written in (partial(relative, target=path.parent), lambda data: data):
-        layout.patch(_meaning(str(layout), path), wanted, written)
-        if _meaning(str(layout), path) == wanted:
-            return str(layout)
+        document.patch(_loaded_data(str(document), path), wanted, written)
+        if _loaded_data(str(document), path) == wanted:
+            return str(document)
     return None
 
 
-def _meaning(text: str, path: Path) -> dict[str, Any]:
+def _loaded_data(text: str, path: Path) -> dict[str, Any]:
     """The data of the crew that a text would be at this path. Raises CrewError."""
     document = parse_yaml(text.encode(), shown_path(path))
     return _data_of(load_document(Crew, document, path, {"priced_later": True}))
@@ -88,7 +90,7 @@ def _data_of(crew: Crew) -> dict[str, Any]:
     return {"name": crew.name, **Value.of(crew).written()}
 
 
-def _refuse_what_is_only_here(crew: Crew) -> None:
+def _refuse_unwritable(crew: Crew) -> None:
     for path, part in walk(crew):
         if isinstance(part, Model) and (part.client or type(part) is not Model):
             raise CrewError(f"no crew file can hold {path}, a script or a client; make the changes in your program")

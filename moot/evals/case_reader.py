@@ -32,7 +32,7 @@ class NoTask(ValueError):
     """A case has no task. If its scenario has no template for one, the other cases will have none either."""
 
 
-class Own(Settings):
+class Overrides(Settings):
     """What a case may say in place of its scenario."""
 
     expect: Expectations = ()
@@ -40,13 +40,13 @@ class Own(Settings):
 
 
 def cases_of(scenario: ScenarioSettings, folder: Path) -> list[Case]:
-    """Raises CrewError, with the place of each row that is at fault."""
-    filler = Filler(scenario, folder)
+    """A scenario's cases. Raises CrewError, with the place of each row that is at fault."""
+    reader = CaseReader(scenario, folder)
     cases: dict[str, Case] = {}
     faults: list[Fault] = []
-    for number, row in enumerate(filler.rows(), 1):
+    for number, row in enumerate(reader.rows(), 1):
         try:
-            case = filler.case(number, Cells(row.cells))
+            case = reader.case(number, Cells(row.cells))
             if cases.setdefault(case.id, case) is not case:
                 raise ValueError(f"another case has the id {case.id[:60]!r}; give each its own")
         except (ValueError, CrewError) as error:
@@ -59,7 +59,7 @@ def cases_of(scenario: ScenarioSettings, folder: Path) -> list[Case]:
     return _with_choices(list(cases.values()))
 
 
-class Filler:
+class CaseReader:
     """Reads a scenario's rows, and puts each through its templates."""
 
     def __init__(self, scenario: ScenarioSettings, folder: Path) -> None:
@@ -73,17 +73,17 @@ class Filler:
         self.folder = self.file.parent if self.file else folder
         self.inputs = {name: f"{{{name}}}" for name in scenario.crew.inputs} | scenario.inputs
         self.built_in = {column_name(OWN_FOLDER): str(folder.resolve())}
-        self.given = columns_in([scenario.task, scenario.attachments, scenario.scope])
-        self.given |= columns_in(scenario.inputs) - self.built_in.keys()
-        self.used = self.given | columns_in([self.inputs, scenario.expect])
+        self.shown_to_crew = columns_in([scenario.task, scenario.attachments, scenario.scope])
+        self.shown_to_crew |= columns_in(scenario.inputs) - self.built_in.keys()
+        self.used = self.shown_to_crew | columns_in([self.inputs, scenario.expect])
 
     def rows(self) -> Sequence[Row]:
-        """From its case file, or its own list."""
+        """The rows of its case file, or of its own list."""
         scenario, inputs = self.scenario, self.scenario.crew.inputs
         numbers = [name for name, spec in inputs.items() if spec.is_number]
         numeric = columns_in([*(each.get("number") for each in scenario.expect), *map(self.inputs.get, numbers)])
         required = [name for name, spec in inputs.items() if spec.required and name not in scenario.inputs]
-        needed = self.given | columns_in([self.inputs[name] for name in required])
+        needed = self.shown_to_crew | columns_in([self.inputs[name] for name in required])
         if self.file:
             needed |= columns_in(scenario.expect)
             known = {"task", *RESERVED, *self.used}
@@ -96,15 +96,15 @@ class Filler:
         return rows
 
     def case(self, number: int, cells: Cells) -> Case:
-        """Raises ValueError or CrewError."""
+        """The case of one row. Raises ValueError or CrewError."""
         scenario = self.scenario
-        said = {name: cells[name] for name in RESERVED if name in cells and (name == "id" or name not in self.used)}
-        id = as_text(said.pop("id", number)).strip()
+        given = {name: cells[name] for name in RESERVED if name in cells and (name == "id" or name not in self.used)}
+        id = as_text(given.pop("id", number)).strip()
         for name, value in cells.items():
             is_settings = isinstance(value[0] if isinstance(value, list) and value else value, dict)
             if is_settings and name not in (*RESERVED, *self.used) and nearest(name, RESERVED[1:]):
                 raise ValueError(unknown("key", name, RESERVED[1:]))
-        own = self._own(said)
+        own = self._overrides(given)
         task = fill(scenario.task or "{task}", cells)
         if (used := columns_in(scenario.task)) and used.isdisjoint(cells):
             raise ValueError(f"{min(used)!r} is blank; fill it in, or remove the case")
@@ -112,8 +112,9 @@ class Filler:
             raise NoTask(f'there is no task; say which column holds it, as task: "{{{next(iter(cells), "")}}}"')
         values = Cells(self.built_in | cells)
         inputs = {name: v for name, template in self.inputs.items() if (v := fill_value(template, values)) is not None}
-        for name in (name for name, spec in scenario.crew.inputs.items() if spec.required and name not in inputs):
-            raise ValueError(f"the input {name!r} is blank; fill it in, or give it a default in the crew")
+        for name, spec in scenario.crew.inputs.items():
+            if spec.required and name not in inputs:
+                raise ValueError(f"the input {name!r} is blank; fill it in, or give it a default in the crew")
         accept_inputs(scenario.crew.inputs, inputs)
         return Case(
             id=id,
@@ -126,17 +127,17 @@ class Filler:
             columns=cells,
         )
 
-    def _own(self, said: dict[str, Any]) -> Own:
-        for name, value in said.items():
+    def _overrides(self, given: dict[str, Any]) -> Overrides:
+        for name, value in given.items():
             try:
-                said[name] = yaml.load(value, yaml.BaseLoader) if isinstance(value, str) else value
+                given[name] = yaml.load(value, yaml.BaseLoader) if isinstance(value, str) else value
             except (yaml.YAMLError, RecursionError):
                 raise ValueError(f"cannot read {name!r}; write it as in the scenario, such as {{key: value}}") from None
-        expected = said.get("expect")
+        expected = given.get("expect")
         listed = expected if isinstance(expected, list) else [expected]
         if self.file and any(isinstance(each, dict) and "call" in each for each in listed):
             raise ValueError("a case file is data, and cannot name code; put `call` in the scenario")
-        return Own.model_validate(said)
+        return Overrides.model_validate(given)
 
     def _attachments(self, cells: Cells) -> Iterator[Path]:
         def within(_: str, text: str) -> str:

@@ -8,7 +8,7 @@ from math import inf
 
 from moot.evals.tuning.paths import keys_in, walk
 from moot.evals.tuning.variants import Variant
-from moot.evals.tuning.votes import Seat
+from moot.evals.tuning.votes import VoteSite
 from moot.models.model import Model
 from moot.models.prices import price_of
 from moot.spec.definition import Agent, Definition
@@ -28,21 +28,21 @@ def swaps(crew: Definition, models: Sequence[Model], names: dict[Model, str]) ->
             yield Variant(f"{agent or keys_in(path)[-1]} on {names[model]}", {f"{path}.model": model})
 
 
-def votes(seat: Seat, models: Sequence[Model], names: dict[Model, str]) -> Iterator[Variant]:
+def votes(site: VoteSite, models: Sequence[Model], names: dict[Model, str]) -> Iterator[Variant]:
     """Early votes and cascades. Of models that cost the same, the later is taken to be the stronger."""
     models = sorted(models, key=_price)
-    if seat.voters > 1:
-        yield from (Variant(f"one ballot of {names[model]}", seat.vote([model], None)) for model in models)
-    if seat.voters > 2:  # so that a lead could spare the last of them
-        yield Variant("lead 2", {f"{seat.at}.lead": 2})
+    if site.voters > 1:
+        yield from (Variant(f"one ballot of {names[model]}", site.vote([model], None)) for model in models)
+    if site.voters > 2:  # so that a lead could spare the last of them
+        yield Variant("lead 2", {f"{site.at}.lead": 2})
     for model in filter(_varies, models):
         for most, lead in EARLY_VOTES:
-            yield Variant(f"{most}×{names[model]}, lead {lead}", seat.vote([model] * most, lead))
+            yield Variant(f"{most}×{names[model]}, lead {lead}", site.vote([model] * most, lead))
     for cheap, dear in combinations(models, 2):
         if _varies(cheap):
-            yield Variant(f"2×{names[cheap]} → {names[dear]}", seat.vote([cheap, cheap], 2, dear))
+            yield Variant(f"2×{names[cheap]} → {names[dear]}", site.vote([cheap, cheap], 2, dear))
     for one, other, dear in combinations(models, 3):
-        yield Variant(f"{names[one]}+{names[other]} → {names[dear]}", seat.vote([one, other], 2, dear))
+        yield Variant(f"{names[one]}+{names[other]} → {names[dear]}", site.vote([one, other], 2, dear))
 
 
 def short_names(models: Sequence[Model]) -> dict[Model, str]:

@@ -19,7 +19,7 @@ INDENTS = ((2, 2), (2, 0), (4, 4), (4, 2), (4, 0), (3, 3))
 LONGEST_FLOW = 80
 
 
-class Layout:
+class YamlDocument:
     """A YAML document. Raises YAMLError."""
 
     def __init__(self, text: str = "{}") -> None:
@@ -31,14 +31,14 @@ class Layout:
     def __str__(self) -> str:
         return self._opening + _dumped(self.root, self._indents)
 
-    def only(self, key: str) -> Layout:
+    def only(self, key: str) -> YamlDocument:
         """The mapping under one of its keys, as a document of its own."""
         if self.root[key].fa.flow_style():
-            return Layout(plain_text(self.root[key]))
+            return YamlDocument(plain_text(self.root[key]))
         lines = _dumped(CommentedMap({key: self.root[key]}), self._indents).splitlines(keepends=True)[1:]
         while not lines[-1].startswith(" "):  # these are about the next key
             lines.pop()
-        return Layout("".join(re.sub(f"^ {{1,{self._indents[0]}}}", "", line) for line in lines))
+        return YamlDocument("".join(re.sub(f"^ {{1,{self._indents[0]}}}", "", line) for line in lines))
 
     def reword(self, data: Any, new_words: Callable[[str, Any], str]) -> None:
         """Pass each key and text through a function, with the nearest part of `data`, which is what it came to mean."""

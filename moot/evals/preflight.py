@@ -15,18 +15,18 @@ from moot.runtime.crew import Crew
 from moot.runtime.manager import Executor
 
 
-def vet(
+def preflight(
     scenario: ScenarioSettings, cases: Sequence[Case], crews: Sequence[Crew], budget: Budget, executor: Executor
 ) -> Iterator[str]:
-    """Raises CrewError, or yields warnings."""
+    """Yield warnings about an eval of these crews. Raises CrewError if it could not run."""
     for crew in crews:
         compiled = compile_crew(crew).ready()
         judged = scenario.judge if crew is crews[0] else None
         for each in [compiled.crew, *([crew.with_model(judged)] if judged else [])]:
             if faults := list(price_faults(each, {RUN: budget})):
                 raise CrewError(faults)
-        for name in {name for case in cases for name in case.inputs} - crew.inputs.keys():
-            raise CrewError(f"{crew.name} has no input '{name}', which the cases give; declare it in that crew")
+        if missing := {name for case in cases for name in case.inputs} - crew.inputs.keys():
+            raise CrewError(f"{crew.name} has no input '{min(missing)}', which the cases give; declare it in that crew")
         executor.check_keys([*compiled.models, judged] if judged else compiled.models)
     if not executor.shares_budgets and budget.model_dump(exclude={"seconds"}, exclude_none=True):
         yield "on workers, an eval starts no run once its budget is spent, but those under way may overspend it"
@@ -40,7 +40,7 @@ def vet(
 
 
 def tool_faults(crew: Crew, cases: Sequence[Case]) -> Iterator[Fault]:
-    """A misspelt tool would make `not_called` a check that cannot fail."""
+    """The tools that cases name and the crew lacks. A misspelt one would make a `not_called` that cannot fail."""
     grants = compile_crew(crew).grants
     if any(tool.open_ended for grant in grants for tool in grant.tools.values()):
         return  # a server's tools are known only once it runs
@@ -49,5 +49,5 @@ def tool_faults(crew: Crew, cases: Sequence[Case]) -> Iterator[Fault]:
     asked = {name for case in cases for e in case.expect if isinstance(e.approvals, tuple) for name in e.approvals}
     answered = {name for case in cases for name in case.approvals}
     requests = {"plan", SENDING.name, "question"} if remotes_of(crew) else {"plan"}  # which are about no tool
-    for key, names in (("expect", named | asked - requests), ("approvals", answered - requests - {"*"})):
+    for key, names in (("expect", named | (asked - requests)), ("approvals", answered - requests - {"*"})):
         yield from (Fault((key,), unknown("tool", name, tools)) for name in sorted(names - tools.keys()))
