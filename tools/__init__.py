@@ -1,1 +1,1 @@
-"""The built-in tools. They use only Moot's public API, and a crew finds them through the entry point `moot.tools`."""
+"""The built-in tools. A crew finds them through the entry point `moot.tools`."""

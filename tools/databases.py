@@ -26,7 +26,7 @@ ONLY_SELECT = "The database is read-only. Give one SELECT statement."
 
 
 class Limits(NamedTuple):
-    """A database gives one row and one character more than these, to show that there were more."""
+    """The limits of one query. A database gives one row and one character more, to show that there were more."""
 
     rows: int
     cell: int
@@ -40,7 +40,7 @@ def parameters_in(sql: str) -> list[str]:
 
 @dataclass(frozen=True)
 class Sqlite:
-    """In a process of its own, since nothing else can stop one long step of SQLite's, or cap one query's memory."""
+    """Runs each query in a process of its own, since nothing else can stop one long step, or cap its memory."""
 
     path: Path
 
@@ -72,7 +72,7 @@ class Sqlite:
 
 @dataclass(frozen=True)
 class Postgres:
-    """In a read-only transaction on a connection of its own, which is never committed."""
+    """Runs each query on a connection of its own, in a read-only transaction that is never committed."""
 
     url: str = field(repr=False)
 
@@ -132,8 +132,8 @@ class Postgres:
         import psycopg
 
         try:
-            patience = max(2, int(limits.seconds))
-            return await psycopg.AsyncConnection.connect(self.url, client_encoding="utf8", connect_timeout=patience)
+            timeout = max(2, int(limits.seconds))
+            return await psycopg.AsyncConnection.connect(self.url, client_encoding="utf8", connect_timeout=timeout)
         except (psycopg.Error, ValueError) as error:
             # The driver's own words may quote any part of the URL, so only known phrases are passed on.
             cause = CONNECTION_FAULTS.search(str(error))

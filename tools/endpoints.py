@@ -72,7 +72,7 @@ class Endpoint(Settings):
         return _slots(" ".join([self.path, *self.query.values(), *self.headers.values()]))
 
     def fill(self, arguments: dict[str, Any]) -> RequestParts:
-        """An argument that no placeholder takes goes into the query, or the body if the method has one."""
+        """One call's request. An argument that no placeholder takes goes in the body, or the query if there is none."""
         given = {name: value for name, value in arguments.items() if value is not None}
         path = quote(_fill(self.path, given, lambda text: quote(text, safe="")), safe="/%:@!$&'()*+,;=")
         if escapes_base(path) or any(given[name] == "" for name in _slots(self.path)):

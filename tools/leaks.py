@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
 
+from moot.core.json_data import leaves_of
 from moot.core.secrets import FORMATS, START, URL_PASSWORD
 from moot.spec import plain
 
@@ -20,7 +21,8 @@ SECRET_NAME = re.compile(r"(?:KEY|KEY_BASE|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRA
 
 def no_secrets(reply: Any) -> str | None:
     """Why the reply may not go out, in words that do not repeat the secret."""
-    text = "\n".join(_texts(plain(reply, fallback=str)))
+    # Not as JSON, whose escapes would hide a secret with a quote or a line break in it.
+    text = "\n".join(map(str, leaves_of(plain(reply, fallback=str), keys=True)))
     found = next(_secrets_in(text), None)
     return found and f"it holds {found}; leave that out, or write [redacted] in its place"
 
@@ -43,12 +45,3 @@ def _is_distinctive(value: str) -> bool:
     """A short value, a plain word such as `postgres` or the path of a key file turns up in innocent replies."""
     is_word = value.isalpha() and value[1:].islower() and len(value) < 16
     return len(value) >= 8 and not is_word and not os.path.isfile(value)  # noqa: PTH113 (Path raises on a long name)
-
-
-def _texts(data: Any) -> Iterator[str]:
-    """Each piece as it is, since JSON's escapes would hide a secret with a quote or a line break in it."""
-    if isinstance(data, dict | list):
-        for part in [*data, *data.values()] if isinstance(data, dict) else data:
-            yield from _texts(part)
-    else:
-        yield str(data)

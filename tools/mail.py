@@ -15,7 +15,7 @@ from moot import Context, CrewError, Tool, ToolError, Toolkit, tool
 from moot.spec import OneOrMany, Text, expand
 
 from .credentials import VARIABLE, Secret, Secrets
-from .letters import Addresses, Body, Subject, compose, parse_sender
+from .mail_message import Addresses, Body, Subject, compose, parse_sender
 
 if TYPE_CHECKING:
     from smtplib import SMTP
@@ -137,9 +137,9 @@ class _InDoubt(Exception):
 def _send_envelope(server: SMTP, sender: str, recipients: list[str], deadline: float) -> dict[str, str]:
     """Returns the recipients that the server refuses, with its reasons."""
     if (reply := _with_deadline(server, deadline).mail(sender))[0] != 250:
-        raise ToolError(f"Nothing was sent: the server refused the sender ({_said(*reply)}).", "refused")
+        raise ToolError(f"Nothing was sent: the server refused the sender ({_reply_text(*reply)}).", "refused")
     replies = {address: _with_deadline(server, deadline).rcpt(address) for address in recipients}
-    refused = {address: _said(*reply) for address, reply in replies.items() if reply[0] not in (250, 251)}
+    refused = {address: _reply_text(*reply) for address, reply in replies.items() if reply[0] not in (250, 251)}
     if len(refused) == len(recipients):
         raise ToolError(f"Nothing was sent: the server refused {_listed(refused)}.", "refused")
     return refused
@@ -155,7 +155,7 @@ def _send_data(server: SMTP, message: bytes, seconds: float) -> None:
     except OSError:
         raise _InDoubt from None
     if code >= 400:
-        raise ToolError(f"Nothing was sent: the server refused the message ({_said(code, text)}).", "refused")
+        raise ToolError(f"Nothing was sent: the server refused the message ({_reply_text(code, text)}).", "refused")
     if code != 250:
         raise _InDoubt
     with suppress(OSError):
@@ -175,7 +175,7 @@ def _with_deadline(server: SMTP, deadline: float) -> SMTP:
     return server
 
 
-def _said(code: int, text: bytes) -> str:
+def _reply_text(code: int, text: bytes) -> str:
     return f"{code} {text.decode(errors='replace')}"
 
 

@@ -18,7 +18,7 @@ from moot.spec import require
 
 from .credentials import MAX_ERROR, Secrets
 from .mcp_oauth import explained, sign_in
-from .mcp_server import Clues, McpServer, Transport
+from .mcp_server import Diagnostics, McpServer, Transport
 
 if TYPE_CHECKING:
     from mcp import Client, types
@@ -37,6 +37,7 @@ class Mcp(Toolkit):
 
     @override
     def tools(self) -> Mapping[str, Tool]:
+        # Its tools are known only once it is connected. Until then, checks assume the worst of each.
         worst = Tool.from_schema(_unconnected, {"additionalProperties": True}, effect="act", yields=["untrusted"])
         return dict.fromkeys(self.only or [""], worst)
 
@@ -74,18 +75,18 @@ class _Connection:
         self._server, self._secrets = server, secrets
         self._problem = "it was stopped"
         self._transport: Transport = "stdio"
-        self._clues = Clues()
+        self._diagnostics = Diagnostics()
         self._settled, self._closing = asyncio.Event(), asyncio.Event()
-        self._holder = asyncio.create_task(self._hold())
+        self._task = asyncio.create_task(self._run())
 
     @property
     def has_ended(self) -> bool:
         """Whether the server failed to start, or has closed the one stream that its answers come through."""
-        if self._holder.done():
+        if self._task.done():
             return True
         if not self.is_one_stream or not self._settled.is_set():
             return False
-        return self.broken or self._clues.has_closed()
+        return self.broken or self._diagnostics.has_closed()
 
     @property
     def is_one_stream(self) -> bool:
@@ -95,23 +96,23 @@ class _Connection:
     async def started(self) -> None:
         """Wait until the server has listed its tools. Raises CrewError."""
         await self._settled.wait()
-        if self._holder.done():
+        if self._task.done():
             raise CrewError(f"its MCP server did not start: {self._problem}")
 
     async def close(self) -> None:
         """Disconnect, and wait for a program to end."""
         if not self._settled.is_set() and not self._closing.is_set():
-            self._holder.cancel()
+            self._task.cancel()
         self._closing.set()
-        await asyncio.wait([self._holder])
+        await asyncio.wait([self._task])
 
-    async def _hold(self) -> None:
+    async def _run(self) -> None:
         try:
             await self._serve_signed_in(self._server.auth())
         except Exception as error:
             late = f"no answer in {self._server.start_timeout:g} s (`start_timeout`)"
             cause = late if isinstance(error, TimeoutError) else self._secrets.hide(_cause(error))[:MAX_ERROR]
-            said = self._secrets.hide(self._clues.said)[-MAX_ERROR:]
+            said = self._secrets.hide(self._diagnostics.message)[-MAX_ERROR:]
             self._problem = f"{cause}. It said: {said}" if said else cause
         finally:
             self._settled.set()
@@ -121,29 +122,29 @@ class _Connection:
         from mcp.client.oauth import AuthorizationRequiredError
 
         if not (auth and self._server.oauth and self._server.oauth.needs_a_person):
-            return await self._serve_either_way(auth)
+            return await self._serve_on_either_transport(auth)
         try:
             await auth.get_access_token()  # now, since some servers list their tools to anyone
-            return await self._serve_either_way(auth)
+            return await self._serve_on_either_transport(auth)
         except Exception as error:
             if self._settled.is_set() or not isinstance(refusal := _innermost(error), AuthorizationRequiredError):
                 raise
         await sign_in(auth, refusal.challenge)
-        return await self._serve_either_way(auth)
+        return await self._serve_on_either_transport(auth)
 
-    async def _serve_either_way(self, auth: UserAuth | None) -> None:
+    async def _serve_on_either_transport(self, auth: UserAuth | None) -> None:
         """A URL does not say which HTTP transport it speaks, so the other is tried if it refuses the first."""
         likeliest, *others = self._server.transports()
         try:
             await self._serve(likeliest, auth)
         except Exception:
-            statuses = [status for status in self._clues.statuses if status != 401]
+            statuses = [status for status in self._diagnostics.statuses if status != 401]
             if self._settled.is_set() or not statuses or not set(statuses).issubset(WRONG_TRANSPORT):
                 raise
-            first_clues = self._clues
+            first_diagnostics = self._diagnostics
             with suppress(Exception):  # the first failure is the likelier to explain
                 return await self._serve(others[0], auth)
-            self._clues = first_clues
+            self._diagnostics = first_diagnostics
             raise
 
     async def _serve(self, transport: Transport, auth: UserAuth | None) -> None:
@@ -151,12 +152,14 @@ class _Connection:
         import anyio
         from mcp import Client
 
-        self._transport, self._clues, self.listed = transport, Clues(), []
-        streams = self._server.open(transport, auth, self._secrets, self._clues)
+        self._transport, self._diagnostics, self.listed = transport, Diagnostics(), []
+        streams = self._server.open(transport, auth, self._secrets, self._diagnostics)
         mode = "legacy" if transport == "sse" else "auto"  # SSE is older than any other way to begin
         with anyio.fail_after(self._server.start_timeout) as start:
             # A result that breaks its own schema still tells of a call that was made.
-            async with Client(streams, mode=mode, middleware=[_mend], validate_tool_results=False) as self.client:
+            async with Client(
+                streams, mode=mode, middleware=[_repair_result], validate_tool_results=False
+            ) as self.client:
                 await self._list_tools()
                 start.deadline = math.inf
                 self._settled.set()
@@ -262,7 +265,7 @@ class _Session:
         return result
 
 
-async def _mend(message: Any, call_next: Callable[[Any], Awaitable[Any]]) -> Any:
+async def _repair_result(message: Any, call_next: Callable[[Any], Awaitable[Any]]) -> Any:
     """Fill in what servers leave out and the SDK insists on. It would refuse a whole listing for one tool's schema."""
     result = await call_next(message)
     if not isinstance(result, dict):
@@ -270,11 +273,11 @@ async def _mend(message: Any, call_next: Callable[[Any], Awaitable[Any]]) -> Any
     if message.method == "tools/call" and "structuredContent" in result:
         return result | {"content": result.get("content") or []}
     if message.method == "tools/list" and isinstance(result.get("tools"), list):
-        return result | {"tools": [_mended_tool(listed) for listed in result["tools"] if isinstance(listed, dict)]}
+        return result | {"tools": [_repaired_tool(listed) for listed in result["tools"] if isinstance(listed, dict)]}
     return result
 
 
-def _mended_tool(listed: dict[str, Any]) -> dict[str, Any]:
+def _repaired_tool(listed: dict[str, Any]) -> dict[str, Any]:
     schema = listed.get("inputSchema")
     given = {key: part for key, part in schema.items() if part is not None} if isinstance(schema, dict) else {}
     used = {key: part for key, part in listed.items() if key != "outputSchema"}  # results are not checked against it

@@ -33,10 +33,10 @@ Transport = Literal["stdio", "http", "sse"]
 
 
 @dataclass
-class Clues:
-    """What is seen of a connection, and which the SDK does not tell."""
+class Diagnostics:
+    """What we observe of a connection for ourselves, since the SDK does not report it."""
 
-    said: str = ""  # a program's stderr, or the status of a refusal
+    message: str = ""  # a program's stderr, or the status of a refusal
     statuses: list[int] = field(default_factory=list)
     has_closed: Callable[[], bool] = lambda: False  # whether the one stream of its answers has ended
 
@@ -91,10 +91,14 @@ class McpServer(Settings):
         return ["sse", "http"] if configured_url(self.url).path.rstrip("/").endswith("/sse") else ["http", "sse"]
 
     def open(
-        self, transport: Transport, auth: UserAuth | None, secrets: Secrets, clues: Clues
+        self, transport: Transport, auth: UserAuth | None, secrets: Secrets, diagnostics: Diagnostics
     ) -> AbstractAsyncContextManager[Any]:
         """The SDK's streams to it. Each token that is sent joins `secrets`."""
-        return self._over_http(self.url, transport, auth, secrets, clues) if self.url else self._over_stdio(clues)
+        return (
+            self._over_http(self.url, transport, auth, secrets, diagnostics)
+            if self.url
+            else self._over_stdio(diagnostics)
+        )
 
     def _program(self) -> str:
         if not self.cwd.is_dir():
@@ -107,7 +111,7 @@ class McpServer(Settings):
         raise CrewError(f"cannot find the program '{self.command[0]}'; {remedy}")
 
     @asynccontextmanager
-    async def _over_stdio(self, clues: Clues) -> AsyncIterator[Any]:
+    async def _over_stdio(self, diagnostics: Diagnostics) -> AsyncIterator[Any]:
         from mcp import StdioServerParameters, stdio_client
 
         arguments, env = list(map(expand, self.command[1:])), {name: expand(text) for name, text in self.env.items()}
@@ -116,15 +120,15 @@ class McpServer(Settings):
             try:
                 async with stdio_client(child, errlog=cast(TextIO, stderr)) as streams:
                     replies: Any = streams[0]
-                    clues.has_closed = lambda: not replies.statistics().open_send_streams
+                    diagnostics.has_closed = lambda: not replies.statistics().open_send_streams
                     yield streams
             finally:
                 stderr.seek(max(0, stderr.seek(0, os.SEEK_END) - STDERR_BYTES))
-                clues.said = stderr.read().decode(errors="replace").strip()
+                diagnostics.message = stderr.read().decode(errors="replace").strip()
 
     @asynccontextmanager
     async def _over_http(
-        self, setting: str, transport: Transport, auth: UserAuth | None, secrets: Secrets, clues: Clues
+        self, setting: str, transport: Transport, auth: UserAuth | None, secrets: Secrets, diagnostics: Diagnostics
     ) -> AsyncIterator[Any]:
         import httpx2
         from mcp.client.sse import sse_client
@@ -135,12 +139,12 @@ class McpServer(Settings):
                 secrets.add(request.headers.get("Authorization", "").removeprefix("Bearer "), "[token]")
 
         async def note_status(response: httpx2.Response) -> None:
-            clues.statuses.append(response.status_code)
-            clues.said = f"HTTP {response.status_code} {response.reason_phrase}" if response.is_error else ""
+            diagnostics.statuses.append(response.status_code)
+            diagnostics.message = f"HTTP {response.status_code} {response.reason_phrase}" if response.is_error else ""
             if transport == "sse" and response.request.method == "GET":
-                clues.has_closed = lambda: response.is_closed
+                diagnostics.has_closed = lambda: response.is_closed
             if response.status_code == 401 and "Authorization" not in response.request.headers and not auth:
-                clues.said += ". To sign in, add `oauth: true`, or a token under `headers`"
+                diagnostics.message += ". To sign in, add `oauth: true`, or a token under `headers`"
 
         url = configured_url(setting)
         client = httpx2.AsyncClient(

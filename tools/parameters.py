@@ -9,7 +9,7 @@ from moot.spec import Typed
 
 
 def typed_parameters(parameters: dict[str, Any]) -> Typed:
-    """Their types. Raises ValueError, with each fault placed under `parameters`."""
+    """The types of some parameters. Raises ValueError, with each fault placed under `parameters`."""
     try:
         return Typed(output=parameters)
     except CrewError as error:

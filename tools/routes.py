@@ -30,7 +30,7 @@ class Route:
 
 
 def usual_route(url: URL) -> Route:
-    """For a server that the crew's author chose. Raises ToolError if the environment's proxy is not an HTTP one."""
+    """The route to a server that the crew's author chose. Raises ToolError if the proxy is not an HTTP one."""
     # Not aiohttp's `trust_env`, which would also send the passwords in ~/.netrc.
     try:
         proxy = None if is_this_machine(url.host) else proxy_for(str(url))
@@ -43,7 +43,7 @@ def usual_route(url: URL) -> Route:
 
 
 async def guarded_route(url: URL, *, named: bool) -> Route:
-    """For a URL that a model chose. It reaches a private address only if the crew's author has `named` the host."""
+    """The route to a URL that a model chose. It reaches a private address only if the crew has `named` the host."""
     direct = Route(public_only=not named)
     proxy = usual_route(url).proxy
     if not proxy:

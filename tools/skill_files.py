@@ -33,12 +33,12 @@ class Skill:
 
     @property
     def folder(self) -> Path:
-        """With no link in its path."""
+        """Its folder, with no link in the path."""
         return self.file.parent
 
 
 def skills_in(paths: Iterable[Path]) -> dict[str, Skill]:
-    """By name. Each path is a skill's folder, or a folder of those. Raises CrewError."""
+    """The skills, by name. Each path is a skill's folder, or a folder of those. Raises CrewError."""
     skills: dict[str, Skill] = {}
     for file in dict.fromkeys(file for path in paths for file in _main_files(path)):
         try:

@@ -100,7 +100,7 @@ class Sql(Toolkit):
         database = self._database()
         limits = Limits(MAX_TABLES, 50_000, self._seconds("schema"))
         _, *tables = [row[0] async for row in database.rows(database.SCHEMA, {}, limits)]
-        more = ["[There are more. Query the catalogue for them.]"] if tables[MAX_TABLES:] else []
+        more = ["[There are more. Query the catalogue for them.]"] if len(tables) > MAX_TABLES else []
         return "\n".join([f"Dialect: {database.DIALECT}", *(tables[:MAX_TABLES] or ["There are no tables."]), *more])
 
     def _named(self, name: str, query: Query, options: dict[str, Any]) -> Tool:
@@ -133,7 +133,7 @@ class Sql(Toolkit):
                     raise ToolError(
                         f"The result is over the limit of {MAX_CHARACTERS:,} characters. {advice}", "too_large"
                     )
-        return "\n".join(lines if lines[1:] else [*lines, "[No rows.]"])
+        return "\n".join(lines if len(lines) > 1 else [*lines, "[No rows.]"])
 
     def _cell(self, value: Any) -> str:
         if isinstance(value, str) and len(value) > self.max_cell:

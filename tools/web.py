@@ -49,7 +49,7 @@ class Response:
 
 
 def parse_url(text: str, base: URL | None = None) -> URL | None:
-    """None for anything but an HTTP URL."""
+    """An HTTP URL, which may be relative to `base`. None for any other text."""
     from yarl import URL
 
     try:
@@ -75,7 +75,7 @@ async def request(
     json: Any = None,
     route: Route | None = None,
 ) -> Response:
-    """Raises ToolError, which is `ResponseLost` if the server may have acted."""
+    """Send one request. Raises ToolError, which is `ResponseLost` if the server may have acted."""
     import aiohttp
 
     route = route or usual_route(url)

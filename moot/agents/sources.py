@@ -15,7 +15,7 @@ from moot.core.concurrency import call_off_loop
 from moot.core.messages import Attachment, Message, Recalled, ToolResult, as_text, plain
 from moot.core.paths import StepPath
 from moot.documents.document import sections_in
-from moot.documents.finding import Match, SearchableText
+from moot.documents.search import Match, SearchableText
 from moot.documents.text import read_document
 from moot.documents.values import values_in
 from moot.guard.grants import Grant

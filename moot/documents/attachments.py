@@ -16,7 +16,7 @@ OTHER_IMAGES = (".tif", ".tiff", ".bmp", ".heic", ".heif", ".avif")
 
 
 def attachment_of(name: str, data: bytes) -> Attachment:
-    """The name's suffix says what kind of file it is. Raises Unreadable."""
+    """The attachment for a file, whose suffix says what kind it is. Raises Unreadable."""
     suffix, media_type = PurePath(name).suffix.lower(), mimetypes.guess_type(name)[0]
     if format := format_of(suffix):
         document = read_as(format, data)

@@ -14,7 +14,7 @@ FEW_BARS, THIN = 3, 3  # a box that is thinner, in points, is a rule
 
 
 class Shapes:
-    """Is told of each operator of a page."""
+    """Counts the shapes that a page's operators draw."""
 
     def __init__(self) -> None:
         self.segments = 0
@@ -30,7 +30,7 @@ class Shapes:
         return has_bars or self._slants >= MANY_SLANTS or self._curves >= MANY_CURVES
 
     def notice(self, operator: bytes, operands: Any) -> None:
-        """Any that does not draw a shape is passed over."""
+        """Take the next operator. One that draws no shape is passed over."""
         if operator in SEGMENTS:
             self.segments += 1
         if operator in FILLS:

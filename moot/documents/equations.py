@@ -7,7 +7,7 @@ PLAIN = ("", "r", "t")  # the elements that hold only text
 
 
 class Equation:
-    """Is told of each element inside an `oMath`."""
+    """Builds an equation's text from the elements inside an `oMath`."""
 
     def __init__(self) -> None:
         self._open: list[Parts] = [[]]

@@ -21,7 +21,7 @@ LINE_END_HYPHEN = re.compile(r"(?<=\w)[-‐\u00ad] *\r?\n\s*(?=[^\W\d])")
 
 
 def folded(text: str) -> str:
-    """For a search for words."""
+    """The text as it is searched for words."""
     if re.search(f"{SMALL}|{FRACTION}", text):  # which is far quicker than to look beside each digit
         text = BESIDE_A_DIGIT.sub("^", text)
     text = unicodedata.normalize("NFKC", text)
@@ -29,11 +29,11 @@ def folded(text: str) -> str:
 
 
 def folded_loosely(text: str) -> str:
-    """For a search for words that run over a line's end, or from one cell of a table into the next."""
+    """As it is searched for words that run over a line's end, or from one cell of a table into the next."""
     return folded(LINE_END_HYPHEN.sub(BROKEN, text).replace("|", " "))
 
 
 def folded_for_numbers(text: str) -> str:
-    """For a search for numbers and dates. A space between digits is then one that the document has as such."""
+    """As it is searched for numbers and dates. A space between digits is then one that the document has as such."""
     text = GROUPED_BY_NO_BREAK.sub(lambda number: "'".join(number[0].split()), text)
     return folded(BETWEEN_NUMBERS.sub(" | ", NO_AMOUNT.sub("^", text)))

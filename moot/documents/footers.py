@@ -22,7 +22,8 @@ def without_footers(sections: Sequence[Section]) -> list[Section]:
         seen.update({_unnumbered(line, section) for line in lines[:MOST_LINES] + lines[-MOST_LINES:]})
     bodies = []
     for section, lines in zip(sections, pages, strict=True):
-        for end in [0, -1] * MOST_LINES if section.place.startswith("page") else ():
+        ends = [0, -1] * MOST_LINES if section.place.startswith("page") else []  # the top and the bottom, in turn
+        for end in ends:
             if lines and (PAGE_NUMBER.fullmatch(lines[end]) or seen[_unnumbered(lines[end], section)] > 1):
                 del lines[end]
         bodies.append(Section(section.place, "\n".join(lines)))

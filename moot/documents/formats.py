@@ -46,7 +46,7 @@ def format_of(kind: str) -> Format | None:
 
 
 def read_as(format: Format, data: bytes) -> Document:
-    """Raises Unreadable."""
+    """Read a file of this format. Raises Unreadable."""
     refuse_if_misnamed(data, format)
     try:
         return format.read(data)

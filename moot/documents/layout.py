@@ -23,7 +23,7 @@ SCRIPTS = re.compile("[⁰¹²³⁴-⁹₀-₉]")
 
 
 def laid_out(pieces: list[Piece], values: list[Piece]) -> str | None:
-    """None if the places say nothing that the plain text does not, or there are too many."""
+    """A page's text by where its pieces stand. None if that adds nothing to the plain text, or there are too many."""
     if len(pieces) + len(values) > MOST_PIECES:
         return None
     rows = _rows(pieces, values)
@@ -38,7 +38,7 @@ def laid_out(pieces: list[Piece], values: list[Piece]) -> str | None:
 
 
 def _rows(pieces: list[Piece], values: list[Piece]) -> list[Row]:
-    """In the order in which to read them."""
+    """The page's rows, in the order in which to read them."""
     drawn: dict[Piece, float] = {piece: number for number, piece in enumerate(pieces)}
     prose, figures = _prose_and_figures(pieces)
     filled_in, above = set(values), -1.0
@@ -68,7 +68,7 @@ def _rows(pieces: list[Piece], values: list[Piece]) -> list[Row]:
 
 
 def _lines(pieces: list[Piece]) -> list[Row]:
-    """From the top of the page down."""
+    """The pieces that are level with each other, from the top of the page down."""
     lines: list[Row] = []
     for piece in sorted(pieces, key=lambda piece: -piece.middle):
         if lines and abs(lines[-1][0].middle - piece.middle) <= min(lines[-1][0].height, piece.height) * 0.6:

@@ -10,7 +10,7 @@ PLACEHOLDERS = ("0", "#", "?", "General")
 LONGEST = 255  # characters, as in Excel
 
 
-def dressed(digits: str, style: str) -> str:
+def with_format(digits: str, style: str) -> str:
     """A plain number with the words that its format puts round it. It is never rounded."""
     before, zeros, after = _parts(style[:LONGEST])
     sign = "-" if digits.startswith("-") else ""

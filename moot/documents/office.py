@@ -29,7 +29,7 @@ class Link(NamedTuple):
 
 
 class Reader:
-    """Is told of each element of a part, by its name without its namespace. `path` has those that are open."""
+    """A handler for each XML element of a part, by its name without a namespace. `path` has those that are open."""
 
     def __init__(self) -> None:
         self.root = ""

@@ -8,7 +8,7 @@ from moot.documents.document import Document
 from moot.documents.equations import Equation
 from moot.documents.numbering import Numbering
 from moot.documents.office import Attributes, Package, Reader
-from moot.documents.runs import FormField, RunStyle, joined, symbol
+from moot.documents.text_runs import FormField, RunStyle, joined, symbol
 
 CHARACTERS = {"tab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 JOINERS = {"cell": " ", "row": " | "}
@@ -67,7 +67,7 @@ class Paragraphs(Reader):
             return
         if self._equation:
             self._equation.opened(attributes.get("val"))
-        elif name in UNSEEN or name in NOT_READ or _is_furniture(name, attributes):
+        elif name in UNSEEN or name in NOT_READ or _is_slide_number(name, attributes):
             self._skip_below = len(self.path)
         elif name == "oMath":
             self._equation = Equation()
@@ -158,6 +158,6 @@ class Paragraphs(Reader):
             self._pieces[-1].append(text)
 
 
-def _is_furniture(name: str, attributes: Attributes) -> bool:
-    """A slide's own number, which its mark gives already."""
+def _is_slide_number(name: str, attributes: Attributes) -> bool:
+    """It is left out, since the slide's mark gives it already."""
     return name == "fld" and attributes.get("type") == "slidenum"

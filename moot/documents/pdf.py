@@ -27,7 +27,7 @@ NOT_REMARKS = ("/Widget", "/Link", "/Popup")
 
 
 def read_pdf(data: bytes, seconds: float) -> Document:
-    """Raises Unreadable, or anything at all if the file is damaged."""
+    """A section for each page. Raises Unreadable, or anything at all if the file is damaged."""
     from pypdf import PdfReader
     from pypdf.errors import DependencyError, FileNotDecryptedError
 

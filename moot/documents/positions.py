@@ -10,7 +10,7 @@ from typing import Any
 
 from moot.core.messages import well_formed
 from moot.documents.pictures import PDFIUM
-from moot.documents.runs import LOWERED, RAISED
+from moot.documents.text_runs import LOWERED, RAISED
 
 MOST_LETTERS = 30_000  # on a page
 CELL_GAP = 0.8  # of a line's height. A space is about a quarter
@@ -34,13 +34,13 @@ class Piece:
 
 
 class Positions:
-    """Those of one file."""
+    """Reads the pieces of each page of one file."""
 
     def __init__(self, document: Any) -> None:
         self._document = document
 
     def on_page(self, index: int) -> list[Piece]:
-        """In the order in which they are drawn. There are none if the page is not one of level lines, left to right."""
+        """A page's pieces, in the order drawn. It has none unless its lines are level, and run left to right."""
         import pypdfium2
 
         if self._document is None:
@@ -57,7 +57,7 @@ class Positions:
 
 @contextmanager
 def positions_in(pdf: bytes) -> Iterator[Positions]:
-    """A file that pdfium cannot open has none."""
+    """Open a PDF to read its positions. One that pdfium cannot open has none."""
     import pypdfium2
 
     try:
@@ -90,7 +90,7 @@ def _pieces(letters: Any) -> list[Piece]:
             raw.FPDFText_GetLooseCharBox(page, index, box)
             new = Piece(letter, box.left, box.right, (box.top + box.bottom) / 2, box.top - box.bottom)
             if pieces and _continues(pieces[-1], new):
-                pieces[-1].text += space + _as_set(new, pieces[-1])
+                pieces[-1].text += space + _raised_or_lowered(new, pieces[-1])
                 pieces[-1].right = max(pieces[-1].right, new.right)
             else:
                 pieces.append(new)
@@ -106,7 +106,7 @@ def _continues(piece: Piece, letter: Piece) -> bool:
     return piece.is_level_with(letter) and piece.left - 1 <= letter.left <= reach
 
 
-def _as_set(letter: Piece, line: Piece) -> str:
+def _raised_or_lowered(letter: Piece, line: Piece) -> str:
     """A small digit above or below the line is no part of the number before it."""
     rise = letter.middle - line.middle
     if letter.height < 0.85 * line.height and rise > 0.1 * line.height:

@@ -11,7 +11,7 @@ from typing import Any
 
 from moot.core.charsets import HAS_NULS
 from moot.core.errors import CrewError
-from moot.documents.delimited import read_delimited
+from moot.documents.csv_rows import read_delimited
 from moot.documents.numerals import make_plain
 from moot.documents.tables import MAX_BYTES, Columns, Row, check_count, column_name, distinct_names
 from moot.documents.workbooks import read_workbook
@@ -22,7 +22,7 @@ SUFFIXES = (".csv", ".tsv", ".xlsx", ".json", ".jsonl")
 def read_cases(
     path: Path, *, needed: Collection[str], known: Collection[str], numeric: Collection[str], sheet: str | None = None
 ) -> list[Row]:
-    """The header must have the `needed` columns and may have the `known`. Numbers in the `numeric` become plain."""
+    """A file's rows. It must have the `needed` columns, and may have the `known`. `numeric` ones are made plain."""
     file, suffix = path.name, path.suffix.lower()
     if suffix not in SUFFIXES:
         raise CrewError(f"{file}: this kind of file cannot hold cases; save or export it as {', '.join(SUFFIXES)}")
@@ -36,7 +36,8 @@ def read_cases(
         rows, delimiter = read_delimited(_text(path), file, columns)
         any_locale = delimiter != ","
     else:
-        objects = (_json_lines if suffix == ".jsonl" else _json_list)(_text(path), file)
+        parse = _json_lines if suffix == ".jsonl" else _json_list
+        objects = parse(_text(path), file)
         rows = [row for row in _rows(objects) if row.cells]
         if rows:
             columns.require(dict.fromkeys(column_name(key) for _, case in objects for key in case), file)

@@ -15,7 +15,7 @@ CODE = re.compile(r'&(?:"[^"]*"|\d+|K[0-9A-Fa-f+-]{6}|.)')
 
 
 class SheetExtras(Reader):
-    """Those of one sheet. `pictures` has the cells, such as `B2`, that hold one or some other rich value."""
+    """Reads one sheet's extras. `pictures` has the cells, such as `B2`, that hold one or some other rich value."""
 
     def __init__(self, package: Package, part: str | None) -> None:
         super().__init__()

@@ -9,7 +9,7 @@ from moot.documents.paragraphs import Paragraphs, diagrams_in, text_in
 
 
 def read_slides(data: bytes) -> Document:
-    """Raises TooLarge, or anything at all if the file is damaged."""
+    """A section for each slide. Raises TooLarge, or anything at all if the file is damaged."""
     package, document = Package(data), Document()
     if not package.elements(package.main, "presentation"):
         raise ValueError("this is another kind of Office file")

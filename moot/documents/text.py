@@ -8,11 +8,10 @@ from urllib.parse import urldefrag, urljoin
 
 from moot.core.charsets import HTML_KINDS, decoded, page_charset
 from moot.documents.document import Document, Section, Unreadable, sections_in
-from moot.documents.formats import OFFICE, format_of, read_as, refuse_if_misnamed
+from moot.documents.formats import format_of, read_as, refuse_if_misnamed
 
 MAX_BYTES = 20_000_000
 
-WORD_TYPE = OFFICE[0].media_type
 HIDDEN = re.compile(r"display\s*:\s*none", re.IGNORECASE)
 
 
@@ -31,10 +30,10 @@ def read_text(path: str | Path) -> str:
 
 
 def text_of(data: bytes, kind: str = "", charset: str | None = None, url: str | None = None) -> str:
-    """`kind` is a media type, or a suffix such as `.pdf`. Any other is plain text, in `charset` or else UTF-8.
+    """The text in some bytes. `kind` is a media type or a suffix, and an unknown one means plain text in `charset`.
 
-    With no `charset`, a page is in the one that it declares. Given its `url`, it keeps its links, and its title is
-    left to the caller.
+    With no `charset`, text is UTF-8 and a page is in the one that it declares. Given its `url`, a page keeps its links,
+    and its title is left to the caller.
     """
     return _text(_document(data, kind, charset, url))
 

@@ -17,7 +17,7 @@ from moot.core.errors import CrewError, unknown
 from moot.documents.archives import TooLarge, blocks, check_ratio, check_total
 from moot.documents.comments import comments_on
 from moot.documents.document import Document, Section, Unreadable, note
-from moot.documents.number_formats import dressed
+from moot.documents.number_formats import with_format
 from moot.documents.office import Package
 from moot.documents.paragraphs import diagrams_in, text_in
 from moot.documents.sheet_extras import SheetExtras
@@ -30,7 +30,7 @@ TAGS, TAGS_A_BYTE = 100_000, 4
 CELLS, CELLS_A_BYTE = 2_000_000, 50  # counting the blank ones above and to the left of any that is written
 
 
-class Valueless(str):
+class NoValue(str):
     """Stands for a cell that has no value, and says why. It has an `error` in its place, or else a `formula`."""
 
     error = formula = coordinate = ""
@@ -61,7 +61,7 @@ def read_workbook(data: bytes, file: str, columns: Columns, sheet: str | None) -
     _, top = columns.header(lines)
     rows = columns.rows(lines[top], lines[top + 1 :], f"{file}[{chosen.title}]" if len(book.worksheets) > 1 else file)
     for place, cells in rows:
-        for name in [name for name, cell in cells.items() if isinstance(cell, Valueless)]:
+        for name in [name for name, cell in cells.items() if isinstance(cell, NoValue)]:
             if name in columns.used:
                 raise CrewError(f"{place}: {name!r} {cells[name]}")
             del cells[name]
@@ -94,9 +94,9 @@ def read_sheets(data: bytes) -> Document:
 
 
 def _in_a_document(cell: str, extras: SheetExtras, document: Document) -> str:
-    if isinstance(cell, Valueless) and cell.coordinate in extras.pictures:
+    if isinstance(cell, NoValue) and cell.coordinate in extras.pictures:
         return document.leave_out("a picture or linked data in a cell")
-    if isinstance(cell, Valueless):
+    if isinstance(cell, NoValue):
         return cell.error or document.leave_out("the result of a formula that was never calculated", cell.formula)
     return " ".join(cell.split())
 
@@ -185,13 +185,13 @@ class _Reader:
         if cell.value is None:
             # A formula that gave "" has the type of text. One that was never calculated looks like a styled blank.
             if cell.data_type == "n" and cell.coordinate in self._formulas(title):
-                unsaved = Valueless("is a formula with no saved value; open the workbook in a spreadsheet and save it")
+                unsaved = NoValue("is a formula with no saved value; open the workbook in a spreadsheet and save it")
                 unsaved.formula = self._formulas(title)[cell.coordinate][:LONGEST_FORMULA]
                 return unsaved
             return ""
         text = self._tidy(cell.value) if isinstance(cell.value, str) and cell.data_type != "e" else _shown(cell)
         if self._with_formats and type(cell.value) in (int, float):
-            text = dressed(text, cell.number_format)
+            text = with_format(text, cell.number_format)
         self._characters += len(text)
         if self._characters > MAX_BYTES:
             raise TooLarge(f"{MAX_BYTES // 10**6} MB of text")
@@ -205,7 +205,7 @@ def _tidy(text: str) -> str:
 def _shown(cell: Any) -> str:
     match value := cell.value:
         case str() if cell.data_type == "e":
-            failed = Valueless(f"holds the error {value!r:.20}; correct the cell")
+            failed = NoValue(f"holds the error {value!r:.20}; correct the cell")
             failed.error, failed.coordinate = value[:20], cell.coordinate
             return failed
         case bool():

@@ -32,7 +32,7 @@ class Embedder:
         self.name = f"{model.name} at {model.base_url}" if model.base_url else model.name
 
     async def open(self) -> None:
-        """Raises CrewError for a missing extra, key or model."""
+        """Load the model, or connect to it. Raises CrewError for a missing extra, key or model."""
         await call_off_loop(require, "numpy", "embeddings")
         await (self._local() if self._model.provider == "local" else self._pool.get(self._model))
 

@@ -17,7 +17,7 @@ TIE = 1e-6  # too little to do more than settle one
 
 
 def merge(query: str, by_keywords: Sequence[Hit], by_meaning: Sequence[Hit], limit: int) -> list[Hit]:
-    """Each is given best first. An item has the higher of its two scores, from 0 to 1, and the lower settles a tie."""
+    """One ranking from two, each best first. An item has the higher of its scores, and the lower settles a tie."""
     items = {item.id: item for item, _ in [*by_meaning, *by_keywords]}
     meaning, keywords = _meaning_scores(by_meaning), _keyword_scores(query, by_keywords, limit)
 

@@ -18,8 +18,8 @@ from moot.core.messages import well_formed
 from moot.core.progress import progress
 from moot.core.words import terms
 from moot.documents import formats
+from moot.documents.csv_text import CSV_SUFFIXES, SAMPLE, named_rows
 from moot.documents.document import READER_VERSION, Document, Section, sections_in
-from moot.documents.sheets import SAMPLE, SHEETS, named_rows
 from moot.documents.text import read_document
 from moot.memory.search import MemorySearch
 from moot.memory.sources import name_of, namespace_of
@@ -37,7 +37,7 @@ SUFFIXES = (
     ".rst",
     ".html",
     ".htm",
-    *SHEETS,
+    *CSV_SUFFIXES,
     *formats.SUFFIXES,
     *formats.OLD_SUFFIXES,
 )
@@ -71,7 +71,7 @@ def _warnings(path: Path, files: Mapping[str, Indexed]) -> Iterator[str]:
             how = "skipped part of" if state.digest else "skipped"
             skipped[how, state.problem].append(Path(name).relative_to(path.parent).as_posix())
     for (how, problem), names in skipped.items():
-        more = f" and {len(names) - MOST_NAMED:,} more" if names[MOST_NAMED:] else ""
+        more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
         yield f"knowledge: {how} {', '.join(names[:MOST_NAMED])}{more} in {path.parent}: {problem}"
 
 
@@ -112,7 +112,7 @@ def _read(listed: Path, file: Path, stamp: str) -> tuple[Indexed, list[WithTerms
         if file.suffix.lower() not in SUFFIXES and file != listed:
             raise ValueError("only Markdown, text, PDF, Word, Excel, PowerPoint, HTML and CSV are read from a folder")
         document = read_document(file)
-        is_delimited = file.suffix.lower() in SHEETS
+        is_delimited = file.suffix.lower() in CSV_SUFFIXES
         chunks = [chunk for section in document.sections for chunk in _passages(section, is_delimited=is_delimited)]
         if not chunks:
             raise ValueError("it holds no text; save it again, or remove it")
@@ -136,7 +136,7 @@ def _unread(document: Document) -> str | None:
 
 
 def _passages(section: Section, *, is_delimited: bool) -> list[str]:
-    """None runs from one page into the next, and each begins with its page's mark."""
+    """A section's passages, each of which begins with its page's mark."""
     text = well_formed(section.text)
     if is_delimited:
         text = named_rows(text)

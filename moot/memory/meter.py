@@ -25,7 +25,7 @@ class Charge:
 
     model: Model
     reserved: Usage
-    lacks_price: bool  # and there is a limit in dollars, which so cannot count it
+    lacks_price: bool  # its model has no price, though the budget has a limit in dollars
     used: Usage | None = None  # None if it was cut off, and may still be billed
     reported_tokens: int | None = None
     announced: Message[Any] | None = None
@@ -101,7 +101,7 @@ class IndexingMeter(Meter):
 
 
 def unpriced_warning(model: Model) -> str:
-    """For a run and for `moot check`. It is no error, since the first release ran such crews."""
+    """The warning of a run and of `moot check`. It is no error, since the first release ran such crews."""
     return (
         f"no price is known for the embedding model {model.name}, so dollars leave its calls out; give one in dollars "
         f'per million tokens, as embeddings: {{name: "{model.name}", price: {{input: 0.02, output: 0}}}}'

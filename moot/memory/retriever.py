@@ -19,7 +19,7 @@ LONGEST_PASSAGE, LONGEST_SOURCE = 4000, 300  # characters
 
 
 async def retrieve(source: Source, query: str, limit: int, context: Mapping[str, Any]) -> list[Hit]:
-    """A failure is a ModelError: like a provider's outage, it is never replayed as an answer."""
+    """The passages that a retriever finds. A failure is a ModelError, so that it is never replayed as an answer."""
     assert source.use
     name = getattr(source.use, "__name__", "retriever")
     limited = {"limit": limit} if "limit" in inspect.signature(source.use).parameters else {}

@@ -21,7 +21,7 @@ from moot.store.base import checked_limit
 from moot.store.memories import Hit, Item, Namespace, OtherSize
 
 LONGEST_QUERY, MOST_TERMS = 2000, 100
-FUSION = 10  # reciprocal rank fusion's constant; small, since only the first few are shown
+RRF_K = 10  # reciprocal rank fusion's constant; small, since only the first few are shown
 WEIGHT = 0.15  # of recency, and of importance, where the best match has 1
 HALF_LIFE = 30 * 24 * 3600
 BATCH = 64
@@ -84,7 +84,7 @@ def fuse(rankings: Iterable[Sequence[Hit]], limit: int, also: Iterable[Item] = (
         distinct_hits = {item.id: (item, score) for item, score in hits}  # two namespaces may hold one file
         for item, score in distinct_hits.values():
             items[item.id] = item
-            relevance[item.id] += 1 / (FUSION + places.setdefault(round(score, 12), len(places)))
+            relevance[item.id] += 1 / (RRF_K + places.setdefault(round(score, 12), len(places)))
     best, now = max(relevance.values(), default=1), time.time()
 
     def score_of(item: Item) -> float:

@@ -9,7 +9,7 @@ from loopback import DRIP, DROP, HANG, closed_port, crew_with, errors, page, red
 from support import write
 
 from moot import CrewError
-from moot.documents.text import WORD_TYPE
+from moot.documents.formats import format_of
 from moot.testing import call
 from moot.tools.addresses import is_public
 
@@ -50,7 +50,7 @@ def test_documents_and_declared_encodings_are_read(site):
     document.add_paragraph("Minutes")
     document.save(saved)
     site.routes = {
-        "/word": reply(saved.getvalue(), content_type=WORD_TYPE),
+        "/word": reply(saved.getvalue(), content_type=format_of(".docx").media_type),
         "/latin": reply("<title>Café</title>crème".encode("latin-1"), content_type="text/html; charset=iso-8859-1"),
         "/packed": reply(gzip.compress(b"small"), content_encoding="gzip"),
         "/image": reply(b"\x89PNG\0", content_type="image/png"),

@@ -14,7 +14,7 @@ from loopback import closed_port, crew_with, ends_in_doubt, errors, use, use_fro
 
 from moot import CrewError
 from moot.testing import call
-from moot.tools.letters import compose
+from moot.tools.mail_message import compose
 
 pytestmark = pytest.mark.filterwarnings("ignore:Session.login_data", "ignore:Requiring AUTH")
 

@@ -134,12 +134,3 @@ def without_secrets(data: Any, path: str) -> Any:
     except ValueError:
         return HIDDEN
     return without_keys(data, HIDDEN)
-
-
-def texts_in(data: Any) -> Iterator[str]:
-    """Each key and text in JSON data."""
-    if isinstance(data, str):
-        yield data
-    elif isinstance(data, dict | list):
-        for part in [*data, *data.values()] if isinstance(data, dict) else data:
-            yield from texts_in(part)

@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from moot.evals.tuning.data import texts_in
+from moot.core.json_data import texts_in
 
 # A path, between what may come before it (a local model's) and after it (code's).
 REFERENCE = re.compile(r"(local:)?([^\n\0]{1,1000}?)((?<=\.py):[\w.]+)?")
@@ -19,7 +19,7 @@ def moved(text: str, meant: Any, source: Path, target: Path) -> str:
     if not (match := REFERENCE.fullmatch(text)) or text.startswith(("/", "~")):
         return text
     before, name, after = match.groups("")
-    path, texts = Path(os.path.realpath(source / name)), set(texts_in(meant))
+    path, texts = Path(os.path.realpath(source / name)), set(texts_in(meant, keys=True))
     was_resolved = not texts.isdisjoint(f"{before}{each}{after}" for each in (path, source / name))
     was_read = isinstance(meant, dict) and name.endswith(READ_IN) and os.path.isfile(path)  # noqa: PTH113
     if text in texts or not (was_resolved or was_read):

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from moot.core.errors import CrewError
+from moot.core.json_data import texts_in
 from moot.core.plugins import NOT_IMPORTABLE
 from moot.evals.settings import ScenarioSettings
 from moot.evals.tuning.candidates import Candidate
-from moot.evals.tuning.data import Value, differences, texts_in, values_at, without_secrets
+from moot.evals.tuning.data import Value, differences, values_at, without_secrets
 from moot.evals.tuning.paths import walk
 from moot.evals.tuning.relocating import moved, relative
 from moot.models.model import Model
@@ -94,7 +95,7 @@ def _refuse_unwritable(crew: Crew) -> None:
     for path, part in walk(crew):
         if isinstance(part, Model) and (part.client or type(part) is not Model):
             raise CrewError(f"no crew file can hold {path}, a script or a client; make the changes in your program")
-    for text in texts_in(_data_of(crew)):
+    for text in texts_in(_data_of(crew), keys=True):
         if text.startswith(f"{NOT_IMPORTABLE}:"):
             raise CrewError(
                 f"no crew file can name '{text.partition(':')[2]}', which lives inside this program; "

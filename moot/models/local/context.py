@@ -41,7 +41,7 @@ class Context:
         self.server = LlamaServer(weights, min(FIRST_SIZE, window))
         self.template_knows_tools: bool | None = None  # known once it is loaded
         self.end_tokens: list[int] = []
-        self._door = Seats()
+        self._admission = Seats()
         self._waiting: list[Call] = []
         self._running: list[Call] = []
 
@@ -61,13 +61,13 @@ class Context:
         """Wait for the calls that came earlier to be admitted. Only within this may the server be started again."""
         self._waiting.append(call)
         try:
-            await self._door.take(1)
+            await self._admission.take(1)
         finally:
             self._waiting.remove(call)
         try:
             yield
         finally:
-            self._door.leave()
+            self._admission.leave()
 
     async def admit(self, call: Call, tokens: int) -> None:
         """Wait until the call that is next in line has room. Call `release` when it has ended. Raises LoadError."""

@@ -26,12 +26,12 @@ def text_rule(end_tokens: Sequence[int]) -> str:
 
 
 def json_grammar(schema: Schema, narrow: Callable[[Schema, str], Schema] = lambda node, field: node) -> str:
-    """`narrow` may tighten each part of the schema, given the name of the field that it is in."""
+    """A grammar for JSON that fits a schema. `narrow` may tighten each part, given the name of its field."""
     return HEADER + json_rule(schema, narrow)
 
 
 def json_rule(schema: Schema, narrow: Callable[[Schema, str], Schema] = lambda node, field: node) -> str:
-    """The same, as one rule of a larger grammar."""
+    """As `json_grammar`, but one rule of a larger grammar."""
 
     def visit(node: Schema | bool, field: str) -> Schema | bool:
         if isinstance(node, bool):

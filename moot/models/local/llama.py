@@ -32,7 +32,7 @@ LARGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 
 
 class LoadError(Exception):
-    """In llama.cpp's own words."""
+    """The server could not load its model. The message is llama.cpp's own."""
 
 
 class LlamaServer:

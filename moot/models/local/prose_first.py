@@ -24,7 +24,8 @@ BALLOTS = ("Position", "TypedBallot")
 KEPT_FOR_THE_ANSWER = 64  # tokens of `max_tokens`
 
 
-# Held to text where it means a number, it writes a second JSON object into the text.
+# It may be a number, since a model that is held to text where it means one writes a second JSON object there.
+# It has no docstring, which would be sent as part of its schema.
 class Answer(Record):
     answer: float | str
 

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 from dataclasses import replace
 from html import unescape
-from typing import Any
 
 from pydantic_core import from_json
 
+from moot.core.json_data import texts_in
 from moot.core.shapes import Schema
 from moot.models.local.grammars import json_grammar, regex_grammar
 from moot.models.provider import Request, UserTurn
@@ -58,18 +57,10 @@ def _plain(part: str) -> str:
     if not (quoted := QUOTED.fullmatch(part)):
         return _clip(part, PART_LENGTH)
     try:
-        text = " ".join(_strings(from_json(quoted["text"]))) or quoted["text"]
+        text = " ".join(texts_in(from_json(quoted["text"]))) or quoted["text"]
     except ValueError:
         text = quoted["text"]
     return _clip(f"{unescape(quoted['title'])}: {text}", PART_LENGTH)
-
-
-def _strings(data: Any) -> Iterator[str]:
-    if isinstance(data, str):
-        yield data
-    elif isinstance(data, dict | list):
-        for item in data.values() if isinstance(data, dict) else data:
-            yield from _strings(item)
 
 
 def _clip(text: str, length: int) -> str:

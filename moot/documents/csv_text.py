@@ -1,4 +1,4 @@
-"""A CSV or TSV file as lines that make sense in any passage."""
+"""A CSV or TSV file as text, in which each row makes sense by itself in a passage of knowledge."""
 
 from __future__ import annotations
 
@@ -9,9 +9,9 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 
-from moot.documents.delimited import long_cells
+from moot.documents.csv_rows import long_cells
 
-SHEETS = (".csv", ".tsv")
+CSV_SUFFIXES = (".csv", ".tsv")
 SAMPLE = 50  # rows
 # Repeated on every row, the columns' names may take this many characters, and so many for each one of the file.
 NAMES, NAMES_A_CHARACTER = 20_000, 6

@@ -25,7 +25,7 @@ class StruckOut(str):
 
 
 class RunStyle:
-    """Is told of a run's `rPr`, where PowerPoint has its settings, and of each element in it, where Word has them."""
+    """How a run is set. PowerPoint says so in the attributes of its `rPr`, and Word in the elements inside that."""
 
     def __init__(self) -> None:
         self._digits: dict[int, int] = {}
@@ -70,7 +70,7 @@ def symbol(attributes: Attributes) -> str | None:
 
 
 class FormField:
-    """Is told of each element in a `checkBox` or a `ddList`, whose state is in no text."""
+    """The state of a `checkBox` or a `ddList`, which is in the elements inside it and in no text."""
 
     def __init__(self) -> None:
         self._settings: dict[str, str] = {}

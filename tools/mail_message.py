@@ -32,7 +32,7 @@ Body = Annotated[str, Field(max_length=1_000_000)]
 
 
 def parse_sender(text: str) -> tuple[str, str]:
-    """Its name, which may be empty, and its address."""
+    """A sender's name, which may be empty, and address. Raises ValueError."""
     name, _, address = text.strip().removesuffix(">").rpartition("<")
     if CONTROLS.search(name) or not ADDRESS.fullmatch(address):
         raise ValueError("`sender` must be an address, such as bot@example.com or Bot <bot@example.com>")

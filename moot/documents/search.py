@@ -53,7 +53,7 @@ class _Joined:
         return Match(self._pages[bisect_right(self._starts, position) - 1], is_ambiguous)
 
     def find(self, words: str, pattern_of: Callable[[str], str] = re.escape) -> Match | None:
-        """Words that are folded as the text is."""
+        """Find words that are folded as the text is."""
         pieces = [piece.strip(" .,;:!?。、") for piece in ELLIPSIS.split(words)]
         if not (pieces := list(filter(None, pieces))):
             return None
@@ -75,7 +75,7 @@ class SearchableText:
         self._sections = sections_in(text)
 
     def find(self, value: Any) -> Match | None:
-        """Its first place."""
+        """The first place where a value stands, if any."""
         if isinstance(value, datetime) and value.time() == time():
             value = value.date()
         if isinstance(value, int | float | Decimal) and not isinstance(value, bool):

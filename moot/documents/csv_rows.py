@@ -1,4 +1,4 @@
-"""The rows of a CSV or TSV file."""
+"""The rows of a CSV or TSV file of cases."""
 
 from __future__ import annotations
 
