@@ -39,6 +39,8 @@ class Chat(Protocol):
     each run of a thread with the member who last had the floor.
     """
 
+    only_calls_run = True
+
     members: Members = Field(min_length=1)
     next: Literal["round_robin", "handoff"] | AgentName = Field(default="round_robin", union_mode="left_to_right")
     handoffs: dict[AgentName, Members] = Field(default={})

@@ -40,6 +40,8 @@ class Debate(Protocol, Typed):
     With `sides` each debater argues the one assigned. Without, each argues its own answer until all agree.
     """
 
+    only_calls_run = True
+
     debaters: tuple[AgentName, ...] = Field(min_length=2)
     sides: dict[str, Text] = Field(default={})
     rounds: int = Field(default=1, ge=0, le=1000)

@@ -100,19 +100,25 @@ class Flow:
 
     async def run_steps(self) -> None:
         """Start every step, and let each wait for its turn."""
+        if self.graph.is_chain:
+            for step in self.graph.steps:
+                await self.run_step(step)
+            return
 
         async def in_turn(step: Step) -> None:
             for name in self.graph.waits[step.name]:
                 await tasks[name]
-            if self.progress.may_start(self.key_of(step.name)):
-                await self.run_step(step)
+            await self.run_step(step)
 
         tasks = {step.name: asyncio.ensure_future(in_turn(step)) for step in self.graph.steps}
         await gather(tasks.values())
 
     async def run_step(self, step: Step) -> None:
-        """Run one step, if its `when` holds."""
-        key, values = self.key_of(step.name), self.values(step.reads, step)
+        """Run one step, if the pipeline has not been stopped and its `when` holds."""
+        key = self.key_of(step.name)
+        if not self.progress.may_start(key):
+            return
+        values = self.values(step.reads, step)
         if not step.when or expressions.evaluate(step.when, values, self.approvals(step.reads, step)):
             if step.for_each is None:
                 message = await self.unless_skipped(step, key, partial(self.produce, step, key, values))

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
 
 from moot import Turn
 from moot.spec import Fault, Names, expressions, placeholders
@@ -56,6 +57,11 @@ class Graph:
             waits[step.name] = [n for n in named if n in self.order and not self.is_from_round_before(n, step)]
             ends = [step.name] if step.needs is None else [*ends, step.name]
         return waits
+
+    @cached_property
+    def is_chain(self) -> bool:
+        """Whether each step waits for the one listed before it, so that no two ever run at once."""
+        return all(before.name in self.waits[step.name] for before, step in pairwise(self.steps))
 
     @cached_property
     def results(self) -> Sequence[str]:

@@ -67,6 +67,8 @@ class Hierarchy(Protocol, Typed):
     `rounds` is the most times that the manager hands out work.
     """
 
+    only_calls_run = True
+
     manager: AgentName
     workers: tuple[AgentName, ...] = Field(min_length=1)
     rounds: int = Field(default=2, ge=1, le=1000)

@@ -26,6 +26,8 @@ class Pipeline(Protocol):
     The output is that of the last step that ran, or of the first of `result` that did.
     """
 
+    only_calls_run = True
+
     steps: tuple[Step, ...] = Field(min_length=1, max_length=1000)
     result: Annotated[tuple[Text, ...], OneOrMany] = ()
 

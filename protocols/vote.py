@@ -44,6 +44,8 @@ class Vote(Protocol, Typed):
         field: The one field of `output` that is counted. Without it, whole answers are compared.
     """
 
+    only_calls_run = True
+
     voters: tuple[AgentName, ...] = Field(min_length=1)
     lead: int | None = Field(default=None, ge=1)
     escalate: AgentOrProtocol | None = None

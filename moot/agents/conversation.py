@@ -169,7 +169,7 @@ class Conversation:
     async def _ask(self, shape: Shape | None, may_call_tools: bool, step: Step) -> Outcome:
         job = self.job
         if self.turns > 1 or self.name:
-            await job.journal.commit()  # the last reply is paid for, and this call may have to queue
+            await job.journal.commit_soon()  # the last reply is paid for, and this call may have to queue
         mended = None if self._last else self._mended()
         if job.journal.steers:
             self._unsent = [*self._unsent, *self._steering([*self._sent, *self._unsent])]
@@ -313,6 +313,8 @@ class Call:
         provider, limiter = await job.session.provider(model)
         if self.request.tools and not provider.sees_tools:
             job.warn(f"{model.name} is offered no tools, so {job.agent} answers without them")
+        if not provider.always_waits:  # or a run could keep the loop to itself, and nothing could stop it
+            await asyncio.sleep(0)
         while True:
             await limiter.enter(model.concurrency or provider.default_concurrency, model.rpm)
             try:

@@ -21,6 +21,9 @@ FORCED_ENDS = 100
 
 async def gather(work: Iterable[Awaitable[T]]) -> list[T]:
     """Run all at once. If one fails or stops, the rest still finish first, so that a resume has their results."""
+    work = list(work)
+    if len(work) == 1:  # which needs no task
+        return [await work[0]]
     results = []
     for outcome in await asyncio.gather(*work, return_exceptions=True):
         if isinstance(outcome, BaseException):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 from pydantic import ConfigDict
 
@@ -20,6 +20,12 @@ class Protocol(Settings):
     """How a crew's agents take turns. A subclass's fields are its keys in the crew file."""
 
     model_config = ConfigDict(validate_default=True)
+
+    only_calls_run: ClassVar[bool] = False
+    """Set by a class whose `play` only computes, and awaits `run` and `gather`: it never blocks or cancels a step.
+
+    Its turns then need no tasks of their own, and a reply shares its commit with the next step. It is not inherited.
+    """
 
     @abstractmethod
     async def play(self, run: Run, task: str) -> Any:

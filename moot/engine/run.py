@@ -61,9 +61,10 @@ class Run:
         labels: LabelTracker,
         reply: Shape | None,
         streams: Callable[[Any], Any] | None = None,
+        only_calls_run: bool = False,
     ) -> None:
         self._session, self._journal, self._team = session, session.journal, team
-        self._name, self._labels, self._reply = name, labels, reply
+        self._name, self._labels, self._reply, self._only_calls_run = name, labels, reply, only_calls_run
         self._path = StepPath(task.step)
         self._given = (*session.journal.sees_of(task.body), *task.body.delivered)
         if not task.step and (history := session.journal.find("history", HISTORY)):
@@ -207,7 +208,8 @@ class Run:
         labels = self._labels.before(None, key)
         call = partial(self._call, work, shape, idempotent, labels)
         try:
-            done = await self._journal.once(path, FunctionIntent(self.task.id, None), call, protected=True)
+            intent = FunctionIntent(self.task.id, None)
+            done = await self._journal.once(path, intent, call, supervised=True, protected=True)
         except StepError:  # its words may quote what the function read
             self._labels.after(None, key, labels)
             raise
@@ -344,8 +346,9 @@ class Run:
             self._keep_outdated(path)
         job = self._job(agent, task, shape)
         job.streams, job.template = _in_turn(streams, self._streams), self._labels.template(name, key)
+        turn = TurnIntent(task.id, task.sender, shape, shares_commit=self._only_calls_run)
         try:
-            answered = await journal.once(path, TurnIntent(task.id, task.sender, shape), answer, protected=True)
+            answered = await journal.once(path, turn, answer, supervised=True, protected=not self._only_calls_run)
         except StepError:  # its words may quote the model's
             self._labels.after(name, key, Origin.derived(agent, job.labels, shape).labels)
             raise
@@ -441,7 +444,8 @@ def open_run(
         given.setdefault("run", task.labels)
     # Whatever went into a nested protocol or crew is taken to reach all of it.
     labels = LabelTracker(outline, given, task.labels if task.step else ())
-    return Run(session, team, name_of(protocol), task, labels, reply, streams), labels
+    only_calls_run = vars(type(protocol)).get("only_calls_run", False)
+    return Run(session, team, name_of(protocol), task, labels, reply, streams, only_calls_run), labels
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import asyncio
 import time
 from collections.abc import Awaitable, Callable, Collection
 from functools import cached_property, lru_cache
 from typing import Any, TypeVar
 
 from moot.core.digest import digest
-from moot.core.errors import StepError
+from moot.core.errors import StepError, StoreError
 from moot.core.messages import Message, Quote, Task, TypedPost, Usage, Validated, sees_of, well_formed
 from moot.core.origins import Origin
 from moot.core.paths import ROOT
@@ -45,6 +46,8 @@ class Bus:
         self._steers_known = 0  # how many of those that were left in the store it has read
         self._latest = {(message.kind, message.step): message for message in history}
         self._seen: dict[str, tuple[Quote, ...]] = {}
+        self._due: asyncio.Handle | None = None  # a commit that has been put off
+        self._failure: BaseException | None = None  # that of one, which nobody was waiting for
 
     @cached_property
     def fork_of(self) -> str | None:
@@ -177,6 +180,32 @@ class Bus:
             if self.lease.steers > self._steers_known and not release:
                 await self._receive_steers()
 
+    async def commit_soon(self) -> None:
+        """As `commit`, but put off until the event loop next turns, so that a commit before then does for both.
+
+        It is not put off if a person may have left a message or a cancellation, which the next step must know of.
+        """
+        if self._due or self.committed == len(self.messages):
+            return
+        if self.lease.steers == self._steers_known and self.store.is_undisturbed(self.lease):
+            self._due = asyncio.get_running_loop().call_soon(self._commit_due)
+        else:
+            await self.commit()
+
+    def _commit_due(self) -> None:
+        last = len(self.messages)
+
+        def deliver(written: asyncio.Future[None]) -> None:
+            if error := written.exception():
+                self._failure = error
+            else:
+                self.deliver(last)
+
+        try:
+            asyncio.ensure_future(self.submit()).add_done_callback(deliver)
+        except StoreError as error:
+            self._failure = error
+
     async def _receive_steers(self) -> None:
         left = await self.store.steers(self.lease.key)
         self._steers_known = len(left)
@@ -187,6 +216,11 @@ class Bus:
 
     def submit(self, *, durable: bool = False, release: tuple[str, Usage] | None = None) -> Awaitable[None]:
         """The first half of `commit`: hand the new messages to the store."""
+        if self._due:
+            self._due.cancel()
+            self._due = None
+        if self._failure:
+            raise self._failure
         written = self.store.append(self.lease, self.messages[self._submitted :], durable=durable, release=release)
         self._submitted = len(self.messages)
         return written

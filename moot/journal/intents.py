@@ -39,6 +39,10 @@ class Intent:
         """False if the work is to be taken up again."""
         return True
 
+    def may_share_commit(self, announced: Message[Any] | None) -> bool:
+        """Whether the commit after it may be put off for a moment, as by `Bus.commit_soon`."""
+        return False
+
     def supersedes(self, bus: Bus, outcome: Message[Any]) -> bool:
         """Whether the crew now writes something else here, which is to take the recorded message's place."""
         return False
@@ -128,9 +132,13 @@ class TurnIntent(Intent):
     """A member answers its task. Each call that it makes has an intent of its own."""
 
     shape: Shape | None = None
+    shares_commit: bool = False  # only code that cannot block or crash lies between its reply and the next commit
 
     outcome = "reply"
     commits_after = True
+
+    def may_share_commit(self, announced: Message[Any] | None) -> bool:
+        return self.shares_commit
 
     def restored(self, bus: Bus, outcome: Message[Any]) -> Any:
         return body_as(self.shape, outcome, bus.messages) if self.shape else outcome.body
@@ -175,6 +183,9 @@ class ToolIntent(Intent):
 
     def is_answered_by(self, outcome: Message[Any]) -> bool:
         return outcome.body.error not in (NOT_STARTED, OUT_OF_TIME)
+
+    def may_share_commit(self, announced: Message[Attempt] | None) -> bool:
+        return not (announced and announced.body.acts)
 
     def changes(self, bus: Bus, outcome: Message[Any]) -> Iterator[Change]:
         if (announced := bus.find("tool_call", outcome.step)) and announced.to not in self.granted:

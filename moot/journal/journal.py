@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -44,32 +43,35 @@ class Journal(Bus):
     def rewind(self) -> None:
         """Get ready for the protocol to be played from its start."""
         self.supervisor = Supervisor()
-        self.claimed: Counter[str] = Counter()
+        self.claimed: dict[str, int] = {}  # how often each path has been
         self.earlier = EarlierActions(self)
 
     def claim(self, path: StepPath, *, unique: bool) -> StepPath:
         """Take a path for one step. If it need not be `unique`, each later use is numbered."""
         self.supervisor.refuse_if_closed()
-        self.claimed[path] += 1
-        if unique and self.claimed[path] > 1:
+        uses = self.claimed[path] = self.claimed.get(path, 0) + 1
+        if unique and uses > 1:
             raise self.supervisor.abort(
                 Halt("failed", f"the protocol used the key '{path}' twice; give each step its own")
             )
-        return path.repeat(self.claimed[path])
+        return path.repeat(uses)
 
-    async def once(self, path: StepPath, intent: Intent, work: Work, *, protected: bool = False) -> Message[Any]:
+    async def once(
+        self, path: StepPath, intent: Intent, work: Work, *, supervised: bool = False, protected: bool = False
+    ) -> Message[Any]:
         """The outcome at a path: the recorded one, or else that of doing the work now.
 
-        A protocol's own steps are `protected`: once begun, they finish though another step halts the run.
+        A protocol's own steps are `supervised`: none begins once the run is to stop, and a halt in one stands. One
+        that is also `protected` finishes though its caller is cancelled because another step halts the run.
         """
         visited = self.earlier.visited if intent.outcome != "check" else {}  # a check has its subject's path
         if recorded := self.answer(path, intent):
             visited[path] = "recorded"
             return recorded
-        step, visited[path] = Step(self, path, intent), "under way"
+        visited[path] = "under way"
         try:
-            doing = self.supervisor.protect(self._do_supervised(step, work)) if protected else self._do(step, work)
-            outcome = await doing
+            doing = self._do(Step(self, path, intent), work, supervised)
+            outcome = await (self.supervisor.protect(doing) if protected else doing)
         except Exception:  # but not a halt, after which the run comes back to it
             visited[path] = "done"
             raise
@@ -175,30 +177,29 @@ class Journal(Bus):
         if self.lease.cancelled:
             raise Halt("cancelled", "it was cancelled")
 
-    async def _do(self, step: Step, work: Work) -> Message[Any]:
-        if step.intent.commits_before:
-            await step.begin()
+    async def _do(self, step: Step, work: Work, supervised: bool) -> Message[Any]:
+        supervisor, intent = self.supervisor, step.intent
         try:
+            if supervised:
+                self.refuse_if_cancelled()
+                if supervisor.barred:
+                    raise supervisor.barred
+            if intent.commits_before:
+                await step.begin()
             outcome = step.record(await work(step))
+        except Halt as halt:
+            if supervised:
+                supervisor.halt = supervisor.halt or halt
+            raise
         finally:
             if self.states:
                 self.states.release(step.path)
-        if step.intent.commits_after:
-            await self.commit()
+        if intent.commits_after:
+            await (self.commit_soon() if intent.may_share_commit(step.announced) else self.commit())
         return outcome
 
-    async def _do_supervised(self, step: Step, work: Work) -> Message[Any]:
-        supervisor = self.supervisor
-        try:
-            if supervisor.barred:
-                raise supervisor.barred
-            return await self._do(step, work)
-        except Halt as halt:
-            supervisor.halt = supervisor.halt or halt
-            raise
 
-
-@dataclass
+@dataclass(slots=True)
 class Step:
     """Work under way at one path. Work that may take several attempts announces each, and records those that fail."""
 

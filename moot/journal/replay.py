@@ -69,3 +69,6 @@ class ReplayJournal(Journal):
 
     async def commit(self, *, durable: bool = False, release: tuple[str, Usage] | None = None) -> None:
         pass
+
+    async def commit_soon(self) -> None:
+        pass

@@ -43,6 +43,12 @@ class Supervisor:
         self.halt, self.closed = halt, True
         return halt
 
+    def cancel(self) -> None:
+        """Let nothing more begin, and cancel the work in flight."""
+        self.closed = True
+        for task in self.working:
+            task.cancel()
+
     async def drain(self) -> None:
         """Let work in flight, which is being paid for, commit."""
         while self.working:

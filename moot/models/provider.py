@@ -172,6 +172,7 @@ class Provider(ABC):
 
     default_max_tokens = 4096  # the output limit when one is needed and the crew gives none
     default_concurrency: int | None = None
+    always_waits = False  # whether each call lets the event loop turn, as one over a network does
     sees_tools = True
     sees_images = True  # until its server says otherwise
     leaves_markup = True  # its replies' text may hold the model's thinking, or its tool calls

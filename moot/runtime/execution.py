@@ -40,6 +40,8 @@ class Execution:
         self._drafts: dict[str, tuple[Message[str], list[str]]] = {}
         self._output_draft: list[Message[Any]] = []  # the latest, if there is one
         self._output_origin = Origin.derived("moot", ())
+        self._is_playing = False
+        self._cut_by: Halt | None = None  # what cancelled the playing
         self.task = asyncio.create_task(self._drive())
         self.journal.lease.on_cancel = lambda: self.stop("cancelled", "it was cancelled")
 
@@ -70,6 +72,7 @@ class Execution:
         def signal() -> None:
             if not self._stop.done():
                 self._stop.set_result(Halt(status, reason))
+                self._cut(self._stop.result())
 
         with suppress(RuntimeError):  # the loop has closed, and the run with it
             self.loop.call_soon_threadsafe(signal)
@@ -118,31 +121,47 @@ class Execution:
 
     async def _ending(self) -> Status:
         """Play the protocol until it ends, is stopped, or is out of time."""
-        supervisor, account = self.journal.supervisor, self._session.ledger.run
-        playing = asyncio.create_task(self._play_out())
-        error: BaseException | None = Halt("interrupted", "its task was cancelled")
-        with suppress(asyncio.CancelledError):
-            limit = account.budget.seconds
-            time_left = None if limit is None else max(0, limit - seconds_spent(self.journal.messages))
-            if time_left == 0:  # the journal is still replayed, to say what has been achieved
-                supervisor.barred, time_left = account.stop("seconds"), REPLAY_SECONDS
-            either: list[asyncio.Future[Any]] = [playing, self._stop]
-            ended, _ = await asyncio.wait(either, timeout=time_left, return_when="FIRST_COMPLETED")
-            if not ended:
-                error = account.stop("seconds")
-        if playing.done() and not playing.cancelled():
-            error = playing.exception()
-        elif self._stop.done():
-            error = self._stop.result()
-        supervisor.closed = True
-        if unfinished := [task for task in (playing, *supervisor.working) if task.cancel()]:
-            await asyncio.gather(*unfinished, return_exceptions=True)
-        if error is not None:
+        if self._stop.done():
+            return self._short_of_done(self._stop.result())
+        error: BaseException | None = None
+        clock = self._start_clock()
+        self._is_playing, self._cut_by = True, None
+        try:
+            output, origin = await self._play_out()
+        except asyncio.CancelledError:
+            error = Halt("interrupted", "its task was cancelled")
+        except (Exception, Halt, BaseExceptionGroup) as raised:
+            error = raised
+        finally:
+            self._is_playing = False
+            if clock:
+                clock.cancel()
+        while self.task.cancelling():  # it has been heeded
+            self.task.uncancel()
+        if not self._cut_by:
+            self.journal.supervisor.cancel()
+        await self.journal.supervisor.drain()
+        if error := self._cut_by or error:
             return self._short_of_done(error)
-        output, origin = playing.result()
         self._warn_of_unread_steers()
         self._output_origin = origin._replace(sender="moot")
         return Status(status="done", output=output)
+
+    def _start_clock(self) -> asyncio.TimerHandle | None:
+        account = self._session.ledger.run
+        if account.budget.seconds is None:
+            return None
+        time_left = account.budget.seconds - seconds_spent(self.journal.messages)
+        if time_left <= 0:  # the journal is still replayed, to say what has been achieved
+            self.journal.supervisor.barred, time_left = account.stop("seconds"), REPLAY_SECONDS
+        return self.loop.call_later(time_left, lambda: self._cut(account.stop("seconds")))
+
+    def _cut(self, halt: Halt) -> None:
+        """Cancel the protocol and its calls in flight, if it is being played."""
+        if self._is_playing and not self._cut_by:
+            self._cut_by = halt
+            self.journal.supervisor.cancel()
+            self.task.cancel()
 
     async def _play_out(self) -> Outcome:
         """Whatever ends the protocol, work in flight is first left to commit."""
@@ -150,7 +169,7 @@ class Execution:
         try:
             await self.journal.commit()  # a run that goes on learns of what people have sent while it stood still
             outcome = await self._play(self._session)
-            await self.journal.commit()  # nearly always there is nothing to store, and so nothing new to learn
+            await self.journal.commit_soon()  # likewise before it ends
         except asyncio.CancelledError:
             if not supervisor.halt:
                 raise

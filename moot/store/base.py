@@ -144,6 +144,10 @@ class Store(Protocol):
     ) -> Awaitable[None]:
         """Commit messages; `durable` ones survive a power cut too. `release` gives the run up with that status."""
 
+    def is_undisturbed(self, lease: Lease) -> bool:
+        """Whether it is sure that an `append` now would learn nothing new. False if that cannot be told at once."""
+        return False
+
     def abandon(self, lease: Lease) -> None:
         """Give a run up with no last word, which leaves it interrupted."""
 

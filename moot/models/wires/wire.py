@@ -43,6 +43,7 @@ class Wire(Provider):
     sdk_name: ClassVar[str] = "openai"
     path: ClassVar[str]
     tool_results_hold_images: ClassVar[bool] = True
+    always_waits = True
     transport: Transport
 
     def __init__(self, model: Model, endpoint: Endpoint) -> None:

@@ -162,6 +162,11 @@ class SqliteStore(Store):
         return self._writer.submit(work, "durable" if durable else _mode_for(rows), keep=True, look=bool(release))
 
     @override
+    def is_undisturbed(self, lease: Lease) -> bool:
+        state = self._writer.peek(STATE, (lease.key, lease.epoch))
+        return state is not None and state[:2] == (0, lease.steers)
+
+    @override
     def abandon(self, lease: Lease | None) -> None:
         if lease and not lease.inherited:
             self._abandoned.add((lease.key, lease.epoch))

@@ -108,6 +108,17 @@ class Writer(ForkAware):
             self._enqueue(job)
         return future
 
+    def peek(self, query: str, values: tuple[object, ...]) -> Any:
+        """A query's only row, read on the spot. None if there is none, or if anything is in the way."""
+        if self._closed or self._unfinished or not self._using.acquire(blocking=False):
+            return None
+        try:
+            return self.file.connection(look=False, busy_timeout=0).execute(query, values).fetchone()
+        except (sqlite3.Error, StoreError):  # the next write reports it
+            return None
+        finally:
+            self._using.release()
+
     def send(self, work: Callable[[sqlite3.Connection], Any]) -> None:
         """Queue a write that nobody waits for. It needs no event loop."""
         self._enqueue(Job(work, "write", keep=True))
