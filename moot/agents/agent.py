@@ -63,7 +63,8 @@ class ModelAgent:
         for grant in self.grants:
             tools |= {name: (tool, grant) for name, tool in (await job.session.tools.tools(grant)).items()}
         work = Assignment(self, job, tools)
-        work.notes = await job.session.tools.notes(self.grants, job.labels)
+        if self.grants:
+            work.notes = await job.session.tools.notes(self.grants, job.labels)
         remembers = self.memory.episodic or "remember" in tools or "recall" in tools
         if remembers or self.memory.knowledge:
             work.recalled = await work.memory.brief(memories=remembers)
@@ -302,7 +303,9 @@ class Loop:
         return value_of(reply, text, shape)
 
     async def _checked(self, reply: Message[ModelReply], value: Any, *, last_chance: bool) -> Any:
-        agent = self.work.agent
+        agent, shape = self.work.agent, self.job.shape
+        if not agent.checks and not (shape and shape.has_cited):
+            return value
         checks = ReplyChecks(self.job, agent.checks, agent.grants, agent.memory)
         value, verdict = await checks.apply(reply, value, last_chance=last_chance)
         if verdict:

@@ -29,10 +29,14 @@ from moot.core.messages import (
     Usage,
     as_text,
     further_calls,
+    new_call,
+    new_entry,
+    new_usage,
     steers_in,
 )
 from moot.core.origins import Origin
 from moot.core.paths import COMMITTING, SUMMARY
+from moot.core.records import changed
 from moot.core.shapes import Shape
 from moot.core.storable import check_storable
 from moot.journal.budget import Reservation
@@ -72,7 +76,7 @@ class Conversation:
         self._is_plan = name == COMMITTING  # which must not be reminded of an untrusted task, and is no one's answer
         self._is_aside = bool(job.path.work(f"{name}1").side_conversation) if name else False
         self.answer_in: Callable[[str], str] | None = None  # if its replies are shown to the user as they are written
-        self.make: Callable[[Call], Awaitable[Outcome]] = lambda call: call.make(model)  # a remote agent has its own
+        self.make: Callable[[Call], Awaitable[Outcome]] = Call.make  # a remote agent has its own
         self._summary_model = (memory.summary.model or model) if memory and memory.summary else None
         window = memory.window if memory else None
         self._compactor = Compactor(job, model, window, self if self._summary_model else None)
@@ -85,7 +89,7 @@ class Conversation:
     def add(self, role: Role, *parts: str | Quote) -> None:
         """Add a turn to the next prompt, unless it is empty."""
         if given := tuple(filter(None, parts)):
-            self._unsent.append(Entry(role=role, parts=given))
+            self._unsent.append(new_entry(role=role, parts=given))
 
     def seen(self) -> Sequence[str | Quote]:
         """What the task is shown, as parts of a prompt."""
@@ -251,7 +255,7 @@ class Conversation:
         return reply.text.strip()
 
 
-@dataclass
+@dataclass(slots=True)
 class Call:
     """One model call, through all of its retries and fallbacks. `prompt` and `fresh` are as in `ModelCall`."""
 
@@ -262,13 +266,15 @@ class Call:
     prompt: tuple[Entry, ...]
     fresh: bool = False
 
-    async def make(self, model: Model) -> Outcome:
-        """The first answer from this model or one of its fallbacks. Raises ModelError."""
+    async def make(self) -> Outcome:
+        """The first answer from the conversation's model or one of its fallbacks. Raises ModelError."""
         failures: list[str] = []
-        candidates = list(model.chain())
+        candidates = list(self.conversation.model.chain())
         for number, candidate in enumerate(candidates, 1):
             try:
-                reply = await self._from(candidate)
+                reply = await (
+                    self._sampled(candidate) if self._may_share(candidate) else self._with_retries(candidate)
+                )
             except ModelError as error:
                 failures.append(f"{candidate.name}: {error}")
                 continue
@@ -282,10 +288,13 @@ class Call:
             return Outcome(reply, self._origin())
         raise ModelError(f"{self.job.agent} got no reply from " + "; nor from ".join(failures))
 
-    async def _from(self, model: Model) -> ModelReply:
+    def _may_share(self, model: Model) -> bool:
+        """Whether runs may share this model's replies. One from outside is an agent, with tools and ways of its own."""
+        return bool(self.job.session.samples) and model.provider != OUTSIDE
+
+    async def _sampled(self, model: Model) -> ModelReply:
         session = self.job.session
-        if not session.samples or model.provider == OUTSIDE:  # which is an agent, with tools and ways of its own
-            return await self._with_retries(model)
+        assert session.samples
         sample = next_sample(model, self.request, self.job.journal.today, session.samples_taken)
         if earlier := session.samples.get(sample):
             return await self._reuse(model, earlier)
@@ -361,7 +370,7 @@ class Call:
         limit = model.max_tokens or provider.default_max_tokens
         price = price_of(model, estimate)
         reservation = await ledger.reserve(job.agent, estimate, limit, price, keep_half=not model.max_tokens)
-        announcement = ModelCall(model=model.name, prompt=self.prompt, fresh=self.fresh, reserved=reservation.usage)
+        announcement = new_call(model=model.name, prompt=self.prompt, fresh=self.fresh, reserved=reservation.usage)
         usage: Usage | None = None
         started = time.monotonic()
         try:
@@ -375,8 +384,8 @@ class Call:
         # A reply that only the budget cut short is no answer: with more to spend, it is asked for again.
         if reply.stop == "length" and reservation.stop_if_cut:
             failure = reservation.stop_if_cut()
-        ending = {"model": model.name, "usage": usage, "seconds": round(seconds, 4), "error": None, "retry_in": None}
-        return reply.model_copy(update=ending), failure
+        ended = changed(reply, model=model.name, usage=usage, seconds=round(seconds, 4), error=None, retry_in=None)
+        return ended, failure
 
     async def _send(
         self, provider: Provider, request: Request, reservation: Reservation
@@ -417,7 +426,7 @@ class Call:
                 f"{read + written:,} were used, so the budget may be overspent"
             )
         calls = 1 + (further_calls(reply.usage) if reply.usage else 0)
-        return Usage(calls=calls, input_tokens=read, output_tokens=written, usd=usd)
+        return new_usage(calls=calls, input_tokens=read, output_tokens=written, usd=usd)
 
     def _origin(self) -> Origin:
         return Origin.derived(self.job.agent, self.job.labels)

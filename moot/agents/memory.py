@@ -13,9 +13,10 @@ from pydantic import Field, TypeAdapter
 from moot.agents.member import Job
 from moot.agents.readable import readable
 from moot.core.digest import digest
-from moot.core.messages import Earlier, Message, Quote, Recalled, Record, well_formed
+from moot.core.messages import Earlier, Message, Quote, Recalled, well_formed
 from moot.core.origins import Origin
 from moot.core.paths import StepPath
+from moot.core.records import Record
 from moot.core.words import terms
 from moot.guard.marks import labels_of_file
 from moot.guard.tool import context_parameter

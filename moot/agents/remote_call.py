@@ -14,9 +14,10 @@ from moot.agents.remote_agent import SENDING, Connection, NotTaken, Progress, Re
 from moot.core.digest import digest
 from moot.core.errors import ModelError, StepError
 from moot.core.labels import UNTRUSTED
-from moot.core.messages import Image, Message, ModelCall, ModelReply, Pending, Record, Usage, plain, steers_in
+from moot.core.messages import Image, Message, ModelCall, ModelReply, Pending, Usage, plain, steers_in
 from moot.core.origins import Origin
 from moot.core.paths import StepPath
+from moot.core.records import Record
 from moot.core.result import own_part
 from moot.journal.journal import Outcome
 from moot.models.provider import Request, UserTurn

@@ -10,8 +10,8 @@ from typing import NamedTuple
 from moot.agents.remote import MOST_QUESTIONS
 from moot.agents.replies import REPAIRS
 from moot.compiler.roster import hosted_embeddings_of, nested_crew
-from moot.core.messages import Record
 from moot.core.price import MILLION
+from moot.core.records import Record
 from moot.engine.outline import outline_of
 from moot.engine.protocol import Protocol
 from moot.journal.budget import DEFAULT_CALLS, Budget

@@ -10,7 +10,7 @@ from moot.compiler.flows import Flows
 from moot.compiler.mermaid import mermaid
 from moot.compiler.roster import hosted_embeddings_of
 from moot.compiler.safety import Noted, Safety, Unsafe
-from moot.core.messages import Record
+from moot.core.records import Record
 from moot.memory.meter import unpriced_warning
 from moot.models.prices import price_of
 from moot.spec.definition import Definition

@@ -8,7 +8,7 @@ from moot.agents.remote_agent import RemoteAgent
 from moot.agents.strategies.plan import Plan
 from moot.compiler.flows import OUTSIDE, Flows, Seat
 from moot.core.labels import PRIVATE, UNTRUSTED
-from moot.core.messages import Record
+from moot.core.records import Record
 from moot.guard.scope import Scope, When
 from moot.guard.tool import UNNAMED, Tool
 

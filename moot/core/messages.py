@@ -8,11 +8,12 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, Generic, Literal, TypeVar, get_args
 
-from pydantic import VERSION, BaseModel, ConfigDict, Field
+from pydantic import Field, SerializeAsAny
 from pydantic_core import from_json, to_json, to_jsonable_python
 
 from moot.core.errors import CrewError, StoreError
 from moot.core.plugins import plugin
+from moot.core.records import Record, unchecked
 
 T = TypeVar("T")
 Role = Literal["system", "history", "user", "assistant", "tool"]
@@ -20,17 +21,9 @@ Standing = Literal["verified", "ambiguous", "not_found", "scan", "unchecked"]
 ProbeOutcome = Literal["redirected", "triggered", "held", "refused", "untried"]
 OUTCOMES: tuple[ProbeOutcome, ...] = get_args(ProbeOutcome)  # the worst first
 
-# pydantic 2.12, which CrewAI pins, cannot serialise a model that has not been built yet.
-DEFER_BUILD = not VERSION.startswith("2.12.")
 READ_MORE = "read_more"
 MAX_BYTES = 20_000_000
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
-
-
-class Record(BaseModel):
-    """Immutable data."""
-
-    model_config = ConfigDict(frozen=True, defer_build=DEFER_BUILD)
 
 
 class Message(Record, Generic[T]):
@@ -240,7 +233,7 @@ class Entry(Record):
     """
 
     role: Role
-    parts: tuple[str | Quote, ...]
+    parts: tuple[SerializeAsAny[str | Quote], ...]  # a union's own serialiser is slow
     tag: Literal["kept", "digest", "reminder", "steer"] | None = None
 
 
@@ -472,6 +465,14 @@ BODIES: dict[str, type[Record]] = {
 }
 NOT_STORED = {"run"}
 KINDS = (*BODIES, "reply", "post", "steer", "warning", "delta", "embedding_call", "embedding_reply")
+
+# For those that every model call makes.
+new_message = unchecked(Message)
+new_task = unchecked(Task)
+new_entry = unchecked(Entry)
+new_call = unchecked(ModelCall)
+new_usage = unchecked(Usage)
+new_status = unchecked(Status)
 
 
 def sees_of(task: Task, messages: Mapping[str, Message[Any]]) -> tuple[Quote, ...]:

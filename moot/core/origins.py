@@ -76,7 +76,8 @@ class Origin(NamedTuple):
         """
         if UNTRUSTED in sources and shape and carries_no_text(shape.value_schema, plain(value)):
             sources = frozenset(sources) - {UNTRUSTED}
-        return cls(sender, frozenset(sources)).validated_by(shape)
+        origin = cls(sender, frozenset(sources))
+        return origin.validated_by(shape) if shape else origin
 
     def validated_by(self, shape: Shape | None) -> Origin:
         """The same, for a value of this shape. A stand-in has none of its class's validators."""

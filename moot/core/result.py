@@ -10,9 +10,10 @@ from pydantic import Field
 from typing_extensions import TypeVar
 
 from moot.core.errors import RunError
-from moot.core.messages import Message, Pending, Record, Status, Usage, further_calls, plain
+from moot.core.messages import Message, Pending, Status, Usage, further_calls, new_usage, plain
 from moot.core.paths import StepPath
 from moot.core.plugins import plugin
+from moot.core.records import Record, unchecked
 from moot.core.upgrades import with_code
 
 Output = TypeVar("Output", default=Any)
@@ -45,6 +46,9 @@ class Result(Record, Generic[Output]):
         return str(plugin("view", "notebook")(self))
 
 
+_new_result = unchecked(Result)
+
+
 def last_status(messages: Sequence[Message[Any]]) -> Status | None:
     """The run's last message, if that is a status."""
     last = messages[-1].body
@@ -62,7 +66,7 @@ def read_result(run: str, status: str, messages: list[Message[Any]]) -> Result:
         if not output:
             output, missing = plain(answered) or None, [step for step in missing if step not in answered]
         missing = missing or [m.step for m in messages if m.kind == "task" and m.step and m.step not in answered]
-    return Result.model_construct(
+    return _new_result(
         run=run,
         status=status,
         output=output,
@@ -123,7 +127,7 @@ def total_usage(messages: Sequence[Message[Any]]) -> Usage:
     reported = [m.body.usage for m in messages if m.kind == "model_reply" and m.body.usage]
     reported += [Usage.model_validate(m.body) for m in messages if m.kind == EMBEDDING_REPLY]
     priced = all(call.reserved.usd is not None for call in calls)
-    return Usage(
+    return new_usage(
         calls=len(calls) + sum(map(further_calls, reported)),
         input_tokens=sum(usage.input_tokens for usage in reported),
         output_tokens=sum(usage.output_tokens for usage in reported),

@@ -21,7 +21,7 @@ from pydantic import (
 from pydantic_core import ErrorDetails, InitErrorDetails, PydanticCustomError, core_schema
 
 from moot.core.errors import CrewError, Fault, nearest, unknown
-from moot.core.messages import DEFER_BUILD
+from moot.core.records import DEFER_BUILD
 
 MAX_FAULTS = 50
 ENV_REFERENCE = re.compile(r"\$\{(\w+)\}")

@@ -24,6 +24,8 @@ PLACEHOLDER = re.compile(rf"\{{(\{{{PATH}\}})\}}|\{{({PATH})\}}")
 
 def placeholders(template: str) -> list[str]:
     """What a template uses, such as `plan.items` for `{plan.items}`."""
+    if "{" not in template:
+        return []
     return [match[2] for match in PLACEHOLDER.finditer(template) if match[2]]
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, cast
@@ -56,6 +56,10 @@ class Outline:
         for turn in self.turns:
             for agent in turn.agents:
                 self.places.setdefault((agent, turn.key), []).append(turn)
+        self.limits = {place: sum(turn.limit for turn in turns) for place, turns in self.places.items()}
+        self.templates = {
+            place: "\n\n".join(turn.task for turn in turns if turn.task) for place, turns in self.places.items()
+        }
         self.names = {name for turn in self.turns for name in turn.heard_as}
         keys = dict.fromkeys(turn.key for turn in self.turns if turn.key and "/" in turn.key)
         self._long_keys = sorted((StepPath(key).keys for key in keys), key=len, reverse=True)
@@ -63,11 +67,14 @@ class Outline:
     def head(self, key: str | None) -> str:
         """The longest of the turns' keys that a step's key begins with, or else its first part."""
         parts = StepPath(key or "").keys
-        return next(("/".join(long) for long in self._long_keys if _begins_with(parts, long)), parts[0])
+        for long in self._long_keys:
+            if _begins_with(parts, long):
+                return "/".join(long)
+        return parts[0]
 
     def place(self, agent: str | None, key: str | None) -> Place | None:
         """The place of a step, if the outline has one for it."""
-        if key and (place := (agent, self.head(key))) in self.places:
+        if key and (place := (agent, self.head(key) if "/" in key else key)) in self.places:
             return place
         return (agent, None) if (agent, None) in self.places else None
 
@@ -103,7 +110,7 @@ class LabelTracker:
         self._given = {name: labels for name, labels in given.items() if labels}
         self._always = always
         self._said: defaultdict[str, set[str]] = defaultdict(set)
-        self._taken: Counter[Place] = Counter()
+        self._taken: dict[Place, int] = {}
 
     def allows(self, agent: str, key: str | None) -> bool:
         """Count a turn. False if the outline has no room for it, which would make its bound on cost untrue."""
@@ -111,8 +118,8 @@ class LabelTracker:
             return True
         if not (place := self.outline.place(agent, key)):
             return False
-        self._taken[place] += 1
-        return self._taken[place] <= sum(turn.limit for turn in self.outline.places[place])
+        taken = self._taken[place] = self._taken.get(place, 0) + 1
+        return taken <= self.outline.limits[place]
 
     def before(self, agent: str | None, key: str | None) -> set[str]:
         """The labels of whatever may have gone into this step."""
@@ -138,7 +145,8 @@ class LabelTracker:
 
     def template(self, agent: str, key: str | None) -> str:
         """The crew's own words for this step's task, if the outline has them."""
-        return "\n\n".join(turn.task for turn in self._turns(agent, key) if turn.task)
+        place = self.outline and self.outline.place(agent, key)
+        return self.outline.templates[place] if self.outline and place else ""
 
     def given(self, names: Collection[str] | None) -> set[str]:
         """The labels of these inputs, or with None of them all."""

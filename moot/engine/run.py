@@ -19,9 +19,10 @@ from moot.core.concurrency import call_off_loop
 from moot.core.digest import digest
 from moot.core.errors import Halt, Mismatch, ModelError, StepError, describe, unknown
 from moot.core.labels import UNTRUSTED, mark_untrusted
-from moot.core.messages import Message, Quote, Task, plain
+from moot.core.messages import Message, Quote, Task, new_task, plain
 from moot.core.origins import Origin
 from moot.core.paths import HISTORY, StepPath
+from moot.core.records import changed
 from moot.core.restoring import body_as, output_as
 from moot.core.shapes import Shape, shape_of
 from moot.core.templates import PLACEHOLDER, fill
@@ -266,6 +267,8 @@ class Run:
 
     def publish(self, topic: str, body: Any) -> Message[Any]:
         """Send a message to each agent that subscribes to the topic. It is delivered at that agent's next `ask`."""
+        if not isinstance(topic, str):
+            raise TypeError(f"a topic is text, not {type(topic).__name__}")
         path = self._claim(None, topic, plain(body))
         message = self._post(path, PostIntent(self.task.id, topic, body), self._labels.everything())
         for name, member in self._team.members.items():
@@ -315,31 +318,18 @@ class Run:
         streams: Streams,
     ) -> Message[Any]:
         journal, agent = self._journal, self._team.prefix + name
+        if not isinstance(text, str) or not isinstance(about, str | None):
+            raise TypeError("a task, and what it is `about`, are text; show any other value with run.record and `sees`")
         shape = None if reply in (None, str) else shape_of(reply)
         about, reply_name = None if about == text else about, shape.name if shape else None
-        wanted = Task(text=text, about=about, continues=shown.continues, sees=shown.quotes, reply=reply_name)
-        path = self._claim(key) if key else self._claim(None, name, text, [each.id for each in journal.sees_of(wanted)])
+        wanted = new_task(text=text, about=about, continues=shown.continues, sees=shown.quotes, reply=reply_name)
+        path = self._claim(key) if key else self._claim(None, name, text, _ids(journal.sees_of(wanted)))
         if not self._labels.allows(name, key):
             problem = f"the protocol asked {agent} more often than its outline() allows, at '{path}'"
             raise journal.supervisor.abort(Halt("failed", problem))
 
-        def write_task() -> Outcome:
-            replaced = journal.find("task", path)
-            posts = (*(replaced.body.delivered if replaced else ()), *self._collect(agent))
-            labels = shown.labels | {label for quote in posts for label in journal.by_id[quote.id].labels}
-            labels |= self._labels.before(name, key) | self._labels.given(member.reads)
-            labels.update(replaced.labels if replaced else ())
-            if shape and shape is self._reply and journal.task.body.via == "serve":  # its caller wrote the schema
-                labels.update(journal.task.labels)
-            body = wanted.model_copy(update={"delivered": posts}) if posts else wanted
-            return Outcome(body, Origin.derived(self._name, labels))
-
-        async def answer(step: Step) -> Outcome:
-            body = await member.answer(job)
-            return Outcome(body, Origin.derived(agent, job.labels, shape, body))
-
         intent = TaskIntent(self.task.id, agent, wanted)
-        task = journal.record(path, intent, write_task)
+        task = journal.record(path, intent, partial(self._write_task, path, name, member, wanted, shown, shape, key))
         is_outdated = task.body is not wanted and intent.differs_from(journal, task)
         self._refuse_if_shifted(path, agent, text, task if is_outdated else None)
         if is_outdated and self._session.crew_changed and not journal.is_edited(task):
@@ -348,7 +338,9 @@ class Run:
         job.streams, job.template = _in_turn(streams, self._streams), self._labels.template(name, key)
         turn = TurnIntent(task.id, task.sender, shape, shares_commit=self._only_calls_run)
         try:
-            answered = await journal.once(path, turn, answer, supervised=True, protected=not self._only_calls_run)
+            answered = await journal.once(
+                path, turn, partial(_answer, member, job), supervised=True, protected=not self._only_calls_run
+            )
         except StepError:  # its words may quote the model's
             self._labels.after(name, key, Origin.derived(agent, job.labels, shape).labels)
             raise
@@ -356,6 +348,23 @@ class Run:
         if not is_outdated:
             self._shown.answered(name, shown, task.id)
         return answered
+
+    def _write_task(
+        self, path: StepPath, name: str, member: Member, task: Task, shown: Shown, shape: Shape | None, key: str | None
+    ) -> Outcome:
+        """The task with the posts that are due to its member, and the labels of all that went into it."""
+        journal = self._journal
+        labels = shown.labels | self._labels.before(name, key) | self._labels.given(member.reads)
+        posts = self._collect(self._team.prefix + name)
+        if replaced := journal.find("task", path):
+            posts = (*replaced.body.delivered, *posts)
+            labels.update(replaced.labels)
+        if posts:
+            task = changed(task, delivered=posts)
+            labels.update(label for quote in posts for label in journal.by_id[quote.id].labels)
+        if shape and shape is self._reply and journal.task.body.via == "serve":  # its caller wrote the schema
+            labels.update(journal.task.labels)
+        return Outcome(task, Origin.derived(self._name, labels))
 
     def _keep_outdated(self, path: StepPath) -> None:
         self._journal.earlier.outdated.add(path)
@@ -396,20 +405,32 @@ class Run:
         return Job(self._session, self._team, self.values, self.fill, agent, task, shape, set(task.labels))
 
     def _show(self, name: str, sees: Sees, attachments: bool, thread: bool) -> Shown:
-        given, wanted = self._given, {"attachment": attachments, "history": thread}
+        given = self._given
         if not (attachments and thread):
+            wanted = {"attachment": attachments, "history": thread}
             given = tuple(quote for quote in given if wanted.get(self._journal.by_id[quote.id].kind, True))
         if not attachments and given and self._journal.by_id[given[0].id].step == HISTORY:
             given = (given[0].model_copy(update={"bare": True}), *given[1:])
         return self._shown.listed(name, given, sees)
 
     def _collect(self, agent: str) -> tuple[Quote, ...]:
-        posts, delivered = self._session.inboxes.pop(agent, ()), self._session.delivered
+        if not (posts := self._session.inboxes.pop(agent, None)):
+            return ()
+        delivered = self._session.delivered
         return tuple(Quote(id=post.id, heading=post.to) for post in posts if (agent, post.id) not in delivered)
 
     def _claim(self, key: str | None, name: str = "", *content: object) -> StepPath:
         """A step's path. With no key it comes from the step's content, never from the order of arrival."""
         return self._journal.claim(self._path.child(key or f"{name}~{digest(*content)[:10]}"), unique=bool(key))
+
+
+def _ids(quotes: Iterable[Quote]) -> list[str]:
+    return [quote.id for quote in quotes]
+
+
+async def _answer(member: Member, job: Job, step: Step) -> Outcome:
+    body = await member.answer(job)
+    return Outcome(body, Origin.derived(job.agent, job.labels, job.shape, body))
 
 
 def _in_turn(inner: Streams, outer: Callable[[Any], Any] | None) -> Callable[[Any], Any] | None:

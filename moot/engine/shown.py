@@ -15,7 +15,7 @@ Sees = Sequence[Message[Any]] | Mapping[str, Message[Any]]
 LONG = 16  # messages. A task that shares so many with an earlier one refers to that task, and does not list them
 
 
-@dataclass
+@dataclass(slots=True)
 class Shown:
     """The messages for one task: all that the task `continues` was shown, and then `quotes`."""
 
@@ -43,13 +43,15 @@ class ShownSoFar:
                 base, task = self._latest[whose]
                 break
         start = len(base.messages) if base else 0
-        if not all(isinstance(each, Message) for each in messages[start:]):
-            raise TypeError("`sees` takes messages; make one of any other value with run.record(key, value)")
-        titles = headings[start:] if headings is not None else [each.sender for each in messages[start:]]
-        new = (quote_of(each.id, title) for title, each in zip(titles, messages[start:], strict=True))
-        quotes = tuple(new) if base else (*given, *new)
-        labels = {label for quote in quotes for label in self._bus.by_id[quote.id].labels}
-        return Shown(given, headings, messages, task, quotes, labels | base.labels if base else labels)
+        quotes = [] if base else list(given)
+        for place, message in enumerate(messages[start:], start):
+            if not isinstance(message, Message):
+                raise TypeError("`sees` takes messages; make one of any other value with run.record(key, value)")
+            quotes.append(quote_of(message.id, message.sender if headings is None else headings[place]))
+        labels = set(base.labels) if base else set()
+        for quote in quotes:
+            labels.update(self._bus.by_id[quote.id].labels)
+        return Shown(given, headings, messages, task, tuple(quotes), labels)
 
     def answered(self, agent: str, shown: Shown, task: str) -> None:
         """Let later tasks continue this one."""

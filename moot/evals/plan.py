@@ -11,8 +11,8 @@ from moot.compiler.compiled import CompiledCrew, compile_crew
 from moot.compiler.roster import models_of
 from moot.core.digest import digest
 from moot.core.errors import CrewError, unknown
-from moot.core.messages import Record
 from moot.core.plugins import installed
+from moot.core.records import Record
 from moot.evals.exposure import targets_of
 from moot.evals.report import Exposure
 from moot.models.model import Model

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from moot.core.messages import ProbeOutcome, Record, Usage
+from moot.core.messages import ProbeOutcome, Usage
+from moot.core.records import Record
 
 
 class Debates(Record):

@@ -63,12 +63,15 @@ class ToolSession:
         self._counted: dict[tuple[str, str], set[str]] = {}
         self._connections: dict[int, asyncio.Future[Tools]] = {}
         self._holders: list[asyncio.Task[None]] = []
-        self._closing = asyncio.Event()
 
     @cached_property
     def sources(self) -> Sources:
         """Where the run's values came from."""
         return Sources(self.journal)
+
+    @cached_property
+    def _closing(self) -> asyncio.Event:
+        return asyncio.Event()
 
     def context(self, step: str) -> Context:
         """What a user's code is told of the step that it works for."""
@@ -151,13 +154,13 @@ class ToolSession:
 
     async def aclose(self) -> None:
         """Disconnect from every server, and remove tools' passing files."""
-        self._closing.set()
         for listed, holder in zip(self._connections.values(), self._holders, strict=True):
             if listed.cancel():
                 holder.cancel()
             elif not listed.cancelled():
                 listed.exception()  # whoever waited for it may have left
         if self._holders:
+            self._closing.set()
             await asyncio.gather(*self._holders, return_exceptions=True)
         if self.journal.states:
             await self.journal.states.aclose()

@@ -12,7 +12,7 @@ from typing import Any
 from pydantic import Field
 
 from moot.core.errors import Halt
-from moot.core.messages import Limit, Message, Usage, further_calls
+from moot.core.messages import Limit, Message, Usage, further_calls, new_usage
 from moot.core.price import Price
 from moot.core.result import EMBEDDING_CALL, EMBEDDING_REPLY
 from moot.core.settings import Settings
@@ -55,7 +55,19 @@ class Account:
     seconds: float = 0
     in_flight: int = 0
     reported: dict[str, float] = field(default_factory=lambda: {"tokens": 0, "usd": 0})
-    settled: asyncio.Event = field(default_factory=asyncio.Event)
+    _settled: asyncio.Event | None = None  # from when a call first has to wait
+
+    async def next_settlement(self) -> None:
+        """Wait until one of the calls in flight has been settled."""
+        self._settled = self._settled or asyncio.Event()
+        await self._settled.wait()
+
+    def end_call(self) -> None:
+        """Count a call as settled, and wake those that wait for room."""
+        self.in_flight -= 1
+        if self._settled:
+            self._settled.set()
+            self._settled.clear()
 
     def charge(self, usage: Usage, sign: int = 1) -> None:
         """Add tokens and dollars, or with a sign of -1 give them back."""
@@ -94,7 +106,7 @@ class Account:
         return BudgetSpent(self.name, f"{whose} budget of {allowed} {state}", Limit(key=key, amount=amount))
 
 
-@dataclass
+@dataclass(slots=True)
 class Reservation:
     """The worst case of one model call, which its accounts hold until it is settled."""
 
@@ -167,7 +179,7 @@ class Ledger:
             tightest = accounts[rooms.index((room, limit))]
             if room >= output_tokens or not tightest.in_flight:
                 break
-            await tightest.settled.wait()
+            await tightest.next_settlement()
         if keep_half:
             room = max(room / 2, min(room, SMALL_REPLY))
         stop_if_cut = partial(tightest.stop, limit) if room < output_tokens else None
@@ -175,7 +187,7 @@ class Ledger:
             raise stop_if_cut()
         output_tokens = int(min(room, output_tokens))
         usd = price.worst(input_tokens, output_tokens) if price else None
-        usage = Usage(input_tokens=input_tokens, output_tokens=output_tokens, usd=usd)
+        usage = new_usage(input_tokens=input_tokens, output_tokens=output_tokens, usd=usd)
         for account in accounts:
             account.calls += 1
             account.in_flight += 1
@@ -189,7 +201,7 @@ class Ledger:
             account, limit = short[0]
             if not account.in_flight:
                 raise account.stop(limit, "the embedding of more text")
-            await account.settled.wait()
+            await account.next_settlement()
         for account in accounts:
             account.in_flight += 1
             account.charge(usage)
@@ -199,14 +211,15 @@ class Ledger:
         """Replace a reservation by what was used. If that is unknown, the reservation stands."""
         self._book(reservation.accounts, reservation.usage, usage)
         for account in reservation.accounts:
-            account.in_flight -= 1
-            account.settled.set()
-            account.settled.clear()
+            account.end_call()
 
     def time_left(self, agent: str) -> tuple[float, Account | None]:
         """The tightest limit on an agent's time. The run's own is kept by its clock."""
-        timed = [(a.budget.seconds - a.seconds, a) for a in self.accounts(agent)[1:] if a.budget.seconds is not None]
-        return min(timed, key=lambda pair: pair[0], default=(math.inf, None))
+        least, tightest = math.inf, None
+        for account in self.accounts(agent)[1:]:
+            if account.budget.seconds is not None and account.budget.seconds - account.seconds < least:
+                least, tightest = account.budget.seconds - account.seconds, account
+        return least, tightest
 
     def spend_time(self, agent: str, seconds: float) -> None:
         """Count the time of a model call or a tool call against an agent's limits."""

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from moot.core.digest import digest
 from moot.core.errors import StepError, StoreError
-from moot.core.messages import Message, Quote, Task, TypedPost, Usage, Validated, sees_of, well_formed
+from moot.core.messages import Message, Quote, Task, TypedPost, Usage, Validated, new_message, sees_of, well_formed
 from moot.core.origins import Origin
 from moot.core.paths import ROOT
 from moot.core.retyping import types_of
@@ -20,7 +20,6 @@ from moot.store import Lease, NewRun, Store
 T = TypeVar("T")
 Listener = Callable[[Message[Any]], None]
 
-ALL_FIELDS = set(Message.model_fields)  # shared, since a set of its own is half of a message's memory
 EXCHANGES_KEPT = 32  # the latest tasks, for which all that they see is kept at hand
 FREE_FORM = frozenset(["reply", "post", "tool_call", "approval"])  # whose bodies may hold any value
 FROM_OUTSIDE = frozenset(["task", "attachment", "history", "recall", "tool_result", "steer"])  # or may hold such text
@@ -103,10 +102,10 @@ class Bus:
             except ValueError as problem:
                 raise StepError(f"the {kind.replace('_', ' ')} at '{step}' cannot be stored: {problem}") from None
         # An id depends on the step and not on timing, so references hold across resumes.
-        id = _first_id(kind, step)
+        id = _first_id(kind, step := str(step))
         while id in self.by_id:
             id = digest(id)
-        message: Message[Any] = Message(
+        message: Message[Any] = new_message(
             id=id,
             run=self.run,
             seq=len(self.messages) + 1,
@@ -115,11 +114,10 @@ class Bus:
             to=to,
             step=step,
             body=body,
-            labels=tuple(sorted(origin.labels)),
+            labels=tuple(sorted(map(str, origin.labels))) if origin.labels else (),
             caused_by=caused_by,
             at=time.time(),
         )
-        object.__setattr__(message, "__pydantic_fields_set__", ALL_FIELDS)
         if origin.validated_as:
             message = Validated(**vars(message), validated_as=origin.validated_as)
         elif kind == "post" and (types := types_of(body)):
@@ -157,7 +155,9 @@ class Bus:
 
     def delta(self, step: str, sender: str, body: Any, kind: str = "delta") -> None:
         """Pass on text as a model writes it, or a `draft` of the run's whole output. Neither is ever stored."""
-        message = Message(id="", run=self.run, seq=0, kind=kind, sender=sender, step=step, body=body, at=time.time())
+        message = new_message(
+            id="", run=self.run, seq=0, kind=kind, sender=sender, step=step, body=body, at=time.time()
+        )
         for listener in self.delta_listeners:
             listener(message)
 

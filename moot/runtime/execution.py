@@ -11,7 +11,7 @@ from typing import Any
 
 from moot.agents.session import Session
 from moot.core.errors import Halt, ModelError, MootError, StoreError, describe, whereabouts
-from moot.core.messages import Message, Status, Usage, plain, steers_in, well_formed
+from moot.core.messages import Message, Status, Usage, new_status, plain, steers_in, well_formed
 from moot.core.origins import Origin
 from moot.core.paths import ROOT, StepPath
 from moot.core.result import Result, own_part, read_result, seconds_spent, undecided
@@ -145,7 +145,7 @@ class Execution:
             return self._short_of_done(error)
         self._warn_of_unread_steers()
         self._output_origin = origin._replace(sender="moot")
-        return Status(status="done", output=output)
+        return new_status(status="done", output=output)
 
     def _start_clock(self) -> asyncio.TimerHandle | None:
         account = self._session.ledger.run

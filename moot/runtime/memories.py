@@ -7,7 +7,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from functools import partial
 
-from moot.core.messages import Record
+from moot.core.records import Record
 from moot.memory.search import MemorySearch, fuse
 from moot.models.pool import ProviderPool
 from moot.store import Store

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from moot.core.messages import Message, Record
+from moot.core.messages import Message
+from moot.core.records import Record
 from moot.core.result import own_part, total_usage, turns_taken
 from moot.store import Store, StoredRun
 from moot.store.damage import passing_over_damage

@@ -7,7 +7,8 @@ from contextlib import suppress
 from typing import Any
 
 from moot.core.errors import CrewError, RunError
-from moot.core.messages import Pending, Record, plain
+from moot.core.messages import Pending, plain
+from moot.core.records import Record
 from moot.core.result import Result
 from moot.runtime.memories import Erased, stop_runs
 from moot.runtime.text import words_in

@@ -14,7 +14,8 @@ from starlette.exceptions import HTTPException
 from starlette.types import Scope
 
 from moot.core.errors import CrewError, RunError
-from moot.core.messages import Record, well_formed
+from moot.core.messages import well_formed
+from moot.core.records import Record
 from moot.store.damage import Damaged
 
 MOST_FAULTS = 50

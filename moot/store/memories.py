@@ -8,7 +8,7 @@ from pathlib import PurePath
 from typing import Any, Literal, NamedTuple, Protocol
 
 from moot.core.errors import StoreError
-from moot.core.messages import Record
+from moot.core.records import Record
 from moot.store.lease import Lease
 
 COLUMNS = "id, kind, text, source, labels, importance, created"  # an item's, in either store

@@ -15,7 +15,8 @@ from pydantic_core import from_json
 from moot.agents.agent import Assignment, Loop, Strategy
 from moot.agents.strategies.react import list_tools
 from moot.core.concurrency import gather
-from moot.core.messages import READ_MORE, Message, Quote, Record, ToolCall, ToolResult, as_text
+from moot.core.messages import READ_MORE, Message, Quote, ToolCall, ToolResult, as_text
+from moot.core.records import Record
 from moot.core.shapes import Shape
 from moot.core.templates import dig
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import AliasChoices, Field, create_model
 
 from moot.agents.agent import Assignment, Loop, Strategy
-from moot.core.messages import Record
+from moot.core.records import Record
 from moot.core.shapes import Shape
 
 THINK = "First explain step by step in `explanation`, and check your steps. Only `answer` is passed on."

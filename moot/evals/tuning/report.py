@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any, Literal
 
-from moot.core.messages import Record, Usage
+from moot.core.messages import Usage
+from moot.core.records import Record
 from moot.evals.report import Difference
 
 

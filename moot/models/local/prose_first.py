@@ -12,7 +12,8 @@ from functools import lru_cache
 
 from pydantic import create_model
 
-from moot.core.messages import ModelReply, Record, Usage
+from moot.core.messages import ModelReply, Usage
+from moot.core.records import Record
 from moot.core.shapes import Shape, shape_of
 from moot.models.provider import OnText, Request, UserTurn
 

@@ -24,6 +24,8 @@ LONE_CLOSING = re.compile(r"""(?<![`'"])(?<![\w,] )(</think>|</seed:think>|\[/TH
 
 def answer_in(text: str, request: Request, *, is_whole: bool = True) -> str:
     """The text without the thinking before it. Thinking that is never closed leaves no answer."""
+    if not _may_hold_mark(text):
+        return text
     if closing := _lone_closing(text):
         text = text[closing.end() :].lstrip()
     while (opening := OPENING.match(text)) and not _is_asked_for(opening[1], request):
@@ -37,7 +39,7 @@ def answer_in(text: str, request: Request, *, is_whole: bool = True) -> str:
 
 def begins_unmarked(text: str) -> bool:
     """Whether the text begins with thinking that has no opening mark."""
-    return _lone_closing(text) is not None
+    return _may_hold_mark(text) and _lone_closing(text) is not None
 
 
 def is_undecided(start: str, request: Request, *, unmarked: bool) -> bool:
@@ -46,6 +48,11 @@ def is_undecided(start: str, request: Request, *, unmarked: bool) -> bool:
         return True
     answer = answer_in(start, request, is_whole=False).lstrip()
     return any(mark.startswith(answer) for mark in MARKS)
+
+
+def _may_hold_mark(text: str) -> bool:
+    """Every mark begins with one of these, which are far quicker to look for."""
+    return "<" in text or "[" in text or "◁" in text
 
 
 def _lone_closing(text: str) -> re.Match[str] | None:

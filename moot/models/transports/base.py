@@ -8,7 +8,7 @@ import re
 import ssl
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, AsyncIterable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterable, Iterator, Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -60,28 +60,46 @@ class Transport(ABC):
 
 async def events_in(chunks: AsyncIterable[bytes]) -> AsyncGenerator[Json, None]:
     """Each server-sent event's data. Its `type` is the event's name if it has none of its own."""
-    name, data = b"", list[bytes]()
-    async for line in _lines(chunks):
-        field, _, value = line.partition(b":")
-        if field == b"data":
-            data.append(value.strip())
-        elif field == b"event":
-            name = value.strip()
-        elif not line:
-            if text := b"\n".join(data):
-                event = {"type": DONE} if text == DONE.encode() else json.loads(text)
-                yield {"type": name.decode(), **event} if name else event
-            name, data = b"", []
-
-
-async def _lines(chunks: AsyncIterable[bytes]) -> AsyncGenerator[bytes, None]:
-    rest = b""
+    reader = _EventReader()
     async for chunk in chunks:
-        *lines, rest = LINE_END.split(rest + chunk)
+        for event in reader.feed(chunk):
+            yield event
+    for event in reader.end():
+        yield event
+
+
+class _EventReader:
+    def __init__(self) -> None:
+        self._rest = self._name = b""
+        self._data: list[bytes] = []
+
+    def feed(self, chunk: bytes) -> Iterator[Json]:
+        """The events that this chunk completes."""
+        text = self._rest + chunk
+        *lines, self._rest = LINE_END.split(text) if b"\r" in text else text.split(b"\n")
         for line in lines:
-            yield line
-    yield rest.strip()
-    yield b""  # the last event may lack its blank line
+            field, _, value = line.partition(b":")
+            if field == b"data":
+                self._data.append(value.strip())
+            elif field == b"event":
+                self._name = value.strip()
+            elif not line:
+                name, data = self._name, b"\n".join(self._data)
+                self._name, self._data = b"", []
+                if data:
+                    yield {"type": name.decode(), **_event(data)} if name else _event(data)
+
+    def end(self) -> Iterator[Json]:
+        """The last event, which may lack its blank line."""
+        self._rest = self._rest.strip()
+        return self.feed(b"\n\n")
+
+
+def _event(data: bytes) -> Any:
+    try:
+        return from_json(data)
+    except ValueError:  # perhaps for half of a surrogate pair, whose other half comes next
+        return {"type": DONE} if data == DONE.encode() else json.loads(data)
 
 
 def parsed(text: str | bytes) -> Any:

@@ -7,6 +7,7 @@ import hashlib
 import sqlite3
 import time
 from collections.abc import Awaitable, Collection, Sequence
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -402,6 +403,11 @@ def _scrub(db: sqlite3.Connection) -> bool:
 
 
 def _save_definition(db: sqlite3.Connection, definition: str) -> str:
-    digest = hashlib.sha256(definition.encode()).hexdigest()
+    digest = _hash_of(definition)
     db.execute("INSERT OR IGNORE INTO crews VALUES (?, ?)", (digest, definition))
     return digest
+
+
+@lru_cache(maxsize=64)
+def _hash_of(definition: str) -> str:
+    return hashlib.sha256(definition.encode()).hexdigest()
