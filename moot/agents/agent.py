@@ -5,16 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from moot.agents.checks import ReplyChecks, check_input, checks_replies
-from moot.agents.commitment import TrustedView, counts_in, plan_shape
 from moot.agents.conversation import Conversation
 from moot.agents.member import Job
-from moot.agents.memory import REFLECT, AgentMemory, Insights
 from moot.agents.prompts import IN_CONVERSATION, system_prompt
 from moot.agents.replies import CUT_MARK, REPAIRS, Unusable, miswritten_call, refuse_refusal, value_of
-from moot.agents.tools import AgentTools
 from moot.core.errors import ModelError, StepError
 from moot.core.labels import UNTRUSTED
 from moot.core.messages import Commitment, Message, ModelReply, Quote, ToolCall, ToolResult, quote_of
@@ -23,14 +20,17 @@ from moot.core.paths import COMMITMENT, COMMITTING, REFLECTION, StepPath
 from moot.core.settings import Settings
 from moot.core.shapes import Shape, shape_of
 from moot.guard.grants import Grant
-from moot.guard.guard import ToolGuard
-from moot.guard.provenance import Provenance
 from moot.guard.tool import Context, Tool
 from moot.journal.intents import CommitmentIntent
 from moot.journal.journal import Outcome
 from moot.memory.settings import Memory
 from moot.models.markup.calls import has_call_markup
 from moot.models.model import Model
+
+if TYPE_CHECKING:  # each is slow to load, and so is imported when an agent first needs it
+    from moot.agents.memory import AgentMemory
+    from moot.agents.tools import AgentTools
+    from moot.guard.provenance import Provenance
 
 REMIND_EVERY = 10  # turns
 # Without it, a request for JSON "and nothing else" would rule out calling a tool.
@@ -87,6 +87,8 @@ class ModelAgent:
 
     async def _commit(self, work: Assignment, held: Sequence[Tool]) -> Provenance:
         """Settle which calls of the `held` tools it may make unasked, once it has read something untrusted."""
+        from moot.agents.commitment import TrustedView
+
         job, view = work.job, TrustedView(work.job, self.system)
         trusted = replace(job, fill=view.fill, labels=job.labels - {UNTRUSTED})
         async with job.session.committing[view.part if view.is_shared else job.path]:
@@ -100,6 +102,8 @@ class ModelAgent:
         return view.provenance(plan)
 
     async def _plan(self, job: Job, brief: Sequence[str | Quote], tools: Sequence[str]) -> dict[str, int]:
+        from moot.agents.commitment import counts_in, plan_shape
+
         loop = Loop(Assignment(self, job, {}), COMMITTING, brief=brief)
         try:
             return counts_in(await loop.reply(shape=plan_shape(tuple(tools))), tools)
@@ -111,6 +115,8 @@ class ModelAgent:
 
     async def _reflect(self, job: Job) -> None:
         """Distil its latest episodes into lasting insights, once there are enough."""
+        from moot.agents.memory import REFLECT, AgentMemory, Insights
+
         episodes = await AgentMemory(job, self.memory).unreflected()
         if not episodes.body.text:
             return
@@ -144,6 +150,9 @@ class Assignment:
     @cached_property
     def tools(self) -> AgentTools:
         """What serves its tool calls."""
+        from moot.agents.tools import AgentTools
+        from moot.guard.guard import ToolGuard
+
         agent, job = self.agent, self.job
         guard = ToolGuard(
             job.session.tools,
@@ -160,6 +169,8 @@ class Assignment:
     @cached_property
     def memory(self) -> AgentMemory:
         """What it recalls from, and writes to."""
+        from moot.agents.memory import AgentMemory
+
         return AgentMemory(self.job, self.agent.memory)
 
     def _context(self, path: StepPath) -> Context:

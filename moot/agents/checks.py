@@ -7,7 +7,6 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from moot.agents.citations import CheckContext, Citations, quotations
 from moot.agents.member import Job
 from moot.core.concurrency import call_off_loop
 from moot.core.errors import StepError, describe
@@ -54,6 +53,8 @@ class ReplyChecks:
 
     async def apply(self, message: Message[Any], value: Any, *, last_chance: bool) -> tuple[Any, Checked | None]:
         """The answer in a reply, with its cited values filled in, and the first rejection of it, if any."""
+        from moot.agents.citations import CheckContext, Citations, quotations
+
         job, checks = self.job, [check for check in self.checks if "reply" in wants(check)]
         citations = Citations(job, self.grants, self.memory, value, quoting=quotations in checks)
         if not checks and not citations.values:

@@ -13,7 +13,6 @@ from moot.agents.compaction import Compactor, kept
 from moot.agents.drafts import Draft
 from moot.agents.history import View
 from moot.agents.member import Job
-from moot.agents.memory import notes_of
 from moot.agents.prompts import Turns, headed, render
 from moot.agents.replies import refusal_in
 from moot.agents.samples import OUTSIDE, next_sample
@@ -116,6 +115,8 @@ class Conversation:
 
     async def compact(self, call: Call, complaint: str = "") -> bool:
         """Shorten a call's prompt, perhaps after a provider's complaint of its length. False if nothing can go."""
+
+        from moot.agents.memory import notes_of
 
         def request(entries: Sequence[Entry], view: View | None = None) -> Request:
             system, turns = self._render([*entries, *self._steering(entries)], view)

@@ -84,15 +84,9 @@ class Job:
     streams: Callable[[Any], Any] | None = None  # if its reply is the output: that, given the reply so far
     template: str = ""  # the crew's own words for the task, as its outline has them
 
-    @property
-    def journal(self) -> Journal:
-        """The run's."""
-        return self.session.journal
-
-    @property
-    def path(self) -> StepPath:
-        """The place of this turn."""
-        return StepPath(self.task.step)
+    def __post_init__(self) -> None:
+        self.journal: Journal = self.session.journal
+        self.path = StepPath(self.task.step)  # the place of this turn
 
     @property
     def seen(self) -> list[Quote]:
@@ -102,6 +96,8 @@ class Job:
     @property
     def history(self) -> Quote | None:
         """Its quote of the conversation before the run, if it is shown that. It comes before all else."""
+        if not self.journal.find("history", HISTORY):
+            return None
         first = next(iter(self.journal.sees_of(self.task.body)), None)
         return first if first and self.journal.by_id[first.id].step == HISTORY else None
 

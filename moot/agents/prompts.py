@@ -67,6 +67,7 @@ def system_prompt(parts: Iterable[str], today: str | None) -> str:
     return "\n\n".join(filter(None, [*parts, dated(today)]))
 
 
+@lru_cache(maxsize=64)
 def dated(today: str | None) -> str:
     """The sentence that gives a run's date."""
     return f"Today's date is {today} ({WEEKDAYS[date.fromisoformat(today).weekday()]})." if today else ""
@@ -82,20 +83,23 @@ def render(
     system = ""
     turns: Turns = []
     for entry in _retold(entries, messages):
-        quotes = [part for part in entry.parts if isinstance(part, Quote)]
         if entry.role == "system":
             system = "".join(map(str, entry.parts))
         elif entry.role == "history":
-            for earlier in past(quotes[0]) if past else ():
+            for earlier in past(_quotes_in(entry)[0]) if past else ():
                 _append(turns, earlier)
         elif entry.role == "assistant":
             turns += [ModelReply(text=p) if isinstance(p, str) else messages[p.id].body for p in entry.parts]
         elif entry.role == "tool":
-            turns += [_tool_output(messages[quote.id], quote.limit) for quote in quotes]
+            turns += [_tool_output(messages[quote.id], quote.limit) for quote in _quotes_in(entry)]
         else:
             turn = _user_turn(entry, messages, spans)
             _append(turns, UserTurn(turn.parts) if turns else turn)  # only the start is shared with other prompts
     return system, turns
+
+
+def _quotes_in(entry: Entry) -> list[Quote]:
+    return [part for part in entry.parts if isinstance(part, Quote)]
 
 
 def _append(turns: Turns, turn: UserTurn | ModelReply | ToolOutput) -> None:

@@ -10,7 +10,6 @@ from pydantic import BaseModel
 
 from moot.compiler.roster import all_agents
 from moot.core.digest import digest
-from moot.documents.text import read_text
 from moot.journal.budget import Budget
 from moot.models.model import Model
 from moot.spec.definition import Definition
@@ -29,6 +28,8 @@ def fingerprint_of(crew: Definition) -> str:
 
 
 def _wording(file: Path) -> str:
+    from moot.documents.text import read_text
+
     try:
         return read_text(file)
     except (OSError, ValueError):  # it has gone since the crew was loaded, which its toolkit will say

@@ -12,7 +12,6 @@ from moot.agents.external import ExternalMember
 from moot.agents.function import FunctionMember
 from moot.agents.member import Member
 from moot.agents.person import PersonMember
-from moot.agents.remote import RemoteMember
 from moot.compiler.roster import nested_crew
 from moot.core.messages import READ_MORE
 from moot.core.templates import fill_value
@@ -43,6 +42,8 @@ def member_of(crew: Definition, name: str, agent: Agent, model: Model | None) ->
         inputs, as_agent = partial(_fill_inputs, agent.inputs), partial(_model_agent, crew, agent)
         return ExternalMember(agent.use.value, inputs, as_agent, about, agent.subscribes, crew.reads_of(agent))
     if agent.a2a:
+        from moot.agents.remote import RemoteMember
+
         as_agent, about = partial(_model_agent, crew, agent), about or "a remote agent"
         return RemoteMember(agent.a2a, bool(agent.idempotent), as_agent, about, agent.subscribes, crew.reads_of(agent))
     return _model_agent(crew, agent, model)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import importlib
 import inspect
 import sys
@@ -24,21 +23,6 @@ def installed(kind: str) -> dict[str, EntryPoint]:
 
 
 _entry_points = cache(entry_points)  # each call reads every installed package's
-
-
-def import_quickly(*modules: str) -> None:
-    """An SDK makes many objects and no garbage as it loads, so the collector is spared looking at them."""
-    pause = gc.isenabled() and not gc.get_freeze_count() and not all(module in sys.modules for module in modules)
-    if pause:
-        gc.disable()
-    try:
-        for module in modules:
-            importlib.import_module(module)
-    finally:
-        if pause:
-            gc.freeze()
-            gc.unfreeze()  # which leaves them in the oldest generation
-            gc.enable()
 
 
 @cache

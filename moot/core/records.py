@@ -24,28 +24,26 @@ Fields = ParamSpec("Fields")
 _set_fields, _set_given, _set_extra, _set_private = (vars(BaseModel)[name].__set__ for name in BaseModel.__slots__)
 
 
+@cache
 def unchecked(kind: Callable[Fields, R]) -> Callable[Fields, R]:
-    """A constructor that validates nothing, for values of Moot's own making. Its records share their defaults."""
+    """A constructor that validates nothing, for values of Moot's own making. It is `model_construct`, made quick."""
     model = cast("type[R]", kind)
+    # Its records share their defaults, and the set of their fields' names, which would be half of their memory.
     defaults = {name: field.get_default(call_default_factory=True) for name, field in model.model_fields.items()}
-    return cast("Callable[Fields, R]", lambda **fields: _holding(model, defaults | fields))
+    names = set(defaults)
+
+    def make(**fields: Any) -> R:
+        record = object.__new__(model)
+        _set_fields(record, defaults | fields)
+        _set_given(record, names)
+        _set_extra(record, None)
+        _set_private(record, None)
+        return record
+
+    return cast("Callable[Fields, R]", make)
 
 
 def changed(record: R, **fields: Any) -> R:
     """A copy with other values in these fields, which are not validated."""
-    return _holding(type(record), vars(record) | fields)
-
-
-def _holding(model: type[R], fields: dict[str, Any]) -> R:
-    """As `model_construct`, in a fifth of its time."""
-    record = object.__new__(model)
-    _set_fields(record, fields)
-    _set_given(record, _names_in(model))  # shared, since a set of its own is half of a record's memory
-    _set_extra(record, None)
-    _set_private(record, None)
-    return record
-
-
-@cache
-def _names_in(model: type[Record]) -> set[str]:
-    return set(model.model_fields)
+    make: Callable[..., R] = unchecked(type(record))
+    return make(**vars(record) | fields)

@@ -122,14 +122,21 @@ def turns_taken(messages: Sequence[Message[Any]]) -> int:
 
 def total_usage(messages: Sequence[Message[Any]]) -> Usage:
     """Every attempt at a reply is a call. Tokens and dollars are those of the attempts that ended, embeddings' too."""
-    messages = own_part(messages)
-    calls = [message.body for message in messages if message.kind == "model_call"]
-    reported = [m.body.usage for m in messages if m.kind == "model_reply" and m.body.usage]
-    reported += [Usage.model_validate(m.body) for m in messages if m.kind == EMBEDDING_REPLY]
-    priced = all(call.reserved.usd is not None for call in calls)
-    return new_usage(
-        calls=len(calls) + sum(map(further_calls, reported)),
-        input_tokens=sum(usage.input_tokens for usage in reported),
-        output_tokens=sum(usage.output_tokens for usage in reported),
-        usd=round(sum(usage.usd or 0 for usage in reported), 10) if priced else None,
-    )
+    calls = input_tokens = output_tokens = 0
+    usd, is_priced = 0.0, True
+    for message in own_part(messages):
+        kind, used = message.kind, None
+        if kind == "model_call":
+            calls += 1
+            is_priced = is_priced and message.body.reserved.usd is not None
+        elif kind == "model_reply":
+            used = message.body.usage
+        elif kind == EMBEDDING_REPLY:
+            used = Usage.model_validate(message.body)
+        if used:
+            calls += further_calls(used)
+            input_tokens += used.input_tokens
+            output_tokens += used.output_tokens
+            usd += used.usd or 0
+    cost = round(usd, 10) if is_priced else None
+    return new_usage(calls=calls, input_tokens=input_tokens, output_tokens=output_tokens, usd=cost)

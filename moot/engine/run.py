@@ -13,7 +13,6 @@ from typing import Any, TypeVar, overload
 
 from moot.agents.member import Job, Member, Team, fitted
 from moot.agents.person import PersonMember
-from moot.agents.quotations import find_quotation, has_sources
 from moot.agents.session import Session
 from moot.core.concurrency import call_off_loop
 from moot.core.digest import digest
@@ -28,7 +27,6 @@ from moot.core.shapes import Shape, shape_of
 from moot.core.templates import PLACEHOLDER, fill
 from moot.engine.outline import LabelTracker, Turn, name_of, outline_of
 from moot.engine.shown import Sees, Shown, ShownSoFar, tools_used
-from moot.guard.folder import Folder
 from moot.guard.functions import begin_call, make_call, name_of_function
 from moot.guard.marks import mark_path, mark_words
 from moot.guard.tool import Context, ToolError
@@ -225,6 +223,8 @@ class Run:
     async def save(self, message: Message[Any], path: str) -> None:
         """Write a message, once, to a file below the working directory. The file keeps the message's labels."""
 
+        from moot.guard.folder import Folder
+
         async def write() -> str:
             folder, store = Folder(Path.cwd().resolve(), hidden=False), self._journal.store
             try:
@@ -278,11 +278,15 @@ class Run:
 
     def has_sources(self, agents: Collection[str]) -> bool:
         """Whether there are attachments, or any of these agents has knowledge or a tool that brings labelled text."""
+        from moot.agents.quotations import has_sources
+
         attached = any(self._journal.by_id[quote.id].kind == "attachment" for quote in self._given)
         return attached or any(has_sources(self._team.members[name]) for name in agents)
 
     async def find_quotation(self, quotation: str, agents: Collection[str]) -> str | None:
         """The name of one of those sources that holds these words. Call it inside `step`, since files may change."""
+        from moot.agents.quotations import find_quotation
+
         for name in agents:
             job = self._job(self._team.prefix + name, self.task, None)
             if found := await find_quotation(quotation, self._team.members[name], job):

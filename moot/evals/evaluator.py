@@ -7,6 +7,7 @@ import secrets
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from itertools import product
 from typing import Any
 
@@ -14,7 +15,6 @@ from moot.compiler.compiled import compile_crew
 from moot.core.concurrency import work_through
 from moot.core.digest import digest
 from moot.core.errors import CrewError, unknown
-from moot.core.plugins import import_quickly
 from moot.core.progress import progress
 from moot.evals.baselines import poll_of, refuse_shared_state
 from moot.evals.cases import Case, pick, without_duplicates
@@ -64,7 +64,7 @@ class Evaluator:
         """Run and score what is left, and store the report if that completes it."""
         await (self._reopen() if self.rescoring else self._open())
         if self.injecting and not self.rescoring:
-            import_quickly("jsonschema")  # or the first run would pay for it, from its own `seconds`
+            import_module("jsonschema")  # or the first run would pay for it, from its own `seconds`
         plan = self.plan
         votes = "vote" in self.baselines and not self.rescoring
         sides = len(plan.entrants) + (1 if votes else 0)

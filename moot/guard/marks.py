@@ -18,7 +18,7 @@ from pathlib import Path
 
 from moot.core.concurrency import call_off_loop
 from moot.core.digest import digest
-from moot.documents.text import MAX_BYTES
+from moot.core.messages import MAX_BYTES
 from moot.store import Store
 
 MOST_FILES = 20_000  # below a folder, that are looked at for copies

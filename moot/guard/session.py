@@ -9,24 +9,25 @@ from contextlib import AbstractAsyncContextManager
 from functools import cached_property, partial
 from itertools import count
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from moot.core.concurrency import call_off_loop
 from moot.core.digest import digest
 from moot.core.errors import CrewError, ModelError, StoreError, describe
 from moot.core.messages import Pending, ToolCall, ToolImage, as_text, well_formed
 from moot.core.paths import StepPath
-from moot.documents.pictures import fit_to_send
-from moot.guard.admission import Admitted
 from moot.guard.grants import Grant
 from moot.guard.marks import labels_of_file
 from moot.guard.results import call_function
-from moot.guard.sources import Sources
 from moot.guard.tool import Context, Tool, ToolError
 from moot.journal.budget import Ledger
 from moot.journal.journal import Journal
 from moot.journal.state import State, States
 from moot.store.files import RunFolder
+
+if TYPE_CHECKING:
+    from moot.guard.admission import Admitted
+    from moot.guard.sources import Sources
 
 Tools = Mapping[str, Tool]
 
@@ -67,6 +68,8 @@ class ToolSession:
     @cached_property
     def sources(self) -> Sources:
         """Where the run's values came from."""
+        from moot.guard.sources import Sources
+
         return Sources(self.journal)
 
     @cached_property
@@ -199,6 +202,8 @@ async def _attempt(call: Admitted, context: Context, retries: int) -> Output:
         raise ToolError(f"The result is over the limit of {MAX_CHARACTERS:,} characters. {advice}", "too_large")
     images = []
     for number, picture in enumerate(returned.pictures, 1):
+        from moot.documents.pictures import fit_to_send
+
         try:
             images.append(await call_off_loop(fit_to_send, picture))
         except ValueError as problem:

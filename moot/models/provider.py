@@ -38,7 +38,12 @@ class UserTurn:
     @property
     def text(self) -> str:
         """Its texts as one, without the pictures."""
-        return "\n\n".join(part for part in self.parts if isinstance(part, str))
+        return "\n\n".join([part for part in self.parts if isinstance(part, str)])
+
+    @property
+    def images(self) -> list[Image]:
+        """Its pictures."""
+        return [part for part in self.parts if not isinstance(part, str)]
 
 
 @dataclass(frozen=True)
@@ -90,22 +95,23 @@ class Size(NamedTuple):
     def plus(self, turns: Turns, system: str = "") -> Size:
         """With these turns too."""
         characters, length, calls, dense, images, thinking = self
-        texts = [system]
+        parts: list[str | Image] = [system]
         for turn in turns:
             if isinstance(turn, UserTurn):
-                texts += (words := [part for part in turn.parts if isinstance(part, str)])
-                images += len(turn.parts) - len(words)
-                continue
-            texts.append(turn.text)
-            if isinstance(turn, ToolOutput):
-                images += len(turn.images)
-            if isinstance(turn, ModelReply):
-                counts = _counts(to_json(turn.tool_calls) if turn.tool_calls else b"")
-                calls, dense = calls + counts[0], dense + counts[1]
+                parts += turn.parts
+            elif isinstance(turn, ToolOutput):
+                parts += (turn.text, *turn.images)
+            else:
+                parts.append(turn.text)
+                size, dense_size = _counts(to_json(turn.tool_calls) if turn.tool_calls else b"")
+                calls, dense = calls + size, dense + dense_size
                 thinking += turn.usage.output_tokens if turn.native and turn.usage else 0
-        for text in filter(None, texts):
-            counts = text.counts if isinstance(text, SharedText) else _counts(text.encode())
-            characters, length, dense = characters + len(text) + 2, length + counts[0] + 2, dense + counts[1] + 2
+        for part in parts:
+            if not isinstance(part, str):
+                images += 1
+            elif part:
+                size, dense_size = part.counts if isinstance(part, SharedText) else _counts(part.encode())
+                characters, length, dense = characters + len(part) + 2, length + size + 2, dense + dense_size + 2
         return Size(characters, length, calls, dense, images, thinking)
 
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from enum import Enum
+from enum import StrEnum
 
 
-class Quirk(Enum):
+class Quirk(StrEnum):
     """Each value matches the words with which a server refuses a request that ignores it."""
 
     NO_STREAM_OPTIONS = r"stream_options|include_usage"

@@ -14,9 +14,7 @@ from moot.core.result import Result, budget_changes, own_part, total_usage, unde
 from moot.guard.session import ToolSession
 from moot.journal.budget import BudgetSpent, Ledger
 from moot.journal.journal import Journal, Outcome
-from moot.memory.knowledge import index
 from moot.memory.meter import IndexingMeter, Meter
-from moot.memory.search import MemorySearch
 from moot.models.model import Model
 from moot.runtime.approvers import Approver, put_to
 from moot.runtime.execution import Execution
@@ -171,7 +169,7 @@ async def warm_up(
                 each.connect()
     providers = {id(model): await resources.pool.get(model) for model in crew.models}
     try:
-        return providers, await _index_knowledge(resources, store, crew, meter)
+        return providers, await _index_knowledge(resources, store, crew, meter) if crew.memories else []
     except BudgetSpent as stop:
         assert meter
         meter.stop = stop  # the run is stored all the same, so that it can be resumed with more
@@ -183,6 +181,9 @@ async def warm_up(
 
 
 async def _index_knowledge(resources: Resources, store: Store, crew: CompiledCrew, meter: Meter | None) -> list[str]:
+    from moot.memory.knowledge import index
+    from moot.memory.search import MemorySearch
+
     warnings = []
     for embeddings in dict.fromkeys(memory.embeddings for memory in crew.memories):
         search = MemorySearch(store, resources.pool, embeddings, meter)

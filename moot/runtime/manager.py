@@ -11,7 +11,6 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from moot.agents.remote_call import open_tasks
 from moot.agents.samples import Samples
 from moot.compiler.compiled import CompiledCrew, compile_crew
 from moot.compiler.models import Models, with_model
@@ -226,6 +225,8 @@ class RunManager:
 
     async def _cancel_remote_tasks(self, messages: Sequence[Message[Any]]) -> None:
         """Those that no process was waiting on, as when the run had crashed or was waiting for a person."""
+        from moot.agents.remote_call import open_tasks
+
         if tasks := open_tasks(messages):
             with suppress(CrewError):  # its crew cannot be loaded here
                 remotes = remotes_of(await self.definition())

@@ -8,7 +8,6 @@ from contextlib import suppress
 from functools import partial
 
 from moot.core.records import Record
-from moot.memory.search import MemorySearch, fuse
 from moot.models.pool import ProviderPool
 from moot.store import Store
 from moot.store.files import removing_files
@@ -38,6 +37,8 @@ async def find_memories(
     store: Store, pool: ProviderPool, query: str | None, limit: int | None, **wanted: str | None
 ) -> list[StoredMemory]:
     """As `Runtime.memories`."""
+    from moot.memory.search import MemorySearch, fuse
+
     most = EVERY if limit is None else limit
     found: list[tuple[StoredMemory, float]] = []
     for namespace in await _namespaces(store, **wanted):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import AsyncGenerator
+from importlib import import_module
 from typing import TYPE_CHECKING
 from urllib.parse import urljoin, urlsplit
 
@@ -10,7 +11,6 @@ from pydantic_core import to_json
 from typing_extensions import override
 
 from moot.core.concurrency import call_off_loop
-from moot.core.plugins import import_quickly
 from moot.models.endpoint import Endpoint
 from moot.models.transports.base import CONNECT_SECONDS, HttpError, Json, Transport, events_in, route_to
 
@@ -32,7 +32,7 @@ class DirectTransport(Transport):
         self.base, query = endpoint.base, urlsplit(endpoint.url).query
         self._query = f"?{query}" if query else ""
         self._headers = {**HEADERS, **endpoint.credentials, **endpoint.headers}
-        await call_off_loop(import_quickly, "aiohttp")
+        await call_off_loop(import_module, "aiohttp")
         self._proxy, certificates = await call_off_loop(route_to, self.base)
         import aiohttp
 

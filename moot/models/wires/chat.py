@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import AsyncIterator
+from functools import cached_property
 from typing import Any
 
 from typing_extensions import override
@@ -36,17 +37,11 @@ class Chat(Wire):
 
     @override
     def write(self, request: Request, *, constrain: bool, stream: bool, quirks: Quirks) -> Json:
-        model = self.model
         messages = [{"role": "system", "content": request.system}] if request.system else []
         messages += [self.write_turn(turn, quirks) for turn in request.turns]
-        is_googles = model.provider == "vertex" and "/" not in model.id
-        body: Json = {"model": f"google/{model.id}" if is_googles else model.id, "messages": messages}
-        body |= model.given(temperature="temperature", top_p="top_p", stop="stop") | self._reasoning()
-        body |= model.given(seed="random_seed" if model.provider == "mistral" else "seed")
+        body = self._settings | {"messages": messages}
         if request.max_tokens:
-            # OpenAI's models refuse the old name, and several compatible servers ignore the new one.
-            openai_model = model.provider == "azure" or re.match(r"(openai\.)?gpt-\d|o\d", model.id)
-            body["max_completion_tokens" if openai_model else "max_tokens"] = request.max_tokens
+            body[self._limit_name] = request.max_tokens
         if request.tools:
             functions = (vars(tool) | {"parameters": tool_parameters(tool.parameters)} for tool in request.tools)
             body["tools"] = [{"type": "function", "function": function} for function in functions]
@@ -58,18 +53,35 @@ class Chat(Wire):
             body["stream"] = True
             if Quirk.NO_STREAM_OPTIONS not in quirks:
                 body["stream_options"] = {"include_usage": True}
-        if model.provider == "openrouter" and "anthropic/" in model.id:
+        if self._marks_for_cache:
             _mark_for_cache(messages, request)
         return body
+
+    @cached_property
+    def _settings(self) -> Json:
+        """The part of a body that is the same in every request."""
+        model = self.model
+        is_googles = model.provider == "vertex" and "/" not in model.id
+        body: Json = {"model": f"google/{model.id}" if is_googles else model.id, "messages": []}
+        body |= model.given(temperature="temperature", top_p="top_p", stop="stop") | self._reasoning()
+        return body | model.given(seed="random_seed" if model.provider == "mistral" else "seed")
+
+    @cached_property
+    def _limit_name(self) -> str:
+        """OpenAI's models refuse the old name, and several compatible servers ignore the new one."""
+        is_openais = self.model.provider == "azure" or re.match(r"(openai\.)?gpt-\d|o\d", self.model.id)
+        return "max_completion_tokens" if is_openais else "max_tokens"
+
+    @cached_property
+    def _marks_for_cache(self) -> bool:
+        return self.model.provider == "openrouter" and "anthropic/" in self.model.id
 
     def write_turn(self, turn: UserTurn | ModelReply | ToolOutput, quirks: Quirks) -> Json:
         """One turn as an entry of `messages`."""
         if isinstance(turn, ToolOutput):
             return {"role": "tool", "tool_call_id": turn.call_id, "content": turn.text}
         if isinstance(turn, UserTurn):
-            if not any(isinstance(part, Image) for part in turn.parts):
-                return {"role": "user", "content": turn.text}
-            return {"role": "user", "content": [_part(part) for part in turn.parts]}
+            return {"role": "user", "content": [_part(part) for part in turn.parts] if turn.images else turn.text}
         message: Json = {"role": "assistant", "content": turn.text}
         if not turn.tool_calls:
             return message
@@ -102,9 +114,6 @@ class Chat(Wire):
             raise reported_error(choice.get("error") or f"the reply ended in an error ({ending})")
         message = choice.get("message") or {}
         calls = message.get("tool_calls") or []
-        # Some servers need their thinking, and a signature on each call, sent back with tool results.
-        signatures = [{"extra_content": call["extra_content"]} if "extra_content" in call else {} for call in calls]
-        native = [_thinking(message), *signatures]
         text = text_of(message.get("content"))
         if refused := finish in REFUSED or message.get("refusal"):
             text = message.get("refusal") or f"{ending}; {text}".removesuffix("; ")
@@ -115,13 +124,19 @@ class Chat(Wire):
                 for call in calls
             ),
             stop=stop_reason(refused=refused, cut_short=finish in CUT_SHORT),
-            native=self.tag_native(native) if calls and any(native) else None,
+            native=self._native(message, calls) if calls else None,
             **_counts(response.get("usage") or (response.get("x_groq") or {}).get("usage") or {}),
         )
 
     @override
     async def read_stream(self, events: AsyncIterator[Json], on_text: OnText) -> Json | None:
         return await gather(events, on_text)
+
+    def _native(self, message: Json, calls: list[Json]) -> list[Json] | None:
+        """Some servers need their thinking, and a signature on each call, sent back with tool results."""
+        signatures = [{"extra_content": call["extra_content"]} if "extra_content" in call else {} for call in calls]
+        native = [_thinking(message), *signatures]
+        return self.tag_native(native) if any(native) else None
 
     def _reasoning(self) -> Json:
         provider, reasoning, tokens = self.model.provider, self.model.reasoning, self.model.reasoning_tokens

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator
+from functools import cached_property
 from hashlib import sha256
 from urllib.parse import quote
 
@@ -34,8 +35,7 @@ class Messages(Wire):
     @override
     def write(self, request: Request, *, constrain: bool, stream: bool, quirks: Quirks) -> Json:
         max_tokens = request.max_tokens or self.default_max_tokens
-        body: Json = {"model": self.model.id, "messages": [], "max_tokens": max_tokens}
-        body |= self.model.given(temperature="temperature", top_p="top_p", stop="stop_sequences")
+        body = self._settings | {"messages": [], "max_tokens": max_tokens}
         body |= self._thinking(max_tokens) | ({} if Quirk.NO_AUTOMATIC_CACHE in quirks else CACHE)
         if request.system.strip():
             body["system"] = [_part(request.system) | CACHE]  # all of an agent's tasks share it
@@ -59,6 +59,12 @@ class Messages(Wire):
             messages[-1]["content"] += blocks
         return body
 
+    @cached_property
+    def _settings(self) -> Json:
+        """The part of a body that is the same in every request."""
+        model = self.model
+        return {"model": model.id} | model.given(temperature="temperature", top_p="top_p", stop="stop_sequences")
+
     @override
     def addressed(self, body: Json) -> tuple[str, Json]:
         if self.model.provider != "vertex" or self.model.client:
@@ -68,9 +74,9 @@ class Messages(Wire):
         return f"/publishers/anthropic/models/{quote(body['model'], safe='@')}:{method}", sent
 
     def _thinking(self, max_tokens: int) -> Json:
-        name, reasoning, tokens = self.model.id, self.model.reasoning, self.model.reasoning_tokens
-        if reasoning is None:
+        if (reasoning := self.model.reasoning) is None:
             return {}
+        name, tokens = self.model.id, self.model.reasoning_tokens
         if reasoning == "none":  # Sonnet 5.5 cannot think less than between tools
             return {"thinking": {"type": "between_tools" if "sonnet-5-5" in name else "disabled"}}
         if not tokens:
@@ -131,8 +137,9 @@ class Messages(Wire):
                 blocks[event["index"]] = event["content_block"]
             elif event["type"] == "content_block_delta":
                 block, delta = blocks[event["index"]], event["delta"]
-                for key in delta.keys() & STREAMED_FIELDS:
-                    block[key] = (block.get(key) or "") + delta[key]
+                for key in delta:
+                    if key in STREAMED_FIELDS:
+                        block[key] = (block.get(key) or "") + delta[key]
                 if delta.get("text"):
                     on_text(well_formed(delta["text"]))
             elif event["type"] == "message_delta":

@@ -7,12 +7,10 @@ import sqlite3
 from collections.abc import Iterable
 from pathlib import Path
 
-from filelock import FileLock
-
 from moot.core.errors import StoreError
-from moot.core.words import has_variants, terms
 from moot.store.location import make_folder
 from moot.store.memories import searched_text
+from moot.store.sqlite.locks import setting_up
 
 APPLICATION_ID = 0x4D6F6F74  # "Moot"
 BUSY_SECONDS = 15
@@ -130,7 +128,7 @@ def connect(location: str) -> sqlite3.Connection:
     path = Path(location)
     make_folder(path.parent)
     # Switching to WAL can ignore the busy timeout, so processes that open the store together take turns.
-    with FileLock(f"{location}-setup", timeout=BUSY_SECONDS, mode=0o600):
+    with setting_up(location):
         if not path.exists():
             os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
         db = sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False)
@@ -161,11 +159,12 @@ def _migrate(db: sqlite3.Connection, location: str) -> sqlite3.Connection:
     if version > len(MIGRATIONS):
         raise StoreError(f"{location} has format {version}, and this Moot reads up to {len(MIGRATIONS)}; upgrade Moot")
     db.execute("PRAGMA journal_mode = WAL")
+    db.execute("PRAGMA synchronous = NORMAL")  # a migration that a power cut loses is made again
     _equip(db)
     for number, script in enumerate(MIGRATIONS[version:], version + 1):
         stamp = f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {number};"
         db.executescript(f"BEGIN IMMEDIATE; {script} {stamp}")
-        if number == 2:
+        if number == 2 and version:  # a new store has nothing to index
             _index_again(db)
         db.execute("COMMIT")
     return db
@@ -173,6 +172,8 @@ def _migrate(db: sqlite3.Connection, location: str) -> sqlite3.Connection:
 
 def _index_again(db: sqlite3.Connection) -> None:
     """Give today's terms to the items whose terms differ in format 1."""
+    from moot.core.words import has_variants, terms
+
     query = "SELECT key, shelf, kind, CAST(text AS TEXT), CAST(source AS TEXT) FROM memories"
     for key, shelf, *item in db.execute(query):
         if has_variants(text := searched_text(*item)):

@@ -370,7 +370,7 @@ def _rows(messages: Sequence[Message[Any]]) -> list[Row]:
 
 
 def _mode_for(rows: list[Row]) -> Mode:
-    return "small" if sum(len(data) for _, data in rows) < SMALL_CHARACTERS else "write"
+    return "small" if sum([len(data) for _, data in rows]) < SMALL_CHARACTERS else "write"
 
 
 def _insert(db: sqlite3.Connection, key: int, rows: list[Row]) -> None:
