@@ -173,10 +173,10 @@ class Assignment:
 
         return AgentMemory(self.job, self.agent.memory)
 
-    def _context(self, path: StepPath) -> Context:
+    def _context(self, path: StepPath, **fields: Any) -> Context:
         granted = {name: grant.kit for name, (_, grant) in self._granted.items()}
-        context = replace(self.job.team.context(self.job.session, path), granted=granted)
-        return AgentContext(**vars(context), assignment=self)
+        job = self.job
+        return job.team.context(job.session, path, kind=AgentContext, granted=granted, assignment=self, **fields)
 
 
 @dataclass(frozen=True)

@@ -133,8 +133,8 @@ class Conversation:
         call.request, call.prompt, call.fresh = shorter, after, True
         return True
 
-    def add_late_steers(self, call: Call) -> None:
-        """Add to a call's prompt whatever people have sent while it queued, or waited to be tried again."""
+    def add_steers(self, call: Call) -> None:
+        """Add to a call's prompt whatever people have sent that it does not show yet."""
         if not self.job.journal.steers:
             return
         before = self._whole_prompt(call)
@@ -176,8 +176,6 @@ class Conversation:
         if self.turns > 1 or self.name:
             await job.journal.commit_soon()  # the last reply is paid for, and this call may have to queue
         mended = None if self._last else self._mended()
-        if job.journal.steers:
-            self._unsent = [*self._unsent, *self._steering([*self._sent, *self._unsent])]
         entries = [*mended, *map(kept, self._unsent)] if mended else [*self._sent, *self._unsent]
         if self._last and self._unsent and self._unsent[0].role == "assistant":  # it only adds to the last one
             request = self._last.extended(render(self._unsent, job.journal.by_id)[1], may_call_tools, shape)
@@ -185,7 +183,8 @@ class Conversation:
             system, turns = self._render(entries)
             request = Request(job.agent, system, turns, self.tools, may_call_tools, shape)
         call = Call(self, job, step, request, tuple(entries if mended else self._unsent), fresh=bool(mended))
-        if self._compactor.is_due(entries, request):
+        self.add_steers(call)
+        if self._compactor.is_due(entries, call.request):
             await self.compact(call)
         outcome = await self.make(call)
         self._compactor.answered(call.request, outcome.body)
@@ -328,7 +327,7 @@ class Call:
         while True:
             await limiter.enter(model.concurrency or provider.default_concurrency, model.rpm)
             try:
-                self.conversation.add_late_steers(self)
+                self.conversation.add_steers(self)  # any that came while it queued, or waited to be tried again
                 request = self._for(provider)
                 reply, failure = await self._attempt(provider, request)
             finally:

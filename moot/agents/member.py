@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Protocol
 
@@ -62,11 +62,13 @@ class Team:
         """As in `Context`."""
         return {name: value for name, value in self.inputs.items() if name not in self.steerable}
 
-    def context(self, session: Session, path: str, within: str | None = None) -> Context:
+    def context(self, session: Session, path: str, within: str | None = None, **fields: Any) -> Context:
         """What a user's code at this path is given. It works for the step `within`, if that has another path."""
-        context = session.tools.context(path)
-        state = partial(session.tools.state, within or path, context.labels)
-        return replace(context, state=state, toolkits=self.toolkits, trusted_inputs=self.trusted_inputs)
+        labels: set[str] = set()
+        state = partial(session.tools.state, within or path, labels)
+        return session.tools.context(
+            path, labels=labels, state=state, toolkits=self.toolkits, trusted_inputs=self.trusted_inputs, **fields
+        )
 
 
 @dataclass

@@ -34,12 +34,13 @@ class AgentTools:
         """The results of a reply's calls, and what to tell the model if those were its last."""
         self._rounds += 1
         # The same call within one reply counts once: only a loop repeats it turn after turn.
-        made = set(map(_signature, calls))
+        signatures = [_signature(call) for call in calls]
+        made = set(signatures)
         self._made.update(made)
         if any(self._made[call] >= IDENTICAL_CALLS for call in made):
             return [], self._close(f"made the same tool call {IDENTICAL_CALLS} times")
         results = await gather(self._use(reply, n, call, reason) for n, call in enumerate(calls, 1))
-        changes = [self._has_changed(call, result) for call, result in zip(calls, results, strict=True)]
+        changes = [self._has_changed(*each) for each in zip(signatures, results, strict=True)]
         if any(changes) and self._job.journal.today:  # a run of the first release counted on regardless
             self._made = Counter(made)
         self._errors += sum(result.body.error is not None for result in results)
@@ -69,15 +70,15 @@ class AgentTools:
         self._job.labels.update(result.labels)
         return result
 
-    def _has_changed(self, call: ToolCall, result: Message[ToolResult]) -> bool:
+    def _has_changed(self, signature: str, result: Message[ToolResult]) -> bool:
         """Whether anything is known to differ after this call: a tool's state, or else what a new call has written."""
         if note := self._job.journal.find("state", result.step):
             before = dict(self._states)
             self._states.update(note.body.kept)
             return before != self._states
-        is_new = _signature(call) not in self._tried
-        self._tried.add(_signature(call))
-        granted = self._guard.tools.get(call.name)
+        is_new = signature not in self._tried
+        self._tried.add(signature)
+        granted = self._guard.tools.get(result.body.name)
         return is_new and not result.body.error and bool(granted and granted[0].effect != "read")
 
     def _close(self, why: str) -> str:

@@ -23,7 +23,7 @@ from moot.spec.loading import shipped
 
 SHUTDOWN_SECONDS = 3
 IDLE_SECONDS = 75  # longer than clients keep a connection, so that none is closed as they send on it
-YOUNG_OBJECTS = 20_000
+YOUNG_OBJECTS = 50_000
 BACKLOG = 2048
 SOCKETS = 65_536
 
@@ -104,6 +104,7 @@ def _run(app: Any, listening: socket.socket) -> None:
 
 def _tune_process() -> None:
     """Prepare this process for hundreds of runs at once."""
+    gc.freeze()  # all that has been loaded stays for good
     gc.set_threshold(YOUNG_OBJECTS)  # live runs hold many objects, which the default would walk again and again
     if sys.platform != "win32":
         import resource

@@ -72,7 +72,7 @@ class ToolGuard:
     values: Mapping[str, Any]  # for the templates in scopes
     steerable: Collection[str]  # those of the values that an outsider may have written
     page: int  # how much of a result a prompt shows
-    context: Callable[[StepPath], Context]
+    context: Callable[..., Context]  # for a path, with any further fields
     provenance: Provenance | None  # if any of the tools is under `approval: auto`
 
     def __post_init__(self) -> None:
@@ -176,7 +176,7 @@ class ToolGuard:
         """A call that crashed or timed out is made again only if it is repeatable, or a person says so."""
         tool = call.tool
         permits, ask = partial(self._permits, call), partial(self._ask, request, call)
-        context = replace(self.context(request.path), permits=permits, ask=ask)
+        context = self.context(request.path, permits=permits, ask=ask)
         context.labels.update(request.labels)
         while True:
             pending = self._pending(call, "in_doubt", "")

@@ -76,10 +76,11 @@ class ToolSession:
     def _closing(self) -> asyncio.Event:
         return asyncio.Event()
 
-    def context(self, step: str) -> Context:
-        """What a user's code is told of the step that it works for."""
+    def context(self, step: str, kind: type[Context] = Context, **fields: Any) -> Context:
+        """What a user's code is told of the step that it works for, with these further fields."""
         run, step = self.journal.run, str(step)
-        return Context(run, self.scope, digest(self.scope, run, self.journal.messages[0].at, step), self._deps, step)
+        key = digest(self.scope, run, self.journal.messages[0].at, step)
+        return kind(run, self.scope, key, self._deps, step, **fields)
 
     async def state(self, step: str, labels: set[str], name: str, *, source: Path | None = None) -> State:
         """As `Context.state`, for the work that is done once at `step`, and has these labels."""

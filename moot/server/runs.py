@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import asyncio
 import base64
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from typing import Annotated, Any
 
@@ -23,6 +24,7 @@ from moot.runtime.stats import with_usage
 from moot.runtime.steering import steer
 from moot.runtime.text import Withdrawn
 from moot.server.bodies import File, Fork, Listed, Page, Resume, ServedCrew, Settle, Start, Status, Steer, Waiting
+from moot.server.coalescing import coalesced
 from moot.server.gate import Calling, Served, operator_only
 from moot.server.privacy import message_for, result_for
 from moot.server.refusals import REFUSALS, field
@@ -147,11 +149,12 @@ async def stream_messages(
     brief, after = brief or caller.scope is not None, last_event_id or after
     past = await service.store.messages(stored, after, brief=brief)
 
-    async def events() -> AsyncIterator[bytes]:
+    async def events() -> AsyncGenerator[bytes, None]:
         nonlocal past
         with suppress(MootError):  # the run was erased or its store failed, which the next request will say
             for start in range(0, len(past), EVENTS_IN_A_WRITE):
                 yield b"".join(_event(caller, message) for message in past[start : start + EVENTS_IN_A_WRITE])
+                await asyncio.sleep(0)  # a long run must not keep the server to itself
             seen, past = past[-1].seq if past else after, []
             live = service.handle(stored, brief=brief).stream(seen, deltas=deltas and caller.scope is None)
             async with aclosing(live):
@@ -159,7 +162,7 @@ async def stream_messages(
                     if event := _event(caller, message):
                         yield event
 
-    return EventSourceResponse(events(), sep="\n")
+    return EventSourceResponse(coalesced(events()), sep="\n")
 
 
 @router.get(
@@ -177,7 +180,7 @@ async def stream_text(
     """
     handle = service.handle(stored)
 
-    async def events() -> AsyncIterator[bytes]:
+    async def events() -> AsyncGenerator[bytes, None]:
         try:
             async with aclosing(handle.stream_text(field=field)) as pieces:
                 async for piece in pieces:
@@ -188,7 +191,7 @@ async def stream_text(
         except MootError:  # the run was erased or its store failed, which the next request will say
             return
 
-    return EventSourceResponse(events(), sep="\n")
+    return EventSourceResponse(coalesced(events()), sep="\n")
 
 
 @router.get("/approvals")
