@@ -24,7 +24,6 @@ Fields = ParamSpec("Fields")
 _set_fields, _set_given, _set_extra, _set_private = (vars(BaseModel)[name].__set__ for name in BaseModel.__slots__)
 
 
-@cache
 def unchecked(kind: Callable[Fields, R]) -> Callable[Fields, R]:
     """A constructor that validates nothing, for values of Moot's own making. It is `model_construct`, made quick."""
     model = cast("type[R]", kind)
@@ -45,5 +44,7 @@ def unchecked(kind: Callable[Fields, R]) -> Callable[Fields, R]:
 
 def changed(record: R, **fields: Any) -> R:
     """A copy with other values in these fields, which are not validated."""
-    make: Callable[..., R] = unchecked(type(record))
-    return make(**vars(record) | fields)
+    return cast("R", _constructor_of(type(record))(**vars(record) | fields))
+
+
+_constructor_of = cache(unchecked)

@@ -35,7 +35,7 @@ class Messages(Wire):
     @override
     def write(self, request: Request, *, constrain: bool, stream: bool, quirks: Quirks) -> Json:
         max_tokens = request.max_tokens or self.default_max_tokens
-        body = self._settings | {"messages": [], "max_tokens": max_tokens}
+        body: Json = self._settings | {"messages": [], "max_tokens": max_tokens}
         body |= self._thinking(max_tokens) | ({} if Quirk.NO_AUTOMATIC_CACHE in quirks else CACHE)
         if request.system.strip():
             body["system"] = [_part(request.system) | CACHE]  # all of an agent's tasks share it
