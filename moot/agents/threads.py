@@ -131,7 +131,7 @@ async def calls_in_thread(bus: Bus, scope: str, cache: ExchangeCache) -> OtherCa
     for run in {each.key: each for each in (*latest, *await bus.store.runs(**thread, status="waiting"))}.values():
         with suppress(Damaged):
             if run.id != bus.run and (exchange := await cache.read(bus.store, run, None)):
-                found.awaited.extend(exchange.pending.values())
+                found.awaited.extend((request, exchange.labels) for request in exchange.pending.values())
                 found.made.extend(action.call for action in exchange.actions if action.acts and action.succeeded)
     return found
 

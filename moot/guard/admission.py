@@ -25,6 +25,7 @@ class Admitted:
     waits: str | None  # why a person must approve it first
     unasked: str | None = None  # as in `Attempt`
     found: tuple[Sighting, ...] = ()  # as in `Pending`
+    quoted_labels: frozenset[str] = frozenset()  # those of what `waits` quotes from another run
 
 
 def admit(

@@ -228,7 +228,8 @@ class ToolGuard:
         self._refuse_if_denied(request.call)
         pending = self._pending(call, "approval", request.reason or call.waits or "", call.waits)
         pending = pending.model_copy(update={"found": call.found})
-        labels = request.labels.union(*(self.journal.by_id[each.message].labels for each in call.found))
+        quoted = (self.journal.by_id[each.message].labels for each in call.found)
+        labels = request.labels.union(call.quoted_labels, *quoted)
         decision = await self.journal.consult(request.path, pending, labels, request.caused_by)
         if not decision.approve:
             raise _denial(f"A person denied this call. {DO_NOT_RETRY}", decision)
@@ -256,16 +257,19 @@ class ToolGuard:
 
 def _beside(others: OtherCalls, asked: ToolCall, call: Admitted) -> Admitted:
     """A person is asked only once in a thread about one call, and is told of another that looks like it."""
-    alike = [each for each in others.awaited if each.tool == call.tool.name and each.kind != "question"]
-    if any(each.arguments == call.shown for each in alike):
+    alike = [
+        (each, labels) for each, labels in others.awaited if each.tool == call.tool.name and each.kind != "question"
+    ]
+    if any(each.arguments == call.shown for each, _ in alike):
         raise ToolError(ALREADY_ASKED, "already_asked")
     if not call.waits:
         return call
     if any((each.name, each.arguments) == (asked.name, asked.arguments) for each in others.made):
         return replace(call, waits=f"{call.waits}; this very call was already made earlier in this thread")
     if alike:
-        other = f"{call.tool.name} {as_text(alike[0].arguments)}"
-        return replace(call, waits=f"{call.waits}; another message of this thread already waits for {other}")
+        other, labels = alike[0]
+        note = f"another message of this thread already waits for {other.tool} {as_text(other.arguments)}"
+        return replace(call, waits=f"{call.waits}; {note}", quoted_labels=labels)
     return call
 
 

@@ -49,7 +49,7 @@ class ToolCrash(ToolError):
 class OtherCalls(NamedTuple):
     """What the other runs of a thread wait for a person to settle, and the calls with which they have acted."""
 
-    awaited: list[Pending]
+    awaited: list[tuple[Pending, frozenset[str]]]  # each with its run's labels
     made: list[ToolCall]
 
 

@@ -1,6 +1,7 @@
 """Conversations: what a run is shown of the runs before it, and of a history that its caller keeps."""
 
 import asyncio
+from pathlib import Path
 
 import pytest
 from desk import refund, web
@@ -114,6 +115,17 @@ def test_a_person_is_told_of_a_like_request_that_already_waits():
     crew.run("Refund me.", thread="t", deps=[])
     (request,) = crew.run("Make it 41.", thread="t", deps=[]).pending
     assert 'already waits for refund {"customer":"ann","amount":40}' in request.rule
+
+
+def test_a_request_has_the_labels_of_the_one_that_it_quotes():
+    crew = solo(ScriptedModel([REFUND, call("refund", customer="ann", amount=41)]), tools=[refund])
+    Path("letter.md").write_text("Refund 40.")
+    crew.run("See this.", attachments=["letter.md"], thread="t", deps=[])
+    steps = [{"name": "work", "agent": "solo", "hide": ["task"], "task": "Refund 41."}]
+    blind = Crew(model=crew.model, agents=crew.agents, protocol={"type": "pipeline", "steps": steps})
+    messages = blind.run("Make it 41.", thread="t", deps=[]).messages
+    labels = {message.kind: message.labels for message in messages}
+    assert (labels["model_reply"], labels["approval"]) == ((), ("untrusted",))
 
 
 @pytest.mark.parametrize("mishap", ["failure", "cancellation"])
