@@ -322,8 +322,6 @@ class Call:
         provider, limiter = await job.session.provider(model)
         if self.request.tools and not provider.sees_tools:
             job.warn(f"{model.name} is offered no tools, so {job.agent} answers without them")
-        if not provider.always_waits:  # or a run could keep the loop to itself, and nothing could stop it
-            await asyncio.sleep(0)
         while True:
             await limiter.enter(model.concurrency or provider.default_concurrency, model.rpm)
             try:
@@ -397,6 +395,8 @@ class Call:
             job.warn(
                 f"the budget leaves {job.agent} too few tokens for its `reasoning`, so it thinks less or not at all"
             )
+        if not provider.always_waits:  # or a run could keep the loop to itself, and nothing could stop it
+            await asyncio.sleep(0)
         on_text = self.conversation.listener()
         time_left, account = job.session.ledger.time_left(job.agent)
         try:
