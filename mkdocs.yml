@@ -107,6 +107,7 @@ nav:
           - api/moot.server.md
           - api/moot.cluster.md
           - api/moot.interop.md
+      - upgrading.md
       - benchmarks.md
       - architecture.md
       - repository/CONTRIBUTING.md

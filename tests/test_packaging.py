@@ -65,6 +65,7 @@ def test_a_base_install_runs_a_debate(source, package):
         result = json.loads(sh(moot, "debate", "Ship on Friday", "--model", "openai:any", "--json", env=environment))
     assert result["status"] == "done"
     assert set(result["output"]) == {"winner", "answer", "confidence", "reason", "dissent"}
+    assert "-->" in sh(moot, "check", "web-research", "--graph")  # networkx is only among the tests' packages
     for extra, command in {"local": ["debate", "Ship", "--model", "local:tiny"], "server": ["serve"]}.items():
         lacking = subprocess.run([moot, *command], capture_output=True, text=True)
         assert lacking.returncode == 2 and f"pip install 'moot[{extra}]'" in lacking.stderr
