@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -21,6 +22,17 @@ NO_IDENTITY = {
     "GOOGLE_APPLICATION_CREDENTIALS": "no-such-file.json",
 }
 os.environ["LANGSMITH_TRACING"] = os.environ["LANGCHAIN_TRACING_V2"] = "false"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Importing the tests makes a million lasting objects, which the collector would walk again and again."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture(autouse=True)

@@ -6,6 +6,7 @@ import subprocess
 import time
 from pathlib import Path
 
+import forked
 import httpx
 from fake_server import Call, Fault, Status
 from support import MOOT, write
@@ -72,7 +73,7 @@ class Serving:
 
     def __enter__(self):
         with Path("server.log").open("a") as log:
-            self.process = subprocess.Popen(
+            self.process = forked.Popen(
                 self.command, env=os.environ | self.environment, stdout=subprocess.PIPE, stderr=log, text=True
             )
         self.link = self.process.stdout.readline().strip()

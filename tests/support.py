@@ -2,10 +2,11 @@
 
 import os
 import re
-import subprocess
 import sys
 from pathlib import Path
 from textwrap import dedent
+
+import forked
 
 from moot import Crew
 
@@ -31,8 +32,7 @@ def solo(model, **agent):
 
 def moot(*args, stdin="", env=None):
     """Run the command line in a process of its own."""
-    command, environment = [*MOOT, *map(str, args)], os.environ | (env or {})
-    return subprocess.run(command, input=stdin, env=environment, capture_output=True, encoding="utf-8", timeout=120)
+    return forked.run([*MOOT, *args], input=stdin, env=os.environ | (env or {}))
 
 
 def run_example(page):

@@ -9,9 +9,9 @@ import signal
 import subprocess
 import time
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from pathlib import Path
 
+import forked
 import pytest
 from click.testing import CliRunner
 from fake_server import Call, FakeServer, Reply
@@ -75,11 +75,7 @@ def here(*arguments, code=0):
 def process(*arguments, **streams):
     streams = streams or {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     environment = os.environ | {"TERM": "xterm", "COLUMNS": "100"}
-    # Tests that were started in the background ignore Ctrl-C, and their children would too.
-    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-    with subprocess.Popen(
-        [*MOOT, *arguments], env=environment, encoding="utf-8", preexec_fn=heed, **streams
-    ) as started:
+    with forked.Popen([*MOOT, *arguments], env=environment, encoding="utf-8", **streams) as started:
         try:
             yield started
         finally:

@@ -5,6 +5,7 @@ import subprocess
 import threading
 from pathlib import Path
 
+import forked
 import pytest
 from fake_server import FakeServer
 from support import MOOT, write
@@ -115,7 +116,7 @@ def test_text_from_a_case_stays_text():
 def test_the_same_command_goes_on_after_a_kill(how, model):
     model.go_on.clear()
     command = [*MOOT, "eval", "sums.yaml", "--concurrency", "1", "--json"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ) as process:
+    with forked.Popen(command, stdout=subprocess.PIPE, env=os.environ) as process:
         assert model.reached.wait(60)
         process.send_signal(how)
         said = process.communicate(timeout=30)[0]

@@ -7,6 +7,7 @@ import subprocess
 import time
 from pathlib import Path
 
+import forked
 import pytest
 from fake_server import Call, FakeServer, Fault, Status
 from support import MOOT, write
@@ -93,7 +94,7 @@ def test_erase_asks_in_a_terminal(remembered, monkeypatch):
 def test_erase_stops_a_run_in_another_process_and_leaves_no_text(server, remembered):
     server.script, before = [Fault.STALL], len(server.requests)
     command = [*MOOT, "run", "desk.yaml", "Xylophone", "--scope", "ann", "--json"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, encoding="utf-8") as process:
+    with forked.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, encoding="utf-8") as process:
         try:
             while len(server.requests) == before:
                 assert process.poll() is None, process.stderr.read()

@@ -11,10 +11,11 @@ import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import forked
 import pytest
 from click.testing import CliRunner
 from fake_server import Call, FakeServer, Fault
-from support import MOOT, moot, write
+from support import MOOT, write
 
 from moot import Crew
 from moot.cli import main
@@ -43,7 +44,7 @@ def stalled_run(server):
     """A process whose run, `r`, is in the middle of its second call."""
     server.script = ["one done", Fault.STALL, "two done"]
     command = [*MOOT, "run", "crew.yaml", "task", "--run-id", "r", "--json"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, encoding="utf-8") as process:
+    with forked.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, encoding="utf-8") as process:
         try:
             while len(server.requests) < 2:
                 assert process.poll() is None, process.stderr.read()
@@ -86,20 +87,26 @@ def test_cancel_reaches_another_process(server):
     assert (process.returncode, json.loads(out)["status"]) == (130, "cancelled")
 
 
+def from_cold(*arguments, stdin="", **env):
+    """Run a command in a new interpreter, which lists what it imports."""
+    env = os.environ | env | {"PYTHONPROFILEIMPORTTIME": "1"}
+    return subprocess.run([*MOOT, *arguments], input=stdin, env=env, capture_output=True, encoding="utf-8")
+
+
 def imports(result):
     return set(re.findall(r"(?m)^import time:.*\| +(\w+)", result.stderr))
 
 
 def test_help_imports_nothing_heavy():
-    result = moot("--help", env={"PYTHONPROFILEIMPORTTIME": "1"})
+    result = from_cold("--help")
     assert "click" in imports(result)
     assert not imports(result) & {"pydantic", "rich", "openai", "anthropic", "yaml", "asyncio"}
 
 
 def test_a_piped_run_is_utf8_in_any_locale_and_imports_no_rich(server):
     server.script = ["一", "二"]
-    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0", "PYTHONPROFILEIMPORTTIME": "1"}
-    result = moot("run", "crew.yaml", "-", stdin="中文", env=ascii_only)
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    result = from_cold("run", "crew.yaml", "-", stdin="中文", **ascii_only)
     assert result.stdout == "二\n" and "中文" in server.requests[0].text
     assert "pydantic" in imports(result) and "rich" not in imports(result)
 
@@ -123,7 +130,7 @@ def in_terminal(*arguments, columns=80, **env):
     ours, theirs = pty.openpty()
     termios.tcsetwinsize(theirs, (24, columns))
     inherited = {name: value for name, value in os.environ.items() if name not in ("NO_COLOR", "COLUMNS", "LINES")}
-    process = subprocess.Popen(
+    process = forked.Popen(
         [*MOOT, *arguments], stdin=theirs, stdout=theirs, stderr=theirs, env=inherited | {"TERM": "xterm"} | env
     )
     os.close(theirs)

@@ -8,6 +8,7 @@ import threading
 from collections import Counter
 from pathlib import Path
 
+import forked
 import pytest
 from fake_server import FakeServer
 from support import MOOT, write
@@ -117,7 +118,7 @@ def test_a_spent_budget_says_how_to_go_on(models):
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT], ids=["kill", "ctrl-c"])
 def test_the_same_command_goes_on_and_repeats_no_finished_call(models, how):
     arguments, models.pause_at = ["tune", "s.yaml", "--concurrency", "1", "-o", "best.yaml"], 7
-    with subprocess.Popen([*MOOT, *arguments], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+    with forked.Popen([*MOOT, *arguments], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         assert models.paused.wait(60)
         process.send_signal(how)
         said = process.communicate(timeout=30)[1]

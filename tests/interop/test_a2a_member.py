@@ -2,11 +2,11 @@
 
 import asyncio
 import json
-import subprocess
 import sys
 import time
 from pathlib import Path
 
+import forked
 import pytest
 from fake_server import FakeServer
 from loopback import Site, closed_port, redirect, reply
@@ -56,7 +56,7 @@ async def until(condition):
 
 
 def kill_when(condition):
-    process = subprocess.Popen([sys.executable, "-m", "moot", "run", "crew.yaml", "go", "--run-id", "one"])
+    process = forked.Popen([sys.executable, "-m", "moot", "run", "crew.yaml", "go", "--run-id", "one"])
     try:
         while not condition():
             assert process.poll() is None

@@ -3,11 +3,11 @@
 import asyncio
 import itertools
 import re
-import subprocess
 import sys
 import time
 from pathlib import Path
 
+import forked
 import pytest
 from desk import calling, mail, plain, web
 from support import bodies, importing_tests, load, obliging, solo, write
@@ -37,7 +37,7 @@ async def memories(query=None, **filters):
 
 def test_a_second_process_recalls_and_no_other_agent_scope_or_crew_does():
     code = "from test_memory import *; pair(ScriptedModel(['Teal.'])).run('My favourite colour?', scope='u1')"
-    subprocess.run([sys.executable, "-c", code], env=importing_tests(), check=True)
+    forked.run([sys.executable, "-c", code], env=importing_tests(), check=True)
     model = ScriptedModel(obliging)
     pair(model).run("Which colours?", scope="u1", inputs={"who": "bob"})
     pair(model).run("Which colours?", scope="u2")

@@ -5,6 +5,7 @@ import subprocess
 import time
 from pathlib import Path
 
+import forked
 import pytest
 from fake_server import FakeServer, Fault, Status
 from support import MOOT, moot, write
@@ -58,7 +59,7 @@ def test_the_same_command_goes_on_after_a_kill_a_failure_and_more_rows(server):
     echo = server.script
     server.script = lambda r: Fault.STALL if "w3" in r.text else Status(500) if "w1" in r.text else echo(r)
     command = [*MOOT, "run", "crew.yaml", "--batch", tasks(5), "--concurrency", "1"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as first:
+    with forked.Popen(command, stdout=subprocess.PIPE) as first:
         while len(server.requests) < 4:
             time.sleep(0.02)
         first.kill()
@@ -94,9 +95,7 @@ def test_a_row_whose_id_left_out_its_attachments_is_done_only_for_those(server):
 
 def test_ctrl_c_interrupts_it(server):
     server.script = lambda request: Fault.STALL
-    with subprocess.Popen(
-        [*MOOT, "run", "crew.yaml", "--batch", tasks(20)], stderr=subprocess.PIPE, text=True
-    ) as first:
+    with forked.Popen([*MOOT, "run", "crew.yaml", "--batch", tasks(20)], stderr=subprocess.PIPE, text=True) as first:
         while len(server.requests) < 8:
             time.sleep(0.02)
         first.send_signal(signal.SIGINT)

@@ -6,10 +6,10 @@ import json
 import os
 import re
 import signal
-import subprocess
 import time
 from pathlib import Path
 
+import forked
 import pytest
 from fake_server import FakeServer, Fault, Status
 from openpyxl import load_workbook
@@ -82,7 +82,7 @@ def test_only_what_is_new_or_changed_is_paid_for_and_the_results_are_not_read(se
         server.requests = []
         with Path("in/results.jsonl").open("w") as out:
             command = [*MOOT, "run", "crew.yaml", *task, "--batch", "in", "-o", "in/t.csv", "--json", "-q"]
-            assert subprocess.run(command, stdout=out).returncode == 0
+            assert forked.run(command, stdout=out).returncode == 0
         return len(server.requests)
 
     write("in/a.txt", "From Ann"), write("in/b.txt", "From Bob")
@@ -207,7 +207,7 @@ def test_an_earlier_table_outlives_a_batch_that_fails_early(server):
     keyless = batch("in", "-o", "t.csv", "-m", "anthropic:claude-sonnet-5-5", "--run-id", "keyless")
     assert keyless.returncode == 2 and "ANTHROPIC_API_KEY" in keyless.stderr
     server.script, server.requests = lambda request: Fault.STALL, []
-    with subprocess.Popen([*MOOT, "run", "crew.yaml", "--batch", "in", "-o", "t.csv"]) as process:
+    with forked.Popen([*MOOT, "run", "crew.yaml", "--batch", "in", "-o", "t.csv"]) as process:
         while not server.requests:
             time.sleep(0.02)
         process.send_signal(signal.SIGINT)

@@ -5,11 +5,11 @@ import json
 import os
 import random
 import signal
-import subprocess
 import sys
 from collections import Counter
 from pathlib import Path
 
+import forked
 import pytest
 from support import bodies, importing_tests, obliging, solo
 
@@ -23,10 +23,7 @@ VICTIM = Path(__file__).with_name("kill_at_each_write.py")
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="the victims are forked")
 @pytest.mark.parametrize("name", ["debate", "pipeline", "hierarchy"])
 def test_a_kill_after_each_journal_write_changes_nothing(name):
-    report = subprocess.run(
-        [sys.executable, VICTIM, name], env=importing_tests(), capture_output=True, text=True, check=False
-    )
-    assert report.returncode == 0, report.stderr
+    report = forked.run([sys.executable, VICTIM, name], env=importing_tests(), check=True)
     whole, *trials = map(json.loads, report.stdout.splitlines())
     assert whole["status"] == "done"
     assert len(trials) >= len(whole["asked"]) >= 6

@@ -3,10 +3,10 @@
 import base64
 import json
 import re
-import subprocess
 import sys
 from pathlib import Path
 
+import forked
 import pytest
 from browser import chromium
 from fake_server import Call, FakeServer
@@ -54,11 +54,16 @@ def served(model):
         yield server
 
 
-@pytest.fixture
-def page(served):
-    faults, fetched = [], []
+@pytest.fixture(scope="module")
+def browser():
     with chromium() as browser:
-        page = browser.new_page()
+        yield browser
+
+
+@pytest.fixture
+def page(served, browser):
+    faults, fetched = [], []
+    with browser.new_page() as page:
         page.on("pageerror", faults.append)
         page.on("console", lambda message: "Security Policy" in message.text and faults.append(message.text))
         page.on("request", lambda request: fetched.append(request.url))
@@ -259,7 +264,7 @@ def test_the_further_calls_that_a_member_reports_are_counted(page, served):
         reply = ModelReply(text="Done.", usage=Usage(calls=3, input_tokens=20, output_tokens=5))
         Crew.load("desk.yaml", model=ScriptedModel([reply])).run("Hi", run_id="r")
     """
-    subprocess.run([sys.executable, write("app.py", script)], check=True)
+    forked.run([sys.executable, write("app.py", script)], check=True)
     assert served.ended("r")["usage"]["calls"] == 3
     page.goto(f"{served.url}/#/runs/r")
     expect(page.locator(".outcome")).to_contain_text("Done.")
@@ -398,7 +403,7 @@ def test_the_inbox_names_the_command_for_a_run_that_the_server_leaves(page, serv
     expect(page.get_by_text("Nothing is waiting")).to_be_hidden()
 
 
-def test_a_scan_and_a_tools_image_are_shown(model):
+def test_a_scan_and_a_tools_image_are_shown(model, browser):
     write(
         "eye.py",
         """
@@ -414,10 +419,9 @@ def test_a_scan_and_a_tools_image_are_shown(model):
     write("eye.yaml", "{agents: {a: {tools: ./eye.py:look}}, protocol: {type: pipeline, steps: [{name: s, agent: a}]}}")
     model.script = [Call("look"), "Black."]
     scan = {"name": "a.pdf", "content": base64.b64encode(pdf(SCAN)).decode()}
-    with Serving(model, "eye.yaml") as served, chromium() as browser:
+    with Serving(model, "eye.yaml") as served, browser.new_page() as page:
         run = served.http.post("/runs", json={"crew": "eye", "task": "Hi", "attachments": [scan]}).json()["run"]
         served.ended(run)
-        page = browser.new_page()
         page.goto(f"{served.url}/#token={TOKEN}")
         page.get_by_role("link", name="Hi").click()
         page.locator("[data-kind=tool_result]").first.click()

@@ -8,7 +8,7 @@ from mailroom import RULE, TASK, WHY, obedient, write_mailroom
 from playwright.sync_api import expect
 from serving import Serving, for_scope
 from support import write
-from test_viewer import page, status  # noqa: F401
+from test_viewer import browser, page, status  # noqa: F401
 
 # ruff: noqa: F811
 

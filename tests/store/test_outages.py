@@ -10,6 +10,7 @@ import subprocess
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+import forked
 import psycopg
 import pytest
 from fake_server import FakeServer
@@ -139,7 +140,7 @@ def test_a_command_waits_for_room_on_the_disk(then):
         command = [*MOOT, "run", "crew.yaml", "Go.", "--store", "runs.db", "--quiet", "--model", "openai:x"]
         environment = os.environ | {"OPENAI_BASE_URL": f"{server.url}/v1"}
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        with subprocess.Popen(command, env=environment, **pipes) as process:
+        with forked.Popen(command, env=environment, **pipes) as process:
             assert "waiting, since the store's disk is full" in process.stderr.readline()
             if then == "room":
                 resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)

@@ -1,10 +1,10 @@
 import os
 import sqlite3
-import subprocess
 import sys
 from contextlib import closing
 from pathlib import Path
 
+import forked
 import pytest
 from support import importing_tests, obliging, solo
 
@@ -67,7 +67,7 @@ def test_a_fenced_owner_writes_nothing_more():
 def test_processes_may_open_a_new_store_together():
     code = "import test_store; test_store.run('runs.db').raise_for_status()"
     environment = importing_tests()
-    processes = [subprocess.Popen([sys.executable, "-c", code], env=environment) for _ in range(4)]
+    processes = [forked.Popen([sys.executable, "-c", code], env=environment) for _ in range(4)]
     assert [process.wait() for process in processes] == [0] * 4
     assert sql("SELECT count(*) FROM runs WHERE status = 'done'") == [(4,)]
 

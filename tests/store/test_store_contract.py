@@ -8,6 +8,7 @@ import time
 from array import array
 from pathlib import Path
 
+import forked
 import pytest
 from support import importing_tests, obliging, solo
 
@@ -111,7 +112,7 @@ async def test_a_dead_owners_run_is_interrupted(location, stores):
     code = "from test_store_contract import *; s = open_store(sys.argv[1]); asyncio.run(started(s)); print(); input()"
     environment = importing_tests()
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-c", code, location], env=environment, **pipes) as owner:
+    with forked.Popen([sys.executable, "-c", code, location], env=environment, **pipes) as owner:
         owner.stdout.readline()
         assert await statuses(stores[0]) == {"r": "running"}
         owner.kill()
@@ -337,6 +338,6 @@ async def test_a_run_is_streamed_live_to_another_runtime(location):
 def test_processes_may_open_a_new_store_together(location):
     code = "from test_store_contract import *; assert solo(ScriptedModel(obliging)).run('go', store=sys.argv[1]).output"
     environment = importing_tests()
-    processes = [subprocess.Popen([sys.executable, "-c", code, location], env=environment) for _ in range(4)]
+    processes = [forked.Popen([sys.executable, "-c", code, location], env=environment) for _ in range(4)]
     assert solo(ScriptedModel(obliging)).run("go", store=location).status == "done"
     assert [process.wait() for process in processes] == [0] * 4

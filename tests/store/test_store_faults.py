@@ -12,6 +12,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 
+import forked
 import pytest
 from click.testing import CliRunner
 from fake_server import FakeServer, Status
@@ -83,7 +84,7 @@ def test_a_disk_that_fills_during_a_run(server):
     server.script = fill_up
     impatient = "import moot.cli, moot.store.sqlite.writer as writer; writer.FULL_SECONDS = 0.2; moot.cli.main()"
     command = [sys.executable, "-c", impatient, *RUN]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, encoding="utf-8") as process:
+    with forked.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, encoding="utf-8") as process:
         out, err = process.communicate(timeout=60)
     assert (process.returncode, out) == (1, "")
     assert "cannot use the store" in err and "disk with room" in err and "Traceback" not in err
@@ -157,7 +158,7 @@ def test_of_two_processes_that_resume_a_run_one_plays_it(server):
     go_on = threading.Event()
     server.script = lambda request: go_on.wait(60) and "words"  # the winner is held until the loser has left
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
-    with subprocess.Popen([*MOOT, "resume", "r"], **pipes) as one, subprocess.Popen(one.args, **pipes) as two:
+    with forked.Popen([*MOOT, "resume", "r"], **pipes) as one, forked.Popen(one.args, **pipes) as two:
         while one.poll() is None and two.poll() is None:
             time.sleep(0.02)
         go_on.set()

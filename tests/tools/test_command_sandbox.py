@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
+import forked
 import psutil
 import pytest
 
@@ -363,7 +364,7 @@ from moot.tools.workspace.sandbox import Sandbox
 folder = pathlib.Path({str(box.folder)!r})
 asyncio.run(Sandbox(**{box.settings}).execute(input(), folder=folder, at=folder, shared=[], hidden=[], seconds=30))
 """
-    with subprocess.Popen([sys.executable, "-c", program], stdin=subprocess.PIPE, text=True) as moot:
+    with forked.Popen([sys.executable, "-c", program], stdin=subprocess.PIPE, text=True) as moot:
         print(f"{strays(nap) if is_confined else f'{nap} & touch up'}; {nap}", file=moot.stdin, flush=True)
         await until((box.folder / "up").exists)
         assert alive(nap)

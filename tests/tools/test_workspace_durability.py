@@ -6,6 +6,7 @@ import sys
 import time
 from pathlib import Path
 
+import forked
 import pytest
 from desk import calling, mail, web
 from hypothesis import HealthCheck, given, settings
@@ -71,13 +72,13 @@ def test_a_command_that_is_killed_is_undone_and_run_again(through, files, monkey
         """,
     )
     monkeypatch.setenv("PAUSE", "60")
-    with subprocess.Popen([sys.executable, "steps.py"]) as process:
+    with forked.Popen([sys.executable, "steps.py"]) as process:
         while not any(log.read_text() for log in files.glob("*/scratch/*/*/copy/log")):
             assert process.poll() is None
             time.sleep(0.02)
         process.kill()
     monkeypatch.setenv("PAUSE", "0.01")
-    printed = subprocess.check_output([sys.executable, "steps.py"], text=True).split()
+    printed = forked.run([sys.executable, "steps.py"], check=True).stdout.split()
     assert (printed[:2], printed.count("x")) == (["first", "x"], 1)
     assert not list(files.glob("*/scratch/*/*"))
 

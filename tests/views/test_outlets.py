@@ -5,6 +5,7 @@ import re
 import subprocess
 from pathlib import Path
 
+import forked
 import pytest
 from click.testing import CliRunner
 from fake_server import APIS, FakeServer, Status
@@ -122,7 +123,7 @@ def test_a_servers_log_passes_on_no_escape(server):
         {"id": 2, "method": "tools/call", "params": {"name": "crew", "arguments": {"task": "go"}}},
     ]
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-    with subprocess.Popen([*MOOT, "serve", "crew.yaml", "--stdio"], **pipes) as process:
+    with forked.Popen([*MOOT, "serve", "crew.yaml", "--stdio"], **pipes) as process:
         for call in calls:
             process.stdin.write(json.dumps({"jsonrpc": "2.0"} | call).encode() + b"\n")
             process.stdin.flush()

@@ -8,6 +8,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import forked
 import grpc
 import pytest
 from fake_server import FakeServer
@@ -109,7 +110,7 @@ def test_it_is_off_until_an_app_has_a_provider_and_then_joins_that_apps_trace():
         spans = kept.get_finished_spans()
         print(len(spans), len({span.context.trace_id for span in spans}))
     """
-    ran = subprocess.run([sys.executable, write("app.py", script)], capture_output=True, text=True)
+    ran = forked.run([sys.executable, write("app.py", script)])
     assert ran.stdout.split() == ["4", "1"], ran.stderr
 
 
