@@ -79,7 +79,7 @@ class Serving:
         self.link = self.process.stdout.readline().strip()
         assert self.link, Path("server.log").read_text()
         self.url = self.link.partition("#")[0].rstrip("/")
-        self.http = httpx.Client(base_url=self.url, headers=bearer(TOKEN), timeout=60)
+        self.http = httpx.Client(base_url=self.url, headers=bearer(TOKEN), timeout=60, verify=False)  # plain HTTP
         return self
 
     def __exit__(self, *_):

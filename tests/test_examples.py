@@ -12,6 +12,7 @@ from pathlib import Path
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, Request, build_opener
 
+import forked
 import nbformat
 import pytest
 from click.testing import CliRunner
@@ -115,7 +116,8 @@ def test_the_protocol(server, last, warnings):
 
 def test_the_crew_under_pytest(server):
     command = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", "-c", os.devnull, EXAMPLES / "under_pytest"]
-    ran = subprocess.run(command, capture_output=True, text=True)
+    without_plugins = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    ran = forked.run(command, env=without_plugins)
     assert "4 passed" in ran.stdout, ran.stdout
     assert len(server.requests) == 2
 

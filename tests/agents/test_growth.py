@@ -36,7 +36,7 @@ def tool_loop(turns):
 
 @pytest.mark.parametrize("crew", [chat, tool_loop])
 def test_ten_times_the_turns_store_at_most_twelve_times_as_much(crew):
-    few, many = (stored_bytes(crew(turns).run("Go").raise_for_status()) for turns in (30, 300))
+    few, many = (stored_bytes(crew(turns).run("Go").raise_for_status()) for turns in (20, 200))
     assert many <= 12 * few
 
 

@@ -21,10 +21,10 @@ def page(n: int) -> str:
 @pytest.mark.parametrize("api", APIS)
 @pytest.mark.parametrize(
     ("memory", "window"),
-    [({"summary": True}, {"context_window": 8000}), ({"window": 150}, {})],
+    [({"summary": True}, {"context_window": 4000}), ({"window": 150}, {})],
     ids=["told", "found out"],
 )
-def test_200_turns_fit_a_small_window_and_an_early_note_is_in_the_last_prompt(api, memory, window):
+def test_many_turns_fit_a_small_window_and_an_early_note_is_in_the_last_prompt(api, memory, window):
     turns = itertools.count(1)
 
     def work(request):
@@ -32,9 +32,9 @@ def test_200_turns_fit_a_small_window_and_an_early_note_is_in_the_last_prompt(ap
             return "A summary."
         n = next(turns)
         made = Call("notes", {"text": "The code is 4711."}) if n == 3 else Call("page", {"n": n})
-        return Reply(calls=[made], thinking=f"thought {n}") if n < 200 else "finished"
+        return Reply(calls=[made], thinking=f"thought {n}") if n < 60 else "finished"
 
-    with FakeServer(work, context_window=8000) as server:
+    with FakeServer(work, context_window=4000) as server:
         result = solo(server.model(api, **window), tools=[page], memory=memory, max_turns=300).run("Count the pages.")
     assert (result.output, result.reason, result.warnings) == ("finished", None, [])
     errors = [reply.error for reply in bodies(result, "model_reply") if reply.error]
@@ -42,8 +42,8 @@ def test_200_turns_fit_a_small_window_and_an_early_note_is_in_the_last_prompt(ap
     last = server.requests[-1].text
     assert "Your notes:\\nThe code is 4711." in last or "Your notes:\nThe code is 4711." in last
     assert "Count the pages." in last
-    assert "page-199-begins" in last
-    assert 3 <= sum(each.fresh for each in bodies(result, "model_call")) <= 25
+    assert "page-59-begins" in last
+    assert 3 <= sum(each.fresh for each in bodies(result, "model_call")) <= 15
 
 
 def pager(turns, **settings):

@@ -9,12 +9,19 @@ from playwright.sync_api import expect, sync_playwright
 
 expect.set_options(timeout=30_000)
 
+# Chromium draws its own toolbar as web pages, which costs more than most tests do.
+TOOLBAR = "InitialWebUI,PreloadTopChromeWebUI,WebUIOmniboxAimPopup,WebUIOmniboxPopup,WebUIReloadButton"
+# Our list takes the place of Playwright's, which has these.
+USUAL = "AimEnabled,AvoidUnnecessaryBeforeUnloadCheckSync,DestroyProfileOnBrowserClose,HttpsUpgrades,LensOverlay"
+USUAL += ",MediaRouter,NetworkTimeServiceQuerying,OptimizationHints,PaintHolding,PreconnectToSearch"
+FLAGS = ["--disable-gpu", "--disable-quic", f"--disable-features={TOOLBAR},{USUAL},SpareRendererForSitePerProcess"]
+
 
 @contextmanager
 def chromium():
     path = installed("Chromium", "chromium", "google-chrome")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=path, args=["--disable-gpu", "--disable-quic"])
+        browser = playwright.chromium.launch(executable_path=path, args=FLAGS)
         yield browser
         browser.close()
 

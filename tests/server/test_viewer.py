@@ -63,7 +63,7 @@ def browser():
 @pytest.fixture
 def page(served, browser):
     faults, fetched = [], []
-    with browser.new_page() as page:
+    with browser.new_page(reduced_motion="reduce") as page:
         page.on("pageerror", faults.append)
         page.on("console", lambda message: "Security Policy" in message.text and faults.append(message.text))
         page.on("request", lambda request: fetched.append(request.url))
@@ -419,7 +419,7 @@ def test_a_scan_and_a_tools_image_are_shown(model, browser):
     write("eye.yaml", "{agents: {a: {tools: ./eye.py:look}}, protocol: {type: pipeline, steps: [{name: s, agent: a}]}}")
     model.script = [Call("look"), "Black."]
     scan = {"name": "a.pdf", "content": base64.b64encode(pdf(SCAN)).decode()}
-    with Serving(model, "eye.yaml") as served, browser.new_page() as page:
+    with Serving(model, "eye.yaml") as served, browser.new_page(reduced_motion="reduce") as page:
         run = served.http.post("/runs", json={"crew": "eye", "task": "Hi", "attachments": [scan]}).json()["run"]
         served.ended(run)
         page.goto(f"{served.url}/#token={TOKEN}")

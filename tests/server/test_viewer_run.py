@@ -144,7 +144,7 @@ def served(shared, model, isolated, monkeypatch):
 @pytest.fixture
 def page(shared, served):
     faults, fetched = [], []
-    with shared[3].new_context() as context:
+    with shared[3].new_context(reduced_motion="reduce") as context:
         page = context.new_page()
         page.on("pageerror", faults.append)
         page.on("console", lambda message: re.search("Policy|Trusted", message.text) and faults.append(message.text))

@@ -65,7 +65,7 @@ def stop(shared):
 @pytest.fixture
 def tab(shared):
     """Opens a tab. Those of one test share their storage."""
-    faults, window = [], shared["browser"].new_context()
+    faults, window = [], shared["browser"].new_context(reduced_motion="reduce")
     window.on("weberror", lambda fault: faults.append(fault.error))
 
     def open(server, token=None):

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from textwrap import dedent
 
+import forked
 import pytest
 from serving import eventually
 from support import importing_tests, write
@@ -16,11 +17,12 @@ from moot import Runtime
 pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 
 START = """
-import asyncio, gc, multiprocessing, os, signal, sys, threading
+import asyncio, gc, multiprocessing, os, signal, sys, threading, warnings
 from support import obliging, solo
 from moot import Runtime
 from moot.testing import ScriptedModel
 
+warnings.simplefilter("ignore", DeprecationWarning)
 signal.alarm(50)
 os.register_at_fork(after_in_child=lambda: signal.alarm(50))
 crew, runtime = solo(ScriptedModel(obliging)), Runtime()
@@ -38,10 +40,10 @@ def begin_slow():
 """
 
 
-def program(store, text):
-    command = [sys.executable, "-W", "ignore::DeprecationWarning", write("app.py", START + dedent(text))]
+def program(store, text, start=forked.Popen):
+    command = [sys.executable, write("app.py", START + dedent(text))]
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-    return subprocess.Popen(command, env=importing_tests() | {"MOOT_STORE": store}, text=True, **pipes)
+    return start(command, env=importing_tests() | {"MOOT_STORE": store}, text=True, **pipes)
 
 
 def statuses(store):
@@ -70,7 +72,7 @@ def test_children_use_the_parents_runtime_and_leave_its_work_alone(location):  #
         run("last")
         runtime.close()
     """
-    with program(location, text) as parent:
+    with program(location, text, subprocess.Popen) as parent:  # where an exit takes every object apart
         assert parent.communicate(timeout=60) == ("", "") and parent.returncode == 0
     assert statuses(location) == dict.fromkeys(["first", "slow", *"abcd", "last"], "done")
 

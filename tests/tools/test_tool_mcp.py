@@ -20,6 +20,7 @@ pytest_plugins = ["site_fixtures"]
 TOKEN = "n0tes-5e21b7"
 NOTES = Path(__file__).parents[1] / "mcp_notes.py"
 STDIO = {"mcp": {"command": [sys.executable, str(NOTES)], "env": {"NOTES_TOKEN": "${TOKEN}"}}}
+BARE = NOTES.with_name("mcp_bare.py")
 DEAF = "import os, time; open('pid', 'w').write(str(os.getpid())); time.sleep(60)"
 
 
@@ -125,7 +126,7 @@ def test_an_act_that_hangs_or_ends_its_server_is_in_doubt(served):
 
 def counting(before=""):
     """A server that notes each start in the file `starts`."""
-    script = f'#!/bin/sh\necho $$ >> starts\n{before}\nexec "{sys.executable}" "{NOTES}"'
+    script = f'#!/bin/sh\necho $$ >> starts\n{before}\nexec "{sys.executable}" -S "{BARE}"'
     write("serve", script).chmod(0o755)
     return {"mcp": {"command": "./serve"}}
 
