@@ -20,7 +20,7 @@ from pathlib import Path
 from types import ModuleType
 
 PACKAGES = ["moot.cli", "moot.models.wires", "moot.protocols", "moot.server", "moot.store.sqlite"]
-MODULES = ["aiohttp", "docstring_parser", "genai_prices.data", "moot.agents.abilities", "uvicorn.protocols.http.auto"]
+MODULES = ["aiohttp", "docstring_parser", "genai_prices.data", "moot.agents.abilities", "moot.testing"]
 
 
 class Popen(subprocess.Popen):

@@ -31,7 +31,9 @@ class Postgres:
     """`url` is the superuser's, with no database in it."""
 
     def __init__(self, fsync=False):
-        self._options = [] if fsync else ["-F"]
+        # Unless it is to be measured, it does without what only costs the tests time: SCRAM slows each connection.
+        self._options = [] if fsync else ["-F", "-cautovacuum=off", "-cfull_page_writes=off", "-cjit=off"]
+        self._login = "scram-sha-256" if fsync else "md5"
         # Postgres refuses to run as root, and another user cannot enter pytest's own temporary folders.
         self._user = "nobody" if os.geteuid() == 0 else None
 
@@ -41,7 +43,7 @@ class Postgres:
         Path(self._home, "password").write_text(PASSWORD)
         for path in [self._home, Path(self._home, "password")] if self._user else []:
             shutil.chown(path, self._user)
-        initdb = [binaries() / "initdb", "-Ddata", "-Upostgres", "-Ascram-sha-256", "--pwfile=password", "-EUTF8"]
+        initdb = [binaries() / "initdb", "-Ddata", "-Upostgres", f"-A{self._login}", "--pwfile=password", "-EUTF8"]
         initdb += ["--no-locale", "--no-sync"]
         subprocess.run(initdb, cwd=self._home, user=self._user, check=True, stdout=subprocess.PIPE)
         self.start()

@@ -253,8 +253,9 @@ async def test_variables_reach_only_the_command_and_secrets_do_not_come_back(box
     running = asyncio.create_task(box(command, env=env))
     await until((box.folder / "up").exists)
     assert alive(secret) == []
-    with suppress(psutil.AccessDenied):
-        assert all("KEY" not in child.environ() for child in psutil.Process().children())
+    for child in psutil.Process().children():
+        with suppress(psutil.AccessDenied, psutil.NoSuchProcess):
+            assert "KEY" not in child.environ()
     (box.folder / "go").touch()
     assert (await running).output == "${OUR_KEY} 32 it's\n$(two) lines\n"
 
