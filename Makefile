@@ -4,24 +4,29 @@ SOURCE := crews moot protocols scenarios tools
 ON_POSTGRES := guard/test_approvals guard/test_provenance_properties journal/test_budgets \
 	memory/test_embeddings memory/test_memory runtime/test_replay runtime/test_resume runtime/test_steering \
 	runtime/test_threads server/test_server tools/test_workspace_durability
-ON_OLDER_SDKS := cli/test_cli models/test_wires models/test_wire_faults protocols/test_chat protocols/test_debate \
-	protocols/test_hierarchy protocols/test_pipeline runtime/test_resume
+ON_OLDER_SDKS := cli/test_cli models/test_wires protocols/test_chat protocols/test_debate protocols/test_hierarchy \
+	protocols/test_pipeline runtime/test_resume
 MOTION ?= A small team should ship on Fridays
 MODEL ?= local:tiny
 HISTORIES ?= 10000
 SEED ?= 1
 AG_UI_CLIENT := 1.0.5
 
-.PHONY: demo test test-slow soak test-cluster test-interop lint docs bench vendor clean
+.PHONY: demo test pytest test-slow soak test-cluster test-interop lint docs bench vendor clean
 
 demo: .venv/local
 	$(BIN)/moot debate "$(MOTION)" --model $(MODEL)
 
-test: lint .venv/node/ag-ui-$(AG_UI_CLIENT)
+# Side by side, since mypy uses one core.
+test: .venv/dev .venv/node/ag-ui-$(AG_UI_CLIENT)
+	@$(MAKE) --no-print-directory -j2 lint pytest
+
+pytest: .venv/dev
 	$(BIN)/python -m compileall -q $(SOURCE)
 	$(BIN)/pytest -q -n auto --dist worksteal -m "not slow"
 
 test-slow: .venv/dev
+	$(BIN)/python -m compileall -q $(SOURCE)
 	$(BIN)/pytest -q -n auto --dist worksteal -m slow
 
 soak: .venv/dev
@@ -32,7 +37,7 @@ test-cluster: .venv/dev
 	@command -v temporal >/dev/null || { echo "Put temporal, and Postgres with pgvector, on PATH"; exit 1; }
 	REQUIRE_POSTGRES=1 REQUIRE_PGVECTOR=1 $(BIN)/pytest -q tests/store/test_store_contract.py tests/store/test_postgres.py \
 		tests/memory/test_fusion.py tests/cluster
-	REQUIRE_POSTGRES=1 DEFAULT_STORE=postgres $(BIN)/pytest -q -n auto $(ON_POSTGRES:%=tests/%.py)
+	REQUIRE_POSTGRES=1 DEFAULT_STORE=postgres $(BIN)/pytest -q -n auto --dist worksteal $(ON_POSTGRES:%=tests/%.py)
 
 # CrewAI pins older SDKs than the rest take, so it has an environment of its own.
 test-interop: .venv/interop/ready

@@ -21,6 +21,7 @@ from types import ModuleType
 
 PACKAGES = ["moot.cli", "moot.models.wires", "moot.protocols", "moot.server", "moot.store.sqlite"]
 MODULES = ["aiohttp", "docstring_parser", "genai_prices.data", "moot.agents.abilities", "moot.testing"]
+MODULES += ["psycopg_pool", "pytest", "rich.console", "rich.live", "rich.table"]
 
 
 class Popen(subprocess.Popen):

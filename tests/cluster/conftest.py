@@ -1,3 +1,4 @@
+import forked
 import pytest
 from fake_server import FakeServer
 from rig import Cluster, TemporalServer, clerk
@@ -17,7 +18,7 @@ def server():
 
 @pytest.fixture
 def cluster(isolated, postgres, temporal, server, monkeypatch):
-    with Cluster(postgres, temporal, server.model()) as cluster:
+    with Cluster(postgres, temporal, server.model(), start=forked.Popen) as cluster:
         for name, value in cluster.environment.items():
             monkeypatch.setenv(name, value)
         yield cluster

@@ -62,8 +62,8 @@ class TemporalServer:
 class Cluster:
     """A store and a task queue of its own, and a crew `desk` in the working directory."""
 
-    def __init__(self, store, temporal, model):
-        self.store, self.workers = store, []
+    def __init__(self, store, temporal, model, start=subprocess.Popen):
+        self.store, self.workers, self._start = store, [], start
         self.environment = {
             "MOOT_STORE": store,
             "MOOT_TEMPORAL": temporal.address,
@@ -96,7 +96,7 @@ class Cluster:
         logs = [Path(f"worker-{len(self.workers) + n}.log") for n in range(count)]
         for log in logs:
             with log.open("w") as file:
-                self.workers.append(subprocess.Popen(command, env=os.environ | self.environment, stderr=file))
+                self.workers.append(self._start(command, env=os.environ | self.environment, stderr=file))
         for worker, log in zip(self.workers[-count:], logs, strict=True):
             while "Working on" not in log.read_text():
                 assert worker.poll() is None, log.read_text()

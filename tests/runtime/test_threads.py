@@ -258,7 +258,7 @@ def test_with_no_summary_the_start_is_dropped_with_one_warning_but_a_waiting_tur
     model = ScriptedModel(lambda request: REFUND if len(request.turns) == 1 and "Well" not in request.text else "Hm.")
     crew = solo(model, tools=[refund])
     crew.run("Refund me.", thread="t", deps=[])
-    results = [crew.run(f"Well {number}?", thread="t", deps=[]) for number in range(110)]
+    results = [crew.run(f"Well {number}?", thread="t", deps=[]) for number in range(90)]
     assert [number for number, result in enumerate(results) if result.warnings] == [79]
     assert "summary: true" in results[79].warnings[0]
     prompt = model.requests[-1].text

@@ -81,7 +81,9 @@ async def test_the_python_api_goes_past_it(location, damage):  # noqa: F811
         assert (await runtime.erase("ann")).runs == 5
 
 
-@pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.parametrize(
+    ("location", "damage"), [*(("sqlite", each) for each in DAMAGE), ("postgres", "torn")], indirect=["location"]
+)
 def test_a_server_starts_and_lists_the_rest(location, damage):  # noqa: F811
     fill(location, DAMAGE[damage])
     app = create_app(CREW, token=TOKEN, store=location, hosts=["testserver"])

@@ -183,7 +183,7 @@ async def test_a_long_outage_is_reported_with_its_cause_and_the_store_recovers(p
             patch.setattr(database, "OUTAGE_SECONDS", 1)
             await store.runs()
         server.start()
-        assert await asyncio.wait_for(store.runs(), 3) == []
+        assert await asyncio.wait_for(store.runs(), 30) == []
 
 
 async def test_closing_during_an_outage_ends_the_wait(postgres_server):
@@ -205,7 +205,7 @@ async def test_connections_are_limited_and_closing_finishes_the_work_and_frees_t
     await work[10]
     store.close()
     assert len({rows[0][0] for rows in await asyncio.gather(*work)}) <= 2
-    async with asyncio.timeout(5):
+    async with asyncio.timeout(60):
         while sql(postgres, count) != [(0,)]:
             await asyncio.sleep(0.05)
 

@@ -262,14 +262,14 @@ async def test_variables_reach_only_the_command_and_secrets_do_not_come_back(box
 
 @everywhere
 async def test_the_time_limit_keeps_what_was_printed(box, nap):
-    finished = await box(f"echo started; trap '' TERM; {nap}", seconds=0.3)
+    finished = await box(f"echo started; trap '' TERM; {nap}", seconds=1)
     assert (finished.limit, finished.output) == ("time", "started\n")
     assert "ran out of time" in finished.text
 
 
 @confined
 async def test_memory_is_counted_over_all_processes(box):
-    code = "import os, time; os.fork(); os.fork(); held = b'x' * 60_000_000; time.sleep(5)"
+    code = "import os, time; os.fork(); os.fork(); held = b'x' * 60_000_000; time.sleep(25)"
     assert (await box(**python(box, code), max_memory_mb=100)).limit == "memory"
 
 

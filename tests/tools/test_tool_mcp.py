@@ -175,7 +175,8 @@ def test_a_failed_start_is_explained_in_the_servers_words_and_the_terminal_stays
 
 
 def test_a_start_that_hangs_times_out_and_leaves_no_child():
-    assert "no answer in 0.5 s" in failure({"mcp": {"command": [sys.executable, "-c", DEAF], "start_timeout": 0.5}})
+    deaf = ["sh", "-c", "echo $$ > pid; exec sleep 60"]  # quick enough to note its id, however busy the machine
+    assert "no answer in 0.5 s" in failure({"mcp": {"command": deaf, "start_timeout": 0.5}})
     assert not is_alive(Path("pid").read_text())
 
 

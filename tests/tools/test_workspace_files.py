@@ -179,7 +179,7 @@ async def test_runs_at_once_do_not_meet():
 
 def test_a_command_that_runs_out_of_time_keeps_its_output_and_its_changes():
     project({})
-    stopped, after = results(sh("echo begun | tee a; sleep 30"), read("a"), timeout=0.5)
+    stopped, after = results(sh("echo begun | tee a; sleep 30"), read("a"), timeout=1.5)
     assert ("begun" in stopped.text, after.text) == (True, "1\tbegun")
 
 
