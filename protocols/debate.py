@@ -74,7 +74,11 @@ class Debate(Protocol, Typed):
         sides = {name: fill(side, run.values) for name, side in self.sides.items()}
         sourced = run.has_sources(self.debaters)
 
-        async def speak(name: str, number: int, heard: list[Round]) -> None:
+        heard: dict[str, Round] = {
+            name: {"Question": run.task} for name in self.debaters
+        }  # in the rounds that are over
+
+        async def speak(name: str, number: int, also: Round) -> None:
             key = f"{title(number)}/{name}"
             if sides:
                 ask = (REBUT_A_SIDE if number else OPEN_A_SIDE).format(side=sides[name])
@@ -82,7 +86,7 @@ class Debate(Protocol, Typed):
                 ask = REVISE_AN_ANSWER if number else WORK_IT_OUT
             if sourced:
                 ask += f"\n{QUOTE_EXACTLY}"
-            sees = {"Question": run.task, **self.view(name, heard, sides)}
+            sees = heard[name] | also if also else heard[name]
             reply, about = (None, f"Your side: {sides[name]}") if sides else (Position, "")
             rounds[number][name] = await run.ask(name, ask, sees=sees, reply=reply, key=key, about=about)
             said[key] = rounds[number][name].body
@@ -93,9 +97,11 @@ class Debate(Protocol, Typed):
             rounds.append({})
             if number == 0 and self.opening == "in_turn":
                 for name in self.debaters:
-                    await speak(name, number, rounds)
+                    await speak(name, number, self.view(name, number, rounds[number], sides))
             else:
-                await gather(speak(name, number, rounds[:number]) for name in self.debaters)
+                await gather(speak(name, number, {}) for name in self.debaters)
+            for name in self.debaters:
+                heard[name] |= self.view(name, number, rounds[number], sides)
             if not sides and len({canonical(speech.body.answer) for speech in rounds[-1].values()}) == 1:
                 agreed = rounds[-1][self.debaters[0]].body.answer
                 break
@@ -109,23 +115,20 @@ class Debate(Protocol, Typed):
             return await self.panel.sum_up(run, (*self.judge, *self.debaters)[0], speeches, sides, agreed)
         return await self.panel.decide(run, self.judge, speeches, sides)
 
-    def view(self, name: str, rounds: list[Round], sides: Mapping[str, str]) -> Round:
-        """What a debater has heard.
+    def view(self, name: str, number: int, spoken: Round, sides: Mapping[str, str]) -> Round:
+        """What a debater hears of one round.
 
         The others go unnamed. A speech would repeat any name or letter, and a judge's letters change with the order.
         """
         place = self.debaters.index(name)
         others = [other for other in self.debaters if other != name]
         others = [self.debaters[place - 1]] if self.topology == "ring" else others
-        heard: Round = {}
-        for number, spoken in enumerate(rounds):
-            if name in spoken:
-                heard[f"You, {title(number)}"] = spoken[name]
-            speakers = [other for other in others if other in spoken]
-            for count, other in enumerate(speakers, 1):
-                side = f" (side: {sides[other]})" if sides else ""
-                which = f" ({count} of {len(speakers)})" if len(speakers) > 1 else ""
-                heard[f"Another debater{side}, {title(number)}{which}"] = spoken[other]
+        heard = {f"You, {title(number)}": spoken[name]} if name in spoken else {}
+        speakers = [other for other in others if other in spoken]
+        for count, other in enumerate(speakers, 1):
+            side = f" (side: {sides[other]})" if sides else ""
+            which = f" ({count} of {len(speakers)})" if len(speakers) > 1 else ""
+            heard[f"Another debater{side}, {title(number)}{which}"] = spoken[other]
         return heard
 
     @cached_property

@@ -109,10 +109,10 @@ class Panel:
     ) -> Outcome:
         """Ask for one ruling, with the debaters lettered in this order, and put their names back into it."""
         letters, names = dict(zip(order, self.letters, strict=True)), dict(zip(self.letters, order, strict=True))
-        rounds = list(dict.fromkeys(title for title, _, _ in speeches))
+        rounds = {title: place for place, title in enumerate(dict.fromkeys(title for title, _, _ in speeches))}
         sees = {"Question": run.task} | {
             f"{letters[name]}{f' (side: {sides[name]})' if sides else ''}, {title}": speech
-            for title, name, speech in sorted(speeches, key=lambda each: (rounds.index(each[0]), order.index(each[1])))
+            for title, name, speech in sorted(speeches, key=lambda each: (rounds[each[0]], order.index(each[1])))
         }
         run.record(f"{key}/speakers", names)  # for people who read the run
         said = await run.ask(agent, task, sees=sees, reply=reply, key=key, about="")

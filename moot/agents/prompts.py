@@ -29,7 +29,7 @@ CUT = "[Cut to save room.]"
 IMAGES_CLEARED = "[Images cleared to save room.]"
 IMAGE_LENGTH = int(USUAL_IMAGE_TOKENS * BYTES_A_TOKEN)  # the characters that one counts as, against a limit
 NOTE_LENGTH = 100
-BLOCK = 16  # messages
+BLOCKS = (256, 16, 1)  # messages. A block ends at a multiple of one of these
 INSTRUCTIONS = ("task", "steer")  # the kinds of message that an agent is there to follow, whoever wrote them
 REFUSALS = ("unknown_tool", "not_allowed", "max_calls", "denied", "in_doubt", "already_asked")
 
@@ -47,8 +47,8 @@ class SpanCache:
         quotes, (start, end) = self._bus.sees_of(self._bus.by_id[quote.id].body), quote.span
         parts: list[str | Image] = []
         while start < end:
-            rest_of_block = BLOCK - start % BLOCK
-            size = rest_of_block if start + rest_of_block <= end else 1
+            sizes = (block - start % block for block in BLOCKS)
+            size = next(size for size in sizes if start + size <= end)
             parts += self._block(quotes[start : start + size])
             start += size
         return parts

@@ -74,11 +74,6 @@ def attached(files: Iterable[Message[Attachment]]) -> Iterator[Source]:
         yield Source(file.body.name, file.text, file.labels, pictures=pictures)
 
 
-def brings_text(grant: Grant) -> bool:
-    """Whether its results are sources. Those of a tool with no labels, such as a calculator, are the agent's work."""
-    return any(tool.yields for tool in grant.tools.values())
-
-
 class Sources:
     """One agent's, as they are now. `in_the_run` are those that the journal holds, beginning with what is `given`."""
 
@@ -86,7 +81,7 @@ class Sources:
         self._job = job
         self._memory = AgentMemory(job, memory) if memory and memory.knowledge else None
         self._files: dict[str, str] = {}
-        self.in_the_run = [*given, *self._brought([grant.name for grant in grants if brings_text(grant)])]
+        self.in_the_run = [*given, *self._brought([grant.name for grant in grants if grant.brings_text])]
 
     async def find(self, value: Any) -> tuple[Source, Match] | None:
         """The first source that holds a value. One in which it is not ambiguous comes before any other."""

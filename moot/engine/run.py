@@ -13,6 +13,7 @@ from typing import Any, TypeVar, overload
 
 from moot.agents.member import Job, Member, Team, fitted
 from moot.agents.person import PersonMember
+from moot.agents.quotations import find_quotation, has_sources
 from moot.agents.session import Session
 from moot.core.concurrency import call_off_loop
 from moot.core.digest import digest
@@ -278,15 +279,11 @@ class Run:
 
     def has_sources(self, agents: Collection[str]) -> bool:
         """Whether there are attachments, or any of these agents has knowledge or a tool that brings labelled text."""
-        from moot.agents.quotations import has_sources
-
         attached = any(self._journal.by_id[quote.id].kind == "attachment" for quote in self._given)
         return attached or any(has_sources(self._team.members[name]) for name in agents)
 
     async def find_quotation(self, quotation: str, agents: Collection[str]) -> str | None:
         """The name of one of those sources that holds these words. Call it inside `step`, since files may change."""
-        from moot.agents.quotations import find_quotation
-
         for name in agents:
             job = self._job(self._team.prefix + name, self.task, None)
             if found := await find_quotation(quotation, self._team.members[name], job):

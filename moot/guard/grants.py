@@ -41,6 +41,11 @@ class Grant:
         """Whether any of its tools is under `approval: auto`, as far as can be told before a run."""
         return any(self.scope_for(tool).approval == "auto" for tool in self.tools.values())
 
+    @property
+    def brings_text(self) -> bool:
+        """Whether its results are sources. Those of a tool with no labels, such as a calculator, are not."""
+        return any(tool.yields for tool in self.tools.values())
+
     @cached_property
     def tools(self) -> dict[str, Tool]:
         """As they are declared, by their full names."""
