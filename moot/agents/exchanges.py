@@ -12,7 +12,7 @@ from moot.core.messages import Attachment, Earlier, Message, Pending, Said, Stat
 from moot.core.paths import HISTORY, StepPath
 from moot.core.result import read_result
 from moot.journal.bus import Bus
-from moot.journal.intents import NOT_STARTED, OUT_OF_TIME, never_began
+from moot.journal.intents import NO_ANSWER, never_began
 from moot.store import Store
 
 FUNCTION = "#function"  # the id of a call that is not of a tool
@@ -143,7 +143,7 @@ def _actions(bus: Bus) -> Iterator[Action]:
         is_function = call.id == FUNCTION
         attempt = bus.find("call" if is_function else "tool_call", step)
         outcome = bus.find("post" if is_function else "tool_result", step)
-        if outcome and not is_function and outcome.body.error in (NOT_STARTED, OUT_OF_TIME):
+        if outcome and not is_function and outcome.body.error in NO_ANSWER:
             outcome = None
         began = attempt is not None and not never_began(bus, attempt)
         acts = is_function or bool(attempt and attempt.body.acts)

@@ -145,8 +145,9 @@ def words_of(message: Message[Any], messages: Mapping[str, Message[Any]]) -> str
     """A message's text in a prompt, with data written out to be read."""
     if type(message.body) is str or message.kind not in ("reply", "post"):
         return message.text
-    # A run with no date is from the first release, which showed JSON. A model's thinking is bound to what it was sent.
-    return readable(message.body) if messages[ROOT_TASK].body.today else message.text
+    if messages[ROOT_TASK].body.is_from_first_release:  # which showed JSON, and thinking is bound to what was sent
+        return message.text
+    return readable(message.body)
 
 
 @lru_cache(maxsize=1024)

@@ -41,7 +41,7 @@ class AgentTools:
             return [], self._close(f"made the same tool call {IDENTICAL_CALLS} times")
         results = await gather(self._use(reply, n, call, reason) for n, call in enumerate(calls, 1))
         changes = [self._has_changed(*each) for each in zip(signatures, results, strict=True)]
-        if any(changes) and self._job.journal.today:  # a run of the first release counted on regardless
+        if any(changes) and not self._job.journal.task.body.is_from_first_release:  # which counted on regardless
             self._made = Counter(made)
         self._errors += sum(result.body.error is not None for result in results)
         if self._errors >= self._max_errors:

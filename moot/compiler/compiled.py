@@ -196,8 +196,8 @@ class CompiledCrew:
         session.crew_changed = not await self.began(task.body, session.journal.store, session.journal.lease.key)
         team = self._team(task)
         shape = shape_in(task.body, output)
-        # A run with no date is from the first release, which copied its thread into the run.
-        if (task.body.thread or task.body.history) and task.body.today:
+        # The first release copied a thread into its run.
+        if (task.body.thread or task.body.history) and not task.body.is_from_first_release:
             journal, window = session.journal, self._longest_window
             session.history = await open_history(journal, session.scope, session.exchanges, crew.task_labels, window)
             if task.body.thread and not journal.fork_of:

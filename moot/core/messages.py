@@ -120,7 +120,7 @@ class Task(Textual):
     reply: str | None = None
     inputs: dict[str, Any] = Field(default_factory=dict)
     crew: str | None = None  # on a run's own task: the fingerprint of the crew that it was given to
-    today: str | None = None  # on a run's own task: the date on which it began. The first release kept none
+    today: str | None = None  # on a run's own task: the date on which it began
     thread: str | None = None
     history: tuple[Said, ...] = ()  # as its caller gave it
     follows: tuple[str, ...] = ()  # in a thread that has branches: the runs that lead to this one, oldest first
@@ -130,6 +130,11 @@ class Task(Textual):
     output: dict[str, Any] | None = None  # the schema of `reply`, for a process that lacks the caller's class
     deps: bool = False  # its app gave it some
     via: str | None = None  # "serve", "batch" or "interop", if it is not the operator's own
+
+    @property
+    def is_from_first_release(self) -> bool:
+        """For a run's own task: whether Moot 0.1 began the run, which must then go on as it would have there."""
+        return not self.today
 
 
 class Earlier(Textual):

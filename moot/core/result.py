@@ -10,7 +10,7 @@ from pydantic import Field
 from typing_extensions import TypeVar
 
 from moot.core.errors import RunError
-from moot.core.messages import Message, Pending, Status, Usage, further_calls, new_usage, plain
+from moot.core.messages import Message, Pending, Status, Task, Usage, further_calls, new_usage, plain
 from moot.core.paths import StepPath
 from moot.core.plugins import plugin
 from moot.core.records import Record, unchecked
@@ -47,6 +47,11 @@ class Result(Record, Generic[Output]):
 
 
 _new_result = unchecked(Result)
+
+
+def run_task(messages: Sequence[Message[Any]]) -> Message[Task]:
+    """The run's own task, which comes before those of its members."""
+    return next(message for message in messages if message.kind == "task")
 
 
 def last_status(messages: Sequence[Message[Any]]) -> Status | None:

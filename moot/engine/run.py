@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import re
 import typing
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -65,7 +66,7 @@ class Run:
     ) -> None:
         self._session, self._journal, self._team = session, session.journal, team
         self._name, self._labels, self._reply, self._only_calls_run = name, labels, reply, only_calls_run
-        self._path = StepPath(task.step)
+        self._path, self._player = StepPath(task.step), asyncio.current_task()
         self._given = (*session.journal.sees_of(task.body), *task.body.delivered)
         if not task.step and (history := session.journal.find("history", HISTORY)):
             self._given = (Quote(id=history.id, heading="Earlier in this conversation"), *self._given)
@@ -340,7 +341,7 @@ class Run:
         turn = TurnIntent(task.id, task.sender, shape, shares_commit=self._only_calls_run)
         try:
             answered = await journal.once(
-                path, turn, partial(_answer, member, job), supervised=True, protected=not self._only_calls_run
+                path, turn, partial(self._answer, member, job), supervised=True, protected=not self._only_calls_run
             )
         except StepError:  # its words may quote the model's
             self._labels.after(name, key, Origin.derived(agent, job.labels, shape).labels)
@@ -349,6 +350,12 @@ class Run:
         if not is_outdated:
             self._shown.answered(name, shown, task.id)
         return answered
+
+    async def _answer(self, member: Member, job: Job, step: Step) -> Outcome:
+        if self._only_calls_run and asyncio.current_task() is not self._player:
+            await asyncio.sleep(0)  # tasks that are asked together are journalled together, which a fork relies on
+        body = await member.answer(job)
+        return Outcome(body, Origin.derived(job.agent, job.labels, job.shape, body))
 
     def _write_task(
         self, path: StepPath, name: str, member: Member, task: Task, shown: Shown, shape: Shape | None, key: str | None
@@ -427,11 +434,6 @@ class Run:
 
 def _ids(quotes: Iterable[Quote]) -> list[str]:
     return [quote.id for quote in quotes]
-
-
-async def _answer(member: Member, job: Job, step: Step) -> Outcome:
-    body = await member.answer(job)
-    return Outcome(body, Origin.derived(job.agent, job.labels, job.shape, body))
 
 
 def _in_turn(inner: Streams, outer: Callable[[Any], Any] | None) -> Callable[[Any], Any] | None:

@@ -13,8 +13,8 @@ from moot.journal.bus import Bus
 
 Change = tuple[str, Any, Any]  # what it is, then, and now
 
-# A tool's errors that are no answer: on resume the call is taken up again.
 NOT_STARTED, OUT_OF_TIME = "not_started", "out_of_time"
+NO_ANSWER = (NOT_STARTED, OUT_OF_TIME)  # the errors of a tool's result after which a resume takes the call up again
 ATTEMPTS = ("tool_call", "call")  # the kinds of message that announce a call of a tool, and of a function
 
 
@@ -117,7 +117,7 @@ class TaskIntent(Intent):
 
     def mismatches(self, bus: Bus, outcome: Message[Any]) -> Iterator[Change]:
         then, now = ([bus.by_id[id].step for id in ids] for ids in self._seen(bus, outcome.body))
-        if not bus.today:  # the run is from the first release, which showed a reviser fewer reviews
+        if bus.task.body.is_from_first_release:  # which showed a reviser fewer reviews
             now = [step for step in now if step in then]
         yield "agent", outcome.to, self.to
         yield "reply type", outcome.body.reply, self.task.reply
@@ -182,7 +182,7 @@ class ToolIntent(Intent):
         return f"a call of {self.call.name}"
 
     def is_answered_by(self, outcome: Message[Any]) -> bool:
-        return outcome.body.error not in (NOT_STARTED, OUT_OF_TIME)
+        return outcome.body.error not in NO_ANSWER
 
     def may_share_commit(self, announced: Message[Attempt] | None) -> bool:
         return not (announced and announced.body.acts)

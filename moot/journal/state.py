@@ -14,7 +14,7 @@ from moot.core.digest import digest
 from moot.core.messages import Kept, Message, StateNote, plain
 from moot.core.paths import ROOT
 from moot.journal.bus import Bus
-from moot.journal.intents import NOT_STARTED, OUT_OF_TIME
+from moot.journal.intents import NO_ANSWER
 from moot.store.files import RunFolder
 
 BEGINNINGS = ROOT.work("state")  # where a fork has the notes that no call of its own made
@@ -152,7 +152,7 @@ def _standing(messages: Sequence[Message[Any]]) -> list[Message[StateNote]]:
     """A note stands only with its step's outcome, which a fork may have dropped, and which may be no answer."""
 
     def settles(outcome: Message[Any], note: Message[Any]) -> bool:
-        is_no_answer = outcome.kind == "tool_result" and outcome.body.error in (NOT_STARTED, OUT_OF_TIME)
+        is_no_answer = outcome.kind == "tool_result" and outcome.body.error in NO_ANSWER
         return outcome.step == note.step and outcome.caused_by == note.caused_by and not is_no_answer
 
     notes = ((note, after) for note, after in pairwise(messages) if note.kind == "state")

@@ -10,7 +10,7 @@ from moot.agents.session import Providers, Session
 from moot.compiler.compiled import CompiledCrew, compile_crew
 from moot.core.errors import CrewError, Halt, ModelError
 from moot.core.messages import Status
-from moot.core.result import Result, budget_changes, own_part, total_usage, undecided
+from moot.core.result import Result, budget_changes, own_part, run_task, total_usage, undecided
 from moot.guard.session import ToolSession
 from moot.journal.budget import BudgetSpent, Ledger
 from moot.journal.journal import Journal, Outcome
@@ -225,7 +225,7 @@ async def _refuse_missing_deps(run: RunManager, stored: StoredRun) -> None:
     if run.crew or run.options.deps is not None:
         return
     messages = await whole_run(run.store, stored)
-    if next(message.body.deps for message in messages if message.kind == "task"):
+    if run_task(messages).body.deps:
         raise CrewError("its tools were given `deps`, which only its app has; call crew.recover(deps=...) there")
 
 

@@ -13,9 +13,9 @@ from moot.compiler.models import Models, with_model
 from moot.core.errors import CrewError, Divergence, Fault, RunError, unknown
 from moot.core.messages import MAX_BYTES, Message, Status, as_text, plain, steers_in, well_formed
 from moot.core.paths import HISTORY, ROOT, StepPath
-from moot.core.result import budget_changes
+from moot.core.result import budget_changes, run_task
 from moot.core.storable import check_storable
-from moot.journal.intents import NOT_STARTED, OUT_OF_TIME
+from moot.journal.intents import NO_ANSWER, NOT_STARTED
 from moot.journal.journal import Journal
 from moot.journal.state import beginnings_lost
 from moot.runtime.manager import RunManager
@@ -42,7 +42,7 @@ async def fork(
     """As `Handle.fork`."""
     store, stored = source.store, await source.stored()
     messages, crew = await whole_run(store, stored), await source.definition()
-    if source.options.deps is None and next(message.body.deps for message in messages if message.kind == "task"):
+    if source.options.deps is None and run_task(messages).body.deps:
         raise CrewError("its tools were given `deps`, which only its app has; fork crew.attach(run, deps=...) there")
     crew = with_model(crew, model) if model else crew
     id, edited = checked_id(run_id), None if edit is None else _edited(_choose(messages, str(at)), edit)
@@ -99,7 +99,7 @@ def _replaced(messages: Messages, edited: Message[Any]) -> Messages:
 
 def _within(messages: Messages, step: str) -> Messages:
     if not step:
-        return messages[next(n for n, message in enumerate(messages) if message.kind == "task") :]
+        return messages[run_task(messages).seq - 1 :]
     return [m for m in messages if StepPath(m.step).is_within(step)]
 
 
@@ -180,7 +180,7 @@ def _without_open_approvals(messages: Messages) -> list[Message[Any]]:
     answered = {message.step for message in messages if message.kind == "reply"}
 
     def carried_out(message: Message[Any]) -> bool:
-        ended = results.get(_call_of(message), NOT_STARTED) not in (NOT_STARTED, OUT_OF_TIME)
+        ended = results.get(_call_of(message), NOT_STARTED) not in NO_ANSWER
         return ended or StepPath(message.step).turn in answered
 
     return [message for message in messages if message.kind not in ("approval", "decision") or carried_out(message)]

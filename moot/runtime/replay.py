@@ -62,7 +62,7 @@ async def replay(
         failure = error
     await journal.supervisor.drain()
 
-    if not journal.today and not session.crew_changed:  # the run is from the first release, whose own words differed
+    if journal.task.body.is_from_first_release and not session.crew_changed:  # whose own words differed
         strict = False
     reworded = list(_changes(journal, wording=True))
     problems = [*(reworded if strict else ()), *_changes(journal, wording=False)]

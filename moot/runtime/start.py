@@ -18,6 +18,7 @@ from moot.core.errors import CrewError, RunError
 from moot.core.messages import MAX_BYTES, Attachment, Quote, Said, Status, Task, well_formed
 from moot.core.origins import Origin
 from moot.core.paths import ROOT
+from moot.core.result import run_task
 from moot.guard.marks import labels_of_file, labels_of_text
 from moot.journal.budget import Account
 from moot.journal.journal import Journal
@@ -156,7 +157,7 @@ async def _receive_file(
 async def _refuse_another_use(run: RunManager, crew: Definition, task: Task, files: list[Attachment]) -> None:
     stored = await run.stored()
     messages = await run.store.messages(stored)
-    first = next(message.body for message in messages if message.kind == "task")
+    first = run_task(messages).body
     for what, same in {
         "another crew": await compile_crew(crew).began(first, run.store, stored.key),
         "another task": first.text == task.text,

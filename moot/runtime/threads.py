@@ -9,7 +9,7 @@ from typing import Any
 from moot.core.errors import CrewError, RunError
 from moot.core.messages import Pending, plain
 from moot.core.records import Record
-from moot.core.result import Result
+from moot.core.result import Result, run_task
 from moot.runtime.memories import Erased, stop_runs
 from moot.runtime.text import words_in
 from moot.store import Store, StoredRun, StoredThread
@@ -76,7 +76,7 @@ async def delete_thread(store: Store, thread: StoredThread) -> Erased:
 def _exchange(run: StoredRun, result: Result) -> StoredExchange:
     return StoredExchange(
         run=run.id,
-        task=next(message.text for message in result.messages if message.kind == "task"),
+        task=run_task(result.messages).text,
         status=result.status,
         output=result.output,
         text=words_in(plain(result.output)) if result.status == "done" else "",

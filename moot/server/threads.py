@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, HTTPException, Query
 from pydantic import BaseModel, Field
 
-from moot.core.result import Result
+from moot.core.result import Result, run_task
 from moot.runtime import threads
 from moot.runtime.memories import Erased
 from moot.server.bodies import Status
@@ -101,7 +101,7 @@ async def get_conversation(service: Served, caller: Calling, stored: Stored, lim
     thread, inputs = await get_thread(service, caller, stored, limit), {}
     for exchange in thread.exchanges[-1:]:
         messages = await service.store.messages(await service.find(caller, exchange.run, stored.scope), brief=True)
-        if task := message_for(caller, next(message for message in messages if message.kind == "task")):
+        if task := message_for(caller, run_task(messages)):
             inputs = task.body.inputs
     return vars(thread) | {"inputs": inputs}
 

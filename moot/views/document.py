@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from moot.core.messages import Message
-from moot.core.result import Result
+from moot.core.result import Result, run_task
 from moot.views.text import spending
 from moot.views.transcript import Aside, Speech, Transcript
 
@@ -27,6 +27,6 @@ def entries(messages: Sequence[Message[Any]], *, calls: bool) -> Iterator[tuple[
 
 def summary(result: Result) -> dict[str, Any]:
     """The facts that head a document, without those that are empty."""
-    crew = next(message.to for message in result.messages if message.kind == "task")
+    crew = run_task(result.messages).to
     facts = {"crew": crew, "status": result.status, "reason": result.reason, "missing": ", ".join(result.missing)}
     return {name: fact for name, fact in facts.items() if fact} | {"usage": spending(result.usage)}

@@ -59,8 +59,7 @@ class Responses(Wire):
             output = [_part(turn.text), *map(_part, turn.images)] if turn.images else turn.text
             return [{"type": "function_call_output", "call_id": turn.call_id, "output": output}]
         if isinstance(turn, UserTurn):
-            has_image = any(isinstance(part, Image) for part in turn.parts)
-            return [{"role": "user", "content": [_part(part) for part in turn.parts] if has_image else turn.text}]
+            return [{"role": "user", "content": [_part(part) for part in turn.parts] if turn.images else turn.text}]
         if native := self.native_of(turn):
             ids = (call.id for call in turn.tool_calls)
             return [item | {"call_id": next(ids)} if item["type"] == "function_call" else item for item in native]

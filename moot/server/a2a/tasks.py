@@ -12,7 +12,7 @@ from a2a.types import Role, TaskState
 
 from moot.core.messages import Message, OutsideAnswer, Pending, plain
 from moot.core.paths import StepPath
-from moot.core.result import Result
+from moot.core.result import Result, run_task
 from moot.runtime.handle import Handle
 from moot.runtime.text import words_in
 from moot.server.privacy import result_for
@@ -123,7 +123,7 @@ class TaskView:
 
     @property
     def _first_message(self) -> Message[Any]:
-        return next(message for message in self.result.messages if message.kind == "task")
+        return run_task(self.result.messages)
 
     def _is_only_a_question(self, request: Pending) -> bool:
         """One that a tool asks in the middle of an action, such as "Really delete it?", would approve that action."""

@@ -15,6 +15,7 @@ from sse_starlette import EventSourceResponse
 from moot.core.concurrency import call_off_loop
 from moot.core.errors import CrewError, Fault, RunError
 from moot.core.messages import Decision, Message
+from moot.core.result import run_task
 from moot.runtime.crew import Crew
 from moot.runtime.handle import Handle
 from moot.server.ag_ui.events import Events, Followed
@@ -78,7 +79,7 @@ class Handler:
     async def _was_asked(self, run: StoredRun) -> bool:
         """Whether a run's task is the user's latest message."""
         latest = next((message.text for message in reversed(self._client_messages) if message.role == "user"), None)
-        return latest == next(message.text for message in await self._journal_of(run) if message.kind == "task")
+        return latest == run_task(await self._journal_of(run)).text
 
     async def _repeated(self) -> Handle | None:
         """The client's list may have grown since it first sent this id, so only the task is compared."""

@@ -11,12 +11,13 @@ from sse_starlette import EventSourceResponse
 
 from moot.core.errors import CrewError, Fault
 from moot.core.messages import Task
+from moot.core.result import run_task
 from moot.runtime.start import checked_id
 from moot.server.bodies import Lenient, Name
 from moot.server.client_messages import ClientMessage, Upload, run_input
 from moot.server.gate import Calling, Served
 from moot.server.openai.common import ERRORS, Format, IdempotencyKey, answer_when_done, crew_named
-from moot.server.openai.responses_output import PREFIX, events, response_of, task_of
+from moot.server.openai.responses_output import PREFIX, events, response_of
 from moot.server.privacy import result_for
 from moot.server.service import Service
 from moot.server.tokens import Caller
@@ -208,4 +209,4 @@ async def _previous(service: Service, caller: Caller, body: CreateResponse, id: 
     if run.crew != body.model:
         problem = f"that response is of the crew '{run.crew}'; name it as the `model`, or send the messages as `input`"
         raise CrewError([Fault(("previous_response_id",), problem)])
-    return run, task_of(await whole_run(service.store, run, brief=True))
+    return run, run_task(await whole_run(service.store, run, brief=True)).body

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing
 from itertools import count
 from typing import Any
 
 from moot.core.errors import MootError
-from moot.core.messages import Message, Task, as_text
-from moot.core.result import Result, own_part
+from moot.core.messages import as_text
+from moot.core.result import Result, own_part, run_task
 from moot.runtime.handle import Handle
 from moot.runtime.text import TextStream, Withdrawn
 from moot.server.openai.common import text_and_replies
@@ -29,15 +29,9 @@ STATUSES = {
 }
 
 
-def task_of(messages: Sequence[Message[Any]]) -> Task:
-    """A run's own task."""
-    task: Task = next(message.body for message in messages if message.kind == "task")
-    return task
-
-
 def response_of(run: StoredRun, result: Result) -> dict[str, Any]:
     """The response object. `run`, `run_status` and `thread` are our own."""
-    task, status = task_of(result.messages), STATUSES.get(result.status, "in_progress")
+    task, status = run_task(result.messages).body, STATUSES.get(result.status, "in_progress")
     format = {"type": "json_schema", "name": task.reply, "schema": task.output} if task.output else {"type": "text"}
     has_ended = status not in ("queued", "in_progress")
     return {

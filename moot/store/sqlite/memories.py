@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 Db = sqlite3.Connection
 
 IS_NAMESPACE = "kind = ? AND name = ? AND crew = ? AND scope = ?"
+REBUILD_INDEX = "INSERT INTO words (words) VALUES ('rebuild')"  # it otherwise only notes that terms are gone
 MOST_POSTINGS = 5000  # ranking costs time for each match, and a query's commonest terms say the least
 ENOUGH_TERMS = 20  # once a long query has this many rare ones, commoner ones are not worth counting
 
@@ -154,7 +155,15 @@ def erase_memories(db: Db, scope: str) -> int:
     keys = [key for (key,) in db.execute("SELECT key FROM shelves WHERE scope = ? AND kind != 'knowledge'", (scope,))]
     erased = sum(_delete(db, key, "?", True) for key in keys)
     db.executemany("DELETE FROM shelves WHERE key = ?", [(key,) for key in keys])
-    db.execute("INSERT INTO words (words) VALUES ('rebuild')")  # the index otherwise only notes that terms are gone
+    db.execute(REBUILD_INDEX)
+    return erased
+
+
+def erase_episodes(db: Db, scope: str, crew: str, runs: Collection[str]) -> int:
+    """As `erase_memories`, for the episodes of these runs."""
+    keys = db.execute("SELECT key FROM shelves WHERE scope = ? AND crew = ?", (scope, crew)).fetchall()
+    erased = sum(_delete(db, key, "kind = 'episode' AND source = ?", run) for (key,) in keys for run in runs)
+    db.execute(REBUILD_INDEX)
     return erased
 
 

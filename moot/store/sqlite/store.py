@@ -34,7 +34,7 @@ from moot.store.damage import Damaged, read_decisions, read_messages, read_steer
 from moot.store.files import remove_tree
 from moot.store.lease import LOST, Lease
 from moot.store.location import files_of
-from moot.store.sqlite.memories import SqliteMemories, erase_memories
+from moot.store.sqlite.memories import SqliteMemories, erase_episodes, erase_memories
 from moot.store.sqlite.owners import Owners
 from moot.store.sqlite.schema import connect, last_written, of_run
 from moot.store.sqlite.writer import Mode, Writer, explain
@@ -51,7 +51,6 @@ LAST = f"FROM messages WHERE {of_run('key')} ORDER BY place DESC LIMIT 1"
 STATE = f"""SELECT cancelled, (SELECT count(*) FROM decisions WHERE run = key AND {IS_STEER}),
     (SELECT place - (key << 32) {LAST}) FROM runs WHERE key = ? AND epoch = ? AND owner NOTNULL"""
 LEAVE = "INSERT OR IGNORE INTO decisions SELECT key, ?, ? FROM runs WHERE key = ?"
-OF_THREAD = "FROM runs WHERE scope = :scope AND crew = :crew AND thread = :name"
 CONDITIONS = {
     "start": "substr(id, 1, length(:start)) = :start",
     "search": "instr(casefold(id || ' ' || crew || ' ' || title), casefold(:search))",
@@ -316,8 +315,10 @@ class SqliteStore(Store):
     @override
     async def delete_thread(self, thread: StoredThread) -> tuple[int, int]:
         def delete(db: sqlite3.Connection) -> tuple[int, int]:
-            episodes = _delete_episodes(db, thread)
-            return _delete(db, db.execute(f"SELECT key {OF_THREAD}", vars(thread)).fetchall()), episodes
+            query = "SELECT key, id FROM runs WHERE scope = :scope AND crew = :crew AND thread = :name"
+            runs = db.execute(query, vars(thread)).fetchall()
+            episodes = erase_episodes(db, thread.scope, thread.crew, [id for _, id in runs])
+            return _delete(db, [(key,) for key, _ in runs]), episodes
 
         counts = await self._writer.submit(delete, "durable")
         if not await self._writer.submit(_scrub, "alone"):
@@ -382,18 +383,6 @@ def _delete(db: sqlite3.Connection, keys: list[tuple[int]]) -> int:
         db.executemany(f"DELETE FROM {rows}", keys)
     db.execute("DELETE FROM crews WHERE hash NOT IN (SELECT definition FROM runs)")
     return len(keys)
-
-
-def _delete_episodes(db: sqlite3.Connection, thread: StoredThread) -> int:
-    shelves = "SELECT key FROM shelves WHERE scope = :scope AND crew = :crew"
-    query = f"""SELECT key, shelf FROM memories
-        WHERE shelf IN ({shelves}) AND source IN (SELECT id {OF_THREAD}) AND kind = 'episode'"""
-    episodes = db.execute(query, vars(thread)).fetchall()
-    for rows in ("words WHERE rowid = ?", "vectors WHERE memory = ?", "memories WHERE key = ?"):
-        db.executemany(f"DELETE FROM {rows}", [(key,) for key, _ in episodes])
-    db.executemany("UPDATE shelves SET removed = removed + 1 WHERE key = ?", [(shelf,) for _, shelf in episodes])
-    db.execute("INSERT INTO words (words) VALUES ('rebuild')")  # the index otherwise only notes that terms are gone
-    return len(episodes)
 
 
 def _scrub(db: sqlite3.Connection) -> bool:
