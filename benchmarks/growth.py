@@ -87,8 +87,11 @@ async def load_and_run(shape: Shape, size: int, url: str, store: Path) -> float:
         await pipeline(model(url), 1).arun(TASK, runtime=runtime)  # opens the store and the provider
         defaults = {"model": model(url) | {"context_window": WINDOW}, "budget": {"calls": 10_000}}
         began = time.process_time()
-        (await Crew(**defaults | shape(size)).arun(TASK, runtime=runtime)).raise_for_status()
-        return time.process_time() - began
+        result = await Crew(**defaults | shape(size)).arun(TASK, runtime=runtime)
+        seconds = time.process_time() - began
+    if any(each.kind == "model_reply" and each.body.error for each in result.raise_for_status().messages):
+        print("Some calls failed and were made again, which inflates the next row. Is the machine busy?")
+    return seconds
 
 
 async def send_again(requests: Path, url: str) -> float:

@@ -8,11 +8,13 @@ import logging
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from moot.cluster.executor import TemporalExecutor
 from moot.cluster.matching import ServedCrews, offers_of
+from moot.cluster.publisher import Publisher
 from moot.cluster.settings import Temporal
 from moot.compiler.compiled import compile_crew
 from moot.compiler.models import Models
@@ -71,8 +73,10 @@ class Worker:
         """Work until `stop` is called, and then until every run here has ended or been handed over."""
         async with self._runtime:
             self._store, self._client = await self._executor.reach(self._runtime.resources.store())
+            hearing = self._runtime.resources.spawn(self._store.hear_subscribers())
             for crew in self._crews.served.values():  # slow the first time, and may find something lacking
                 await warm_up(self._runtime.resources, self._store, compile_crew(crew).ready())
+            await hearing
             poller = self._poller()
             polling, sweeping = asyncio.create_task(poller.run()), asyncio.create_task(self._sweep())
             polling.add_done_callback(lambda _: self.stop())
@@ -173,7 +177,8 @@ class Worker:
             await manager.end(["queued"], "failed", str(error))
         else:
             options = LocalOptions(deps=self._deps, warnings=warnings)
-            await here.work_on(replace(manager, crew=crew, options=options))
+            await self._store.catch_up()  # on who has subscribed to the run
+            await here.work_on(replace(manager, crew=crew, options=options), partial(Publisher, self._store.relay))
 
     async def _sweep(self) -> None:
         """Temporal retries a dead worker's runs from the back of its queue, and may hand them to a frozen one."""

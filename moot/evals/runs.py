@@ -74,7 +74,9 @@ class Runs:
             run_id=id, scope=case.scope, inputs=case.inputs, attachments=case.attachments, approver=approver
         )
         before = None if self.runtime.executor.shares_budgets else await self._admit(id, case)
-        source = RunSource(self.eval, simulated, self._account, file=self.case_file, injected=injected, samples=samples)
+        source = RunSource(
+            self.eval, simulated, self._account, file=self.case_file, injected=injected, samples=samples, no_deltas=True
+        )
         run = await start_run(crew, case.task, source, options)
         earlier, result = not run.has_begun, await run.result_or_interrupt()
         if result.status == "running":  # in another process

@@ -15,6 +15,6 @@ async def answer_of(crew: Crew, task: str, options: RunOptions) -> tuple[str, Us
     from moot.runtime.crew import start_run
     from moot.runtime.start import RunSource
 
-    run = await start_run(crew, task, RunSource(via="interop"), options)
+    run = await start_run(crew, task, RunSource(via="interop", no_deltas=True), options)
     result = (await run.result_or_interrupt()).raise_for_status()
     return as_text(result.output), result.usage

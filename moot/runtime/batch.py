@@ -28,7 +28,7 @@ from moot.runtime.start import Attachments, RunSource, task_for
 from moot.runtime.watcher import LIVE
 from moot.store.damage import Damaged
 
-VIA = RunSource(via="batch")
+VIA = RunSource(via="batch", no_deltas=True)
 OWN_COLUMNS = ("task", "id", "scope")
 ATTACHMENTS = "attachments"  # a column of ours, unless the crew has an input of that name
 FILE_TASK = "Work on what is attached."  # for a crew that needs a task, when a row has only files

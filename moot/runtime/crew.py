@@ -138,7 +138,7 @@ class Crew(Definition):
     ) -> Result[Output]: ...
     async def arun(self, task: str = "", *, output: Any = None, **options: Unpack[RunOptions]) -> Result[Any]:
         """As `run`. Cancelling this interrupts the run, and leaves it resumable."""
-        handle = await self.start(task, output=output, **options)
+        handle = await self._start(task, output, options, no_deltas=True)
         return await handle.manager.result_or_interrupt()
 
     async def stream(
@@ -152,7 +152,7 @@ class Crew(Definition):
     ) -> AsyncGenerator[Message[Any], None]:
         """Run, yielding each message once it is committed. Leaving early interrupts the run."""
         kinds = kinds_among(kinds)
-        handle = await self.start(task, output=output, **options)
+        handle = await self._start(task, output, options, no_deltas=not deltas and "delta" not in (kinds or ()))
         try:
             async for message in handle.stream(kinds=kinds, deltas=deltas):
                 yield message
@@ -190,9 +190,12 @@ class Crew(Definition):
     ) -> Handle[Output]: ...
     async def start(self, task: str = "", *, output: Any = None, **options: Unpack[RunOptions]) -> Handle[Any]:
         """Begin a run that outlives its caller. A `run_id` used before resumes that run if it was interrupted."""
+        return await self._start(task, output, options, no_deltas=False)
+
+    async def _start(self, task: str, output: Any, options: RunOptions, *, no_deltas: bool) -> Handle[Any]:
         if strangers := options.keys() - RunOptions.__optional_keys__:
             raise TypeError(unknown("keyword argument", strangers.pop(), sorted(RunOptions.__optional_keys__)))
-        return Handle(await start_run(self, task, RunSource(), options, output))
+        return Handle(await start_run(self, task, RunSource(no_deltas=no_deltas), options, output))
 
     @overload
     def attach(
@@ -275,6 +278,7 @@ def _manager(
         output=asked_for(output),
         shared=source.shared if source else None,
         samples=source.samples if source else None,
+        no_deltas=source.no_deltas if source else False,
     )
     runtime = _runtime(where)
     store = runtime.resources.store(where.get("store"))

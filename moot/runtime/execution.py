@@ -45,8 +45,8 @@ class Execution:
         self.task = asyncio.create_task(self._drive())
         self.journal.lease.on_cancel = lambda: self.stop("cancelled", "it was cancelled")
 
-    def keep_drafts(self) -> None:
-        """Have models stream though nobody listens yet, so that a watcher who comes late misses no text."""
+    def keep_drafts(self) -> Callable[[], None]:
+        """Have models stream, and keep their text for a watcher who comes late. Returns what undoes this."""
 
         def extend(delta: Message[str]) -> None:
             if delta.kind == "draft":
@@ -58,8 +58,14 @@ class Execution:
             if message.kind == "model_reply":
                 self._drafts.pop(StepPath(message.step).turn, None)
 
+        def undo() -> None:
+            self.journal.delta_listeners.remove(extend)
+            self.journal.listeners.remove(settle)
+            self._drafts, self._output_draft = {}, []
+
         self.journal.delta_listeners.append(extend)
         self.journal.listeners.append(settle)
+        return undo
 
     def drafts(self) -> list[Message[Any]]:
         """What each model has written of a reply that is not yet complete, as one delta, and the output's draft."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import partial
 
 from moot.agents.session import Providers, Session
@@ -68,8 +68,11 @@ class LocalExecutor(Executor):
     async def outcome(self, run: RunManager) -> Result:
         return await run.result(wait=False)
 
-    async def work_on(self, run: RunManager, *, streaming: bool = False) -> None:
-        """See a queued run through to its next stop. Cancelling this interrupts it."""
+    async def work_on(self, run: RunManager, on_start: Callable[[Execution], object]) -> None:
+        """See a queued run through to its next stop. Cancelling this interrupts it.
+
+        `on_start` is given its execution before any model is called.
+        """
         try:
             await self.resume(run, ["queued"], {})
         except CrewError as error:  # whoever started it is no longer there to be told
@@ -78,8 +81,7 @@ class LocalExecutor(Executor):
             notify(f"run {run.id} has failed: {error}")
             await run.fail_unread(["queued", "interrupted"])  # the latter if it was claimed, and then given up
         if run.execution:
-            if streaming:
-                run.execution.keep_drafts()
+            on_start(run.execution)
             await run.result_or_interrupt()
 
 
@@ -149,6 +151,8 @@ class RemoteExecutor(QueueExecutor):
         return (await run.crew_to_resume(stored, budget, self)).stored
 
     async def _hand_over(self, run: RunManager) -> None:
+        if run.options.on_delta or not run.options.no_deltas:
+            await run.watcher.subscribe_early()
         await self.dispatch(run)
         if run.options.approver and not run.watcher.attendant:
             run.watcher.attend(_attend(run, run.options.approver))

@@ -43,7 +43,7 @@ class Handle(Generic[Output]):
     async def stream(
         self, after: int = 0, *, kinds: Collection[str] | None = None, deltas: bool = False
     ) -> AsyncGenerator[Message[Any], None]:
-        """Each message whose `seq` is above `after`, until the run stops. Deltas reach only the run's own process."""
+        """Each message whose `seq` is above `after`, until the run stops. `deltas` adds text as it is written."""
         wanted, manager = kinds_among(kinds), self.manager
         unstored = ["delta"] if deltas or "delta" in (wanted or ()) else []
         async with aclosing(manager.watcher.follow(after, manager.current_execution(), unstored=unstored)) as messages:

@@ -54,6 +54,7 @@ class LocalOptions:
     samples: Samples | None = None  # other runs' replies, which it takes in place of asking again
     warnings: Sequence[str] = ()  # for the journal of a run that it takes up
     brief: bool = False  # whether its results and streams may leave out what each prompt was made of
+    no_deltas: bool = False  # whether it is known that its caller will not stream deltas from it
 
 
 class Executor(ABC):

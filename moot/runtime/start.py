@@ -42,6 +42,7 @@ class RunSource:
     injected: bool = False
     samples: Samples | None = None
     follows: tuple[str, ...] = ()  # as `Task.follows`
+    no_deltas: bool = False  # as `LocalOptions.no_deltas`
 
 
 def task_for(crew: Definition, text: str, inputs: Mapping[str, Any], source: RunSource) -> Task:

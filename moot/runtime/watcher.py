@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Coroutine, Iterator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Coroutine, Iterable, Iterator
 from contextlib import aclosing
 from functools import partial
 from typing import Any
@@ -14,6 +14,7 @@ from moot.core.messages import KINDS, Message
 from moot.runtime.execution import Execution, log
 from moot.runtime.resources import Resources
 from moot.store import Store, StoredRun
+from moot.store.subscription import Subscription
 
 Callback = Callable[[Message[Any]], object]
 WhyQueued = Callable[[Store, StoredRun], Awaitable[str | None]]
@@ -35,6 +36,7 @@ class Watcher:
         self.warnings: dict[str, str] = {}  # by their cause: what went wrong here, and not in the run
         self._subscriber: asyncio.Task[None] | None = None
         self._attendant: asyncio.Task[None] | None = None
+        self._early: Subscription | None = None
         self._called_back = 0  # the last `seq`
 
     async def stored(self) -> StoredRun:
@@ -60,28 +62,57 @@ class Watcher:
     ) -> AsyncGenerator[Message[Any], None]:
         """Each message above `after`, until the run stops. They come from the store until it has an execution here.
 
-        From then on, those that are never stored come too, if they are of a kind in `unstored`.
+        Those that are never stored come too, in their places, if they are of a kind in `unstored`.
         """
         pauses, store = _pauses(), self._store
-        while not execution:
-            attendant = self.attendant
-            stored = await self.stored()
-            if execution := await self._resources.execution_of(store, stored.key):
-                break
-            for message in await store.messages(stored, after, brief=self._brief):
-                after, pauses = message.seq, _pauses()
-                yield message
-            if stored.status in LIVE:
-                await self._explain_wait(stored)
-                change = partial(store.changed, stored, after, next(pauses))
-                execution = await self._resources.execution_of(store, stored.key, change)
-            elif attendant:  # whose approver may yet let it go on
-                await asyncio.wait([attendant], timeout=next(pauses))
-            else:
-                return
+        subscription = self._claim_early(after) if unstored else None
+        try:
+            while not execution:
+                attendant = self.attendant
+                stored = await self.stored()
+                if execution := await self._resources.execution_of(store, stored.key):
+                    break
+                if unstored and not subscription and (stored.status in LIVE or attendant):
+                    subscription = store.subscribe(stored)
+                messages = await store.messages(stored, after, brief=self._brief)
+                if subscription and messages:
+                    await subscription.catch_up()
+                for message in messages:
+                    for delta in _due(subscription, after, unstored):
+                        yield delta
+                    after, pauses = message.seq, _pauses()
+                    yield message
+                if stored.status in LIVE:
+                    await self._explain_wait(stored)
+                    change = partial(store.changed, stored, after, next(pauses))
+                    changed = asyncio.ensure_future(self._resources.execution_of(store, stored.key, change))
+                    async with aclosing(_deltas_until(changed, subscription, after, unstored)) as deltas:
+                        async for delta in deltas:
+                            yield delta
+                    execution = changed.result()
+                elif attendant:  # whose approver may yet let it go on
+                    await asyncio.wait([attendant], timeout=next(pauses))
+                else:
+                    return
+        finally:
+            if subscription:
+                subscription.close()
         async with aclosing(_listen(execution, after, unstored)) as heard:
             async for message in heard:
                 yield message
+
+    async def subscribe_early(self) -> None:
+        """Subscribe before a worker is given the run, so that the first to `follow` it misses none of its deltas."""
+        self._early = self._store.subscribe(await self.stored())
+        if early := self._early:
+            try:
+                await early.catch_up()
+            finally:
+                early.hold()
+
+    def _claim_early(self, after: int) -> Subscription | None:
+        early, self._early = self._early, None
+        return early if early and early.claim(after) else None
 
     async def _explain_wait(self, stored: StoredRun) -> None:
         if stored.status == "queued" and (why := await self._why_queued(self._store, stored)):
@@ -161,6 +192,24 @@ async def _listen(execution: Execution, after: int, unstored: Collection[str]) -
         execution.task.remove_done_callback(finished)
         for audience in audiences:
             audience.remove(queue.put_nowait)
+
+
+def _due(subscription: Subscription | None, after: int, kinds: Collection[str]) -> Iterable[Message[Any]]:
+    return (each for each in subscription.take(after) if each.kind in kinds) if subscription else ()
+
+
+async def _deltas_until(
+    end: asyncio.Future[Any], subscription: Subscription | None, after: int, kinds: Collection[str]
+) -> AsyncGenerator[Message[Any], None]:
+    """Those that are due, as they come, until `end` is done. Leaving early cancels it."""
+    try:
+        while subscription and not end.done():
+            for delta in _due(subscription, after, kinds):
+                yield delta
+            await asyncio.wait([end, subscription.arrival()], return_when="FIRST_COMPLETED")
+        await end
+    finally:
+        end.cancel()
 
 
 def _if_going_on_here(task: asyncio.Task[None] | None) -> asyncio.Task[None] | None:

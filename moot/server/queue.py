@@ -12,6 +12,7 @@ from fastapi import HTTPException
 
 from moot.compiler.compiled import CompiledCrew
 from moot.core.errors import CrewError, StoreError
+from moot.runtime.execution import Execution
 from moot.runtime.executors import LocalExecutor, QueueExecutor, RemoteExecutor
 from moot.runtime.manager import Executor, RunManager
 from moot.runtime.watcher import LIVE
@@ -73,7 +74,7 @@ class Queue(QueueExecutor):
         async with self._slots:
             del self._waiting[run.scope, run.id]
             try:
-                await LocalExecutor().work_on(run, streaming=True)
+                await LocalExecutor().work_on(run, on_start=Execution.keep_drafts)
             except StoreError as error:
                 logging.getLogger("moot").warning("run %s was given up: %s", run.id, error)
 

@@ -12,6 +12,7 @@ from moot.core.errors import CrewError
 from moot.core.messages import Decision, Message, Steer, Usage, well_formed
 from moot.store.lease import Lease
 from moot.store.memories import Memories
+from moot.store.subscription import Subscription
 
 ENDED = ("done", "failed", "stopped", "cancelled")
 LARGEST = 2**63 - 1  # the largest integer that either database takes
@@ -211,6 +212,10 @@ class Store(Protocol):
 
     def changed(self, run: StoredRun, after: int | None, pause: float) -> Awaitable[None]:
         """Wait until its status may be another, or it may have a message above `after`: `pause`, if it cannot tell."""
+
+    def subscribe(self, run: StoredRun) -> Subscription | None:
+        """Begin to receive the deltas of a run that a worker has, or will have. None if it cannot carry them."""
+        return None
 
     def definition(self, key: int) -> Awaitable[str]:
         """The crew that a run was last started with, as JSON."""

@@ -47,7 +47,8 @@ async def _until_it_changes(handle: Handle, view: TaskView) -> None:
     """For a run that nobody works on. Whoever takes it up, or ends it, adds a message."""
     if view.result.status == "queued":
         if view.last_status.body.status == "queued":  # or else it has begun, between the two readings of the view
-            async with aclosing(handle.stream(view.last_status.seq)) as messages:
+            # Asking for deltas has a worker stream the run's first reply.
+            async with aclosing(handle.stream(view.last_status.seq, deltas=True)) as messages:
                 await anext(messages, None)  # which comes at once, if it begins in this process
         return
     store, seen = handle.manager.store, view.result.messages[-1].seq

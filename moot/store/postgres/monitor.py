@@ -1,7 +1,8 @@
 """One connection for each process: it shows others that the process is alive, and polls for changes to runs.
 
 Life is an advisory lock, which Postgres frees however the process ends. One query a tick serves every watcher, where
-NOTIFY would make all commits take turns and would lose what was sent during a reconnection.
+NOTIFY would make all commits take turns and would lose what was sent during a reconnection. Deltas can bear both, and
+their relay uses this connection too.
 """
 
 from __future__ import annotations
@@ -19,6 +20,7 @@ import psycopg
 from moot.store.forks import ForkAware, set_aside, watch_forks
 from moot.store.lease import Lease
 from moot.store.postgres.database import PAUSE_SECONDS, Database
+from moot.store.postgres.relay import Relay
 from moot.store.postgres.schema import Db
 
 TICK_SECONDS = 0.05
@@ -65,6 +67,7 @@ class Monitor(ForkAware):
 
     def _reset(self) -> None:
         self.me = secrets.randbits(63)
+        self.relay = Relay(self._database.id)
         self.leases: dict[int, Lease] = {}
         self.abandoned: set[tuple[int, int]] = set()  # keys and epochs, until the store has been told
         self.unanswered: set[int] = set()  # claims that may have been committed, though their callers heard not
@@ -104,6 +107,13 @@ class Monitor(ForkAware):
                 self._db.execute("SELECT pg_advisory_unlock_shared(each) FROM unnest(%s::bigint[]) each", [list(held)])
                 self._offer(self._db)
 
+    def catch_up(self) -> None:
+        """Have the relay send what is due and receive all that has been sent to it, if the connection is up."""
+        with self._using, suppress(psycopg.Error):  # the next tick connects again
+            if self._db:
+                self.relay.exchange(self._db)
+                self._db.execute("SELECT")
+
     def close(self) -> None:
         """Stop polling and free the locks, after which others take this process for dead."""
         self._closing.set()
@@ -133,8 +143,11 @@ class Monitor(ForkAware):
             ticks += 1
             with self._using:
                 try:
-                    if self.watchers or self.abandoned or not self._db or ticks % IDLE_TICKS == 0:
-                        self._poll(self._db or self._connect())
+                    is_due = self.watchers or self.abandoned or not self._db or ticks % IDLE_TICKS == 0
+                    db = self._db or self._connect()
+                    self.relay.exchange(db)
+                    if is_due:
+                        self._poll(db)
                 except psycopg.errors.LockNotAvailable:
                     if not self._locked:  # otherwise only a table is held, and closing would free this owner's lock
                         self._disconnect()

@@ -33,8 +33,10 @@ from moot.store.damage import read_decisions, read_messages, read_steers, read_u
 from moot.store.lease import LOST, Lease
 from moot.store.location import files_of
 from moot.store.postgres.database import Database, awaitable
+from moot.store.postgres.deltas import Inbox
 from moot.store.postgres.memories import PostgresMemories
-from moot.store.postgres.monitor import RELEASE, STATUS, Monitor, lock_of
+from moot.store.postgres.monitor import RELEASE, STATUS, TICK_SECONDS, Monitor, lock_of
+from moot.store.postgres.relay import RENEW_SECONDS, Relay
 from moot.store.postgres.schema import Db, transaction
 
 LONGEST_WAIT = 10  # seconds; a watcher then asks for itself, and so hears of an outage
@@ -157,6 +159,8 @@ class PostgresStore(Store):
         def work(db: Db) -> None:
             nonlocal attempts
             attempts += 1
+            if self.relay.subscribers(lease.key):
+                self.relay.flush(db)  # so that a reply's deltas arrive before it can be read
             cancelled, owned, last, lease.steers = db.execute(APPEND, values).fetchone() or (False, False, 0, 0)
             # An earlier try may have released the run, and its answer been lost.
             released_already = release and attempts > 1 and last >= (messages[-1].seq if messages else 1)
@@ -279,6 +283,12 @@ class PostgresStore(Store):
             self._monitor.watchers.pop(watcher, None)
 
     @override
+    def subscribe(self, run: StoredRun) -> Inbox:
+        self._monitor.start()
+        self.relay.inboxes.add(inbox := Inbox(run, self.catch_up))
+        return inbox
+
+    @override
     async def definition(self, key: int) -> str:
         query = "SELECT crews.definition FROM moot.runs JOIN moot.crews ON hash = runs.definition WHERE key = %s"
         return "".join(row[0] for row in await self.database.rows(query, [key]))
@@ -345,6 +355,21 @@ class PostgresStore(Store):
     def close(self) -> None:
         self.database.close()
         self._monitor.close()
+
+    @property
+    def relay(self) -> Relay:
+        """What carries deltas between this process and others."""
+        return self._monitor.relay
+
+    def catch_up(self) -> Awaitable[None]:
+        """Wait until the relay has announced this process's subscriptions, and received all that was sent to it."""
+        return self.database.run(lambda _: self._monitor.catch_up())
+
+    async def hear_subscribers(self) -> None:
+        """Have this worker learn of subscriptions from now on, and wait until it knows of those that there are."""
+        self.relay.is_worker = True
+        await self.catch_up()
+        await asyncio.sleep(RENEW_SECONDS + 2 * TICK_SECONDS)
 
     def advertise(self, offers: Iterable[Sequence[str]], silence: float) -> None:
         """Say what this worker offers its queue, for as long as it is not dead or silent for so many seconds."""
