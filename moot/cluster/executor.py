@@ -26,8 +26,8 @@ if TYPE_CHECKING:
 
     from moot.store.postgres import PostgresStore
 
-LOOKS, PAUSE_SECONDS = 4, 0.25  # a worker that has lost its connection is back within that
-LOOK_AGAIN_SECONDS = 2
+CHECKS, PAUSE_SECONDS = 4, 0.25  # a worker that has lost its connection is back within that
+RECHECK_SECONDS = 2
 
 log = logging.getLogger("moot")
 
@@ -39,9 +39,9 @@ class TemporalExecutor(RemoteExecutor, ForkAware):
         given: dict[str, Any] = {"address": temporal} if isinstance(temporal, str) else {}
         self.settings = temporal if isinstance(temporal, Temporal) else Temporal(**given)
         self._client: Client | None = None
-        self._served: set[str] = set()
-        self._looked: dict[str, float] = {}  # when it last asked for a worker, by crew
-        self._lacks: dict[str, str] = {}  # what it then found wrong
+        self._admitted: set[str] = set()
+        self._checked_at: dict[str, float] = {}  # when it last asked for a worker, by crew
+        self._problems: dict[str, str] = {}  # what it then found wrong
         watch_forks(self)
 
     def after_fork_in_child(self) -> None:
@@ -49,7 +49,7 @@ class TemporalExecutor(RemoteExecutor, ForkAware):
         set_aside(self._client)
         self._client = None
 
-    async def reach(self, store: Store) -> tuple[PostgresStore, Client]:
+    async def connect(self, store: Store) -> tuple[PostgresStore, Client]:
         """Connect to Temporal, once the store is known to be one that workers can share."""
         if not hasattr(store, "advertise"):
             raise CrewError(
@@ -61,48 +61,48 @@ class TemporalExecutor(RemoteExecutor, ForkAware):
         return shared, self._client
 
     async def check_ready(self, store: Store, crews: Iterable[Definition]) -> None:
-        await self.reach(store)
+        await self.connect(store)
 
     async def admit(self, run: RunManager, new: CompiledCrew | None, *, in_eval: bool = False) -> None:
         if run.options.deps is not None:
             raise CrewError("`deps` cannot reach a worker; give them to moot.cluster.Worker")
-        store, _ = await self.reach(run.store)
-        if (name := new.stored if new else "") in self._served:
+        store, _ = await self.connect(run.store)
+        if (name := new.stored if new else "") in self._admitted:
             return
         # An eval makes crews of its own, such as its baselines, which no worker names.
         offers = [(), *(offers_of(json.loads(new.stored)) if new and not in_eval else ())]
-        if not (lack := await self._look(store, offers)):
-            self._served |= {"", name}
+        if not (problem := await self._missing_worker(store, offers)):
+            self._admitted |= {"", name}
             run.watcher.warnings.pop(NO_WORKER, None)
             return
         if new:
-            raise CrewError(lack)
-        run.watcher.warnings[NO_WORKER] = f"the run is queued, but {lack}"
-        log.warning("run %s is queued, but %s", run.id, lack)
+            raise CrewError(problem)
+        run.watcher.warnings[NO_WORKER] = f"the run is queued, but {problem}"
+        log.warning("run %s is queued, but %s", run.id, problem)
 
     async def why_queued(self, store: Store, run: StoredRun) -> str | None:
         crew = "" if run.eval else run.crew  # any worker plays an eval's crews
-        if hasattr(store, "advertise") and time.monotonic() > self._looked.get(crew, 0) + LOOK_AGAIN_SECONDS:
-            self._looked[crew] = time.monotonic()  # so that the runs of a batch share one look
+        if hasattr(store, "advertise") and time.monotonic() > self._checked_at.get(crew, 0) + RECHECK_SECONDS:
+            self._checked_at[crew] = time.monotonic()  # so that the runs of a batch share one check
             shared: PostgresStore = store  # type: ignore[assignment]
             shared.queue = self.settings.queue
-            if not (lack := await self._look(shared, [(), (crew,)] if crew else [()])):
-                self._lacks.pop(crew, None)
-            elif self._lacks.get(crew) != lack:
-                self._lacks[crew] = lack
-                notify(f"waiting, since {lack}")
-        return self._lacks.get(crew)
+            if not (problem := await self._missing_worker(shared, [(), (crew,)] if crew else [()])):
+                self._problems.pop(crew, None)
+            elif self._problems.get(crew) != problem:
+                self._problems[crew] = problem
+                notify(f"waiting, since {problem}")
+        return self._problems.get(crew)
 
-    async def _look(self, store: PostgresStore, offers: list[tuple[str, ...]]) -> str | None:
+    async def _missing_worker(self, store: PostgresStore, offers: list[tuple[str, ...]]) -> str | None:
         """Say which of these no live worker offers, if any."""
-        for _ in range(LOOKS):
+        for _ in range(CHECKS):
             if all(offered := await store.offered(offers)):
                 return None
             await asyncio.sleep(PAUSE_SECONDS)
-        return self._lack(offers[offered.index(False)], store)
+        return self._explain(offers[offered.index(False)], store)
 
     async def dispatch(self, run: RunManager) -> None:
-        store, client = await self.reach(run.store)
+        store, client = await self.connect(run.store)
         from temporalio.service import RPCError
 
         from moot.cluster.workflow import start
@@ -113,7 +113,7 @@ class TemporalExecutor(RemoteExecutor, ForkAware):
         except RPCError as error:  # the run is in the store, where a worker's sweep will find it
             log.warning("run %s will start late, since Temporal did not answer: %s", run.id, error)
 
-    def _lack(self, offer: tuple[str, ...], store: PostgresStore) -> str:
+    def _explain(self, offer: tuple[str, ...], store: PostgresStore) -> str:
         nobody = f"no worker on the task queue '{self.settings.task_queue}'"
         match offer:
             case (crew, tool):

@@ -22,9 +22,9 @@ from moot.runtime.manager import stored_crew
 from moot.spec.definition import Definition
 from moot.store.damage import read_crew
 
-CALLERS_OWN: dict[str, type[BaseModel]] = {"model": Model, "budget": Budget}
+FROM_CALLER: dict[str, type[BaseModel]] = {"model": Model, "budget": Budget}
 DIFFERS = "the worker's copy of this crew differs from the one that the run was given, and the worker's was used"
-KEPT = 64
+CACHE_SIZE = 64
 
 
 class ServedCrews:
@@ -33,7 +33,7 @@ class ServedCrews:
     def __init__(self, crews: Mapping[str, Crew], model: Models | None) -> None:
         self._crews, self._model = crews, model
         self.served = {name: crew.with_model(model) if model else crew for name, crew in crews.items()}
-        self.choose = lru_cache(KEPT)(self._choose)
+        self.choose = lru_cache(CACHE_SIZE)(self._choose)
 
     def offers(self) -> list[tuple[str, ...]]:
         """What the worker tells callers that it has."""
@@ -43,14 +43,14 @@ class ServedCrews:
         """A crew, and any warning. An eval must score just what it was asked to."""
         given = read_crew(definition)
         own = self._crews.get(given["name"])
-        same = own is not None and _gist(_data(own), own) == _gist(given, own)
+        same = own is not None and _comparable(_data(own), own) == _comparable(given, own)
         if in_eval and not same:
             return stored_crew(definition), ()
         if not own:
             raise CrewError(f"the worker does not serve the crew '{given['name']}'; add it to each worker on the queue")
-        if lacking := sorted(set(_tools(given)) - set(_tools(_data(own)))):
-            raise CrewError(f"the worker's copy of {own.name} lacks the tool '{lacking[0]}'; give it this crew file")
-        crew = _overlaid(own, _data(own), given)
+        if missing := sorted(set(_tools(given)) - set(_tools(_data(own)))):
+            raise CrewError(f"the worker's copy of {own.name} lacks the tool '{missing[0]}'; give it this crew file")
+        crew = _with_overrides(own, _data(own), given)
         if not any(model for _, model in models_of(crew)):  # the caller left that to the workers
             crew = own.model_copy(update={"budget": crew.budget})
         if self._model and not in_eval and list(models_of(crew)) == list(models_of(own)):
@@ -76,21 +76,21 @@ def _tools(data: Any, key: str = "") -> Iterator[str]:
             yield from _tools(part, str(name))
 
 
-def _gist(data: Any, crew: Crew) -> str:
+def _comparable(data: Any, crew: Crew) -> str:
     """Without absolute paths, which differ between machines, or the files of code, which an app may hold itself."""
     return re.sub(r'"/[^"]*"|[^"]*\.py:', "", json.dumps(essence(data, crew)))
 
 
-def _overlaid(value: Any, own: Any, given: Any, key: str = "") -> Any:
+def _with_overrides(value: Any, own: Any, given: Any, key: str = "") -> Any:
     """A part of the crew, whose data is `own`, with the models and budgets that `given` has in their places."""
     if own == given:
         return value
-    if key in CALLERS_OWN and isinstance(value, CALLERS_OWN[key] | None):
-        return given and CALLERS_OWN[key].model_validate(given)
+    if key in FROM_CALLER and isinstance(value, FROM_CALLER[key] | None):
+        return FROM_CALLER[key].model_validate(given) if given else given
     if isinstance(value, tuple | list) and isinstance(given, list) and len(given) == len(value):
-        return type(value)(map(_overlaid, value, own, given))
+        return type(value)(map(_with_overrides, value, own, given))
     if not isinstance(value, BaseModel | dict) or not isinstance(own, dict) or not isinstance(given, dict):
         return value
     parts = {name: part for name, part in dict(value).items() if name in given and own.get(name) != given[name]}
-    changes = {name: _overlaid(part, own.get(name), given[name], name) for name, part in parts.items()}
+    changes = {name: _with_overrides(part, own.get(name), given[name], name) for name, part in parts.items()}
     return value | changes if isinstance(value, dict) else value.model_copy(update=changes)

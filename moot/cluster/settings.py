@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from temporalio.runtime import Runtime
 
 ADDRESS, API_KEY = "MOOT_TEMPORAL", "MOOT_TEMPORAL_API_KEY"
-SECONDS = timedelta(seconds=5)
+TIMEOUT = timedelta(seconds=5)
 
 
 class Temporal(Settings):
@@ -63,18 +63,18 @@ class Temporal(Settings):
         key = os.environ.get(API_KEY, "").strip() or None
         ca, cert, private = map(_read, (self.tls_ca, self.tls_cert, self.tls_key))
         secure = bool(key or ca or cert or private) if self.tls is None else self.tls
-        tls = secure and TLSConfig(server_root_ca_cert=ca, client_cert=cert, client_private_key=private)
+        tls = TLSConfig(server_root_ca_cert=ca, client_cert=cert, client_private_key=private) if secure else False
         try:
             client = await Client.connect(
                 self.address,
                 namespace=self.namespace,
                 api_key=key,
                 tls=tls,
-                connect_timeout=SECONDS,
+                connect_timeout=TIMEOUT,
                 runtime=_runtime(os.getpid()),
             )
             request = DescribeNamespaceRequest(namespace=self.namespace)
-            await client.workflow_service.describe_namespace(request, timeout=SECONDS)
+            await client.workflow_service.describe_namespace(request, timeout=TIMEOUT)
         except (RuntimeError, ValueError, RPCError) as error:
             if getattr(error, "status", None) == RPCStatusCode.NOT_FOUND:
                 raise CrewError(f"Temporal at {self.address} has no namespace '{self.namespace}'; create it") from None
@@ -102,4 +102,5 @@ def _read(path: Path | None) -> bytes | None:
 
 def _cause(words: str) -> str:
     """The innermost words of the SDK's nested errors."""
-    return str([words, *re.findall(r'(?:message: "|error: )([^"{}]+)', words)][-1][:200].strip())
+    nested: list[str] = re.findall(r'(?:message: "|error: )([^"{}]+)', words)
+    return (nested[-1] if nested else words)[:200].strip()

@@ -56,7 +56,7 @@ class Worker:
     ) -> None:
         if not crews or concurrency < 1 or heartbeat < 1 or grace < 0:
             raise CrewError(
-                "a worker needs a crew, a `concurrency` and a `heartbeat` of at least 1, and no less `grace` than 0"
+                "a worker needs a crew, a `concurrency` and a `heartbeat` of at least 1, and a `grace` of at least 0"
             )
         self._crews = ServedCrews(by_name(crews), model)
         for crew in self._crews.served.values():
@@ -72,7 +72,7 @@ class Worker:
     async def run(self) -> None:
         """Work until `stop` is called, and then until every run here has ended or been handed over."""
         async with self._runtime:
-            self._store, self._client = await self._executor.reach(self._runtime.resources.store())
+            self._store, self._client = await self._executor.connect(self._runtime.resources.store())
             hearing = self._runtime.resources.spawn(self._store.hear_subscribers())
             for crew in self._crews.served.values():  # slow the first time, and may find something lacking
                 await warm_up(self._runtime.resources, self._store, compile_crew(crew).ready())
@@ -102,20 +102,20 @@ class Worker:
         from moot.cluster.workflow import ACTIVITY, RunWorkflow, heartbeats
 
         @activity.defn(name=ACTIVITY)
-        async def session(store: str, key: int) -> None:
-            seeing = asyncio.create_task(self._see_through(store, key))
+        async def run_activity(store: str, key: int) -> None:
+            running = asyncio.create_task(self._run_until_stopped(store, key))
             try:
-                while not (await asyncio.wait([seeing], timeout=self._heartbeat / 4))[0]:
+                while not (await asyncio.wait([running], timeout=self._heartbeat / 4))[0]:
                     activity.heartbeat()
-                await seeing
+                await running
             finally:
-                seeing.cancel()
+                running.cancel()
 
         return Poller(
             self._client,
             task_queue=self.settings.task_queue,
             workflows=[RunWorkflow],
-            activities=[session],
+            activities=[run_activity],
             interceptors=[heartbeats(timedelta(seconds=self._heartbeat))],
             max_concurrent_activities=self._concurrency,
             max_cached_workflows=0,  # or a dead worker's would wait for it
@@ -124,41 +124,43 @@ class Worker:
             graceful_shutdown_timeout=timedelta(seconds=self._grace),
         )
 
-    async def _see_through(self, store: str, key: int) -> None:
+    async def _run_until_stopped(self, store: str, key: int) -> None:
         """Temporal may give up on this, as when it restarts. The run is not stopped for that."""
         from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
-        def pass_on(why: str) -> ApplicationError:
+        def retry_elsewhere(why: str) -> ApplicationError:
             return ApplicationError(why, category=ApplicationErrorCategory.BENIGN)
 
         if store != self._store.database.id:
             log.warning("another store's run is on this task queue; give each store a --task-queue of its own")
-            raise pass_on("this worker has another store")
+            raise retry_elsewhere("this worker has another store")
         try:
             while (found := await self._store.runs(key=key)) and found[0].status in LIVE:
                 if found[0].status == "queued" and self._stopping.is_set():
-                    raise pass_on(STOPPED)
+                    raise retry_elsewhere(STOPPED)
                 if found[0].status == "queued" or key in self._working:
-                    await asyncio.shield(self._take(key))
+                    await asyncio.shield(self._work_on(key))
                 else:
                     await self._store.changed(found[0], None, 0)
         except Exception as error:  # its words stay out of Temporal's history
-            raise pass_on(STOPPED if self._stopping.is_set() else type(error).__name__) from None
+            raise retry_elsewhere(STOPPED if self._stopping.is_set() else type(error).__name__) from None
 
-    def _take(self, key: int) -> asyncio.Task[None]:
+    def _work_on(self, key: int) -> asyncio.Task[None]:
         def forget(done: asyncio.Task[None]) -> None:
             del self._working[key]
             if not done.cancelled() and (error := done.exception()):
                 log.warning("a run was given up: %s", error, exc_info=None if isinstance(error, MootError) else error)
 
         if key not in self._working:
-            self._working[key] = asyncio.create_task(self._work(key))
+            self._working[key] = asyncio.create_task(self._work_in_slot(key))
             self._working[key].add_done_callback(forget)
         return self._working[key]
 
-    async def _work(self, key: int) -> None:
+    async def _work_in_slot(self, key: int) -> None:
         async with self._slots:
-            for run in () if self._stopping.is_set() else await self._store.runs(key=key, status="queued"):
+            if self._stopping.is_set():
+                return
+            for run in await self._store.runs(key=key, status="queued"):
                 resources, here = self._runtime.resources, LocalExecutor()
                 manager = RunManager(resources, here, self._store, run.id, run.scope, None, LocalOptions())
                 try:
@@ -189,7 +191,7 @@ class Worker:
             with suppress(MootError):
                 orphans = set(await self._store.orphans())
                 for key in sorted(orphans & suspects):  # seen twice, so its owner is not just reconnecting
-                    self._take(key)
+                    self._work_on(key)
                 suspects = orphans
             if not redispatching or redispatching.done():
                 redispatching = self._runtime.resources.spawn(self._redispatch())
@@ -200,24 +202,28 @@ class Worker:
 
         from moot.cluster.workflow import start
 
-        after, lost, queue = 0, True, self.settings.task_queue
+        after, found_lost, queue = 0, True, self.settings.task_queue
         with suppress(MootError, RPCError):
-            while lost:
+            while found_lost:
                 runs = await self._store.queued(after, STRANDED_SECONDS, STRANDED_AT_ONCE)
                 starts = [await start(self._client, queue, self._store.database.id, *run, signal=False) for run in runs]
-                after, lost = max(runs, default=(0, ""))[0], any(starts)
+                after, found_lost = max(runs, default=(0, ""))[0], any(starts)
         await asyncio.sleep(STRANDED_SECONDS)
 
     async def _drain(self) -> None:
         """Runs may finish for half of the grace, and agents for the rest."""
-        for at_once in (False, True):
-            if self._working:
-                await asyncio.wait(self._working.values(), timeout=self._grace / 2)
-            for execution in self._runtime.resources.executions:
-                if at_once:
-                    log.warning("run %s is cut short, since the grace is over", execution.journal.run)
-                (execution.stop if at_once else execution.wind_down)("queued", STOPPED)
-        while self._working:
-            await asyncio.wait(self._working.values(), timeout=SWEEP_SECONDS)
-            for execution in self._runtime.resources.executions:  # one that was only just starting
+        resources = self._runtime.resources
+        await self._wait_for_runs(self._grace / 2)
+        for execution in resources.executions:
+            execution.wind_down("queued", STOPPED)
+        await self._wait_for_runs(self._grace / 2)
+        for execution in resources.executions:
+            log.warning("run %s is cut short, since the grace is over", execution.journal.run)
+        while self._working:  # again and again, for a run that was only just starting
+            for execution in resources.executions:
                 execution.stop("queued", STOPPED)
+            await self._wait_for_runs(SWEEP_SECONDS)
+
+    async def _wait_for_runs(self, seconds: float) -> None:
+        if self._working:
+            await asyncio.wait(self._working.values(), timeout=seconds)

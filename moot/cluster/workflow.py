@@ -1,4 +1,4 @@
-"""All that Temporal knows of a run: which one it is, and that it is due. Each session of it is one activity."""
+"""All that Temporal knows of a run: which one it is, and that it is due. Each start or resume is one activity."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ from temporalio.worker import Interceptor, StartActivityInput, WorkflowInboundIn
 
 WORKFLOW, ACTIVITY = "moot-run", "moot-stretch"  # Temporal's histories hold these names
 RETRIES = RetryPolicy(initial_interval=timedelta(seconds=0.2), maximum_interval=timedelta(seconds=5))
-FOR_EVER = timedelta(days=3650)
-SECONDS = timedelta(seconds=5)
+FOREVER = timedelta(days=3650)
+TIMEOUT = timedelta(seconds=5)
 
 
 @workflow.defn(name=WORKFLOW, sandboxed=False)
@@ -31,11 +31,11 @@ class RunWorkflow:
 
     @workflow.run
     async def run(self, store: str, key: int) -> None:
-        """Have a worker see the run through, each time that it is queued."""
+        """Have a worker take the run to its next stop, each time that it is queued."""
         while self.due:
             self.due = False
             await workflow.execute_activity(
-                ACTIVITY, args=[store, key], start_to_close_timeout=FOR_EVER, retry_policy=RETRIES
+                ACTIVITY, args=[store, key], start_to_close_timeout=FOREVER, retry_policy=RETRIES
             )
 
 
@@ -48,8 +48,8 @@ async def start(client: Client, task_queue: str, store: str, key: int, id: str, 
             id=f"moot-{store[:8]}-{key}-{id}",
             task_queue=task_queue,
             start_signal="again" if signal else None,
-            task_timeout=SECONDS,
-            rpc_timeout=SECONDS,
+            task_timeout=TIMEOUT,
+            rpc_timeout=TIMEOUT,
         )
     except WorkflowAlreadyStartedError:
         return False

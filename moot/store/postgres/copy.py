@@ -20,7 +20,7 @@ from moot.store.sqlite.writer import explain
 
 Progress = Callable[[int], AbstractContextManager[Callable[[int], None]]]
 
-AT_ONCE = 200
+BATCH_SIZE = 200
 RUNS = f"""SELECT key, id, scope, crew, CAST(coalesce(nullif(crews.definition, ''), 'lost') AS TEXT), title,
     thread, eval, status, CAST(usage AS TEXT), created, cancelled, coalesce({last_written("key")}, created)
     FROM runs LEFT JOIN crews ON hash = runs.definition ORDER BY key"""
@@ -96,10 +96,10 @@ def _copy_namespace(old: sqlite3.Connection, key: int, namespace: Namespace, db:
     count = "SELECT count(*) FROM moot.memories WHERE shelf = %s"
     before = db.execute(count, [new]).fetchall()[0][0]
     memories = old.execute(MEMORIES, (key,))
-    while rows := memories.fetchmany(AT_ONCE):
+    while rows := memories.fetchmany(BATCH_SIZE):
         insert(db, new, [(item_of(*row[:-1]), [term.partition("x")[2] for term in row[-1].split()]) for row in rows])
     vectors = old.execute(VECTORS, (key,))
-    while rows := vectors.fetchmany(AT_ONCE):
+    while rows := vectors.fetchmany(BATCH_SIZE):
         db.cursor().executemany(EMBED, [(model, vector_literal(vector), id, new) for model, vector, id in rows])
     files = old.execute("SELECT ?, file, stamp, digest, problem FROM files WHERE shelf = ?", (new, key))
     _copy_rows("files", files.fetchall(), db)

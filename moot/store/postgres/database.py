@@ -29,7 +29,7 @@ from moot.store.trouble import FULL, LOCKED, UNREACHABLE, Trouble
 
 T = TypeVar("T")
 
-USUAL_CONNECTIONS = 8
+DEFAULT_CONNECTIONS = 8
 OUTAGE_SECONDS, BUSY_SECONDS = 60, 3600  # how long work waits for the server or its disk, and for a lock
 PAUSE_SECONDS = 0.2
 # Unless the URL says otherwise. A server that has vanished is noticed within about 20 seconds.
@@ -46,7 +46,7 @@ REMEDIES = {
     "42501": "give the role the right to create the schema `moot`, or to use it",
     "54000": "use a shorter scope or name",
 }
-USUAL_REMEDY = "check that Postgres is up, and the URL's host, login and database"
+DEFAULT_REMEDY = "check that Postgres is up, and the URL's host, login and database"
 QUIET = logging.NullHandler()
 
 
@@ -59,14 +59,14 @@ class Database(ForkAware):
             self._settings: dict[str, Any] = SETTINGS | conninfo_to_dict(url) | {"autocommit": True}
         except psycopg.Error:  # its words quote the password
             raise StoreError("the store's URL is malformed; write postgresql://user:password@host:5432/name") from None
-        if not re.fullmatch(r"[1-9]\d{0,2}", size := os.environ.get("MOOT_CONNECTIONS") or str(USUAL_CONNECTIONS)):
+        if not re.fullmatch(r"[1-9]\d{0,2}", size := os.environ.get("MOOT_CONNECTIONS") or str(DEFAULT_CONNECTIONS)):
             raise StoreError("MOOT_CONNECTIONS must be a whole number from 1 to 999")
         logging.getLogger("psycopg.pool").addHandler(QUIET)  # or Python prints each lost connection
         self._size = int(size)
         self._closing = threading.Event()
         self._reset()
         watch_forks(self)
-        self.id = self.attempt(self._set_up, patience=0)
+        self.id = self.attempt(self._set_up, retry_seconds=0)
         self._pool.open()
 
     def _set_up(self, db: Db) -> str:
@@ -90,11 +90,11 @@ class Database(ForkAware):
 
     def after_fork_in_child(self) -> None:
         """Drop the parent's sockets without a word to the server. Kept, they would hold a dead parent's locks."""
-        nowhere = os.open(os.devnull, os.O_RDWR)
+        devnull = os.open(os.devnull, os.O_RDWR)
         for db in list(self._connections):
             with suppress(psycopg.Error):  # it is closed
-                os.dup2(nowhere, db.fileno(), inheritable=False)
-        os.close(nowhere)
+                os.dup2(devnull, db.fileno(), inheritable=False)
+        os.close(devnull)
         set_aside(self._pool, self._threads, *self._connections)
         self._reset()
 
@@ -140,23 +140,23 @@ class Database(ForkAware):
 
         return self.run(work)
 
-    def attempt(self, work: Callable[[Db], T], patience: float = OUTAGE_SECONDS) -> T:
-        """Do work on this thread, and repeat it after a transient failure for up to `patience` seconds."""
+    def attempt(self, work: Callable[[Db], T], retry_seconds: float = OUTAGE_SECONDS) -> T:
+        """Do work on this thread, and repeat it after a transient failure for up to `retry_seconds`."""
         try:
-            result = self._repeat(work, patience)
+            result = self._repeat(work, retry_seconds)
         finally:
             self._waiting.discard(threading.get_ident())
         if not self._waiting:
             self.trouble.clear()
         return result
 
-    def _repeat(self, work: Callable[[Db], T], patience: float) -> T:
-        began, last_try = time.monotonic(), patience <= 0
+    def _repeat(self, work: Callable[[Db], T], retry_seconds: float) -> T:
+        began, last_try = time.monotonic(), retry_seconds <= 0
         while True:
             try:
                 # The last try connects by itself, since the pool does not say why it has no connection.
                 with self.connect() if last_try else self._pool.connection() as db:
-                    if last_try and patience > 0:
+                    if last_try and retry_seconds > 0:
                         db.execute(LOCK_TIMEOUT)
                     return work(db)
             except psycopg.Error as error:
@@ -170,7 +170,7 @@ class Database(ForkAware):
             if self._closing.wait(PAUSE_SECONDS):
                 self._pool.close(timeout=0)  # so that the work still queued does not wait for it
             waited = time.monotonic() - began
-            last_try = self._closing.is_set() or waited >= (BUSY_SECONDS if obstacle == LOCKED else patience)
+            last_try = self._closing.is_set() or waited >= (BUSY_SECONDS if obstacle == LOCKED else retry_seconds)
 
     def close(self) -> None:
         """Finish the work that is queued, without waiting out an outage, and close every connection."""
@@ -181,7 +181,7 @@ class Database(ForkAware):
     def explain(self, error: psycopg.Error) -> StoreError:
         """The driver's error with its remedy, and without the password."""
         cause = re.sub(r".*(failed|FATAL): +", "", str(error).strip().partition("\n")[0])
-        remedy = REMEDIES.get(error.sqlstate or "") or pooler_remedy(cause) or USUAL_REMEDY
+        remedy = REMEDIES.get(error.sqlstate or "") or pooler_remedy(cause) or DEFAULT_REMEDY
         return StoreError(f"cannot use the store {self.shown}: {cause}; {remedy}")
 
 

@@ -24,22 +24,22 @@ INSERT = f"""INSERT INTO moot.memories (shelf, {COLUMNS}, words, length)
     ON CONFLICT DO NOTHING"""
 # BM25, with each term counted once in a text. ts_rank would weigh a common term as much as a rare one.
 MATCHING = f"""WITH asked AS (SELECT DISTINCT {STEM} AS stem FROM unnest(%(terms)s::text[]) term),
-    corpus AS (SELECT count(*) AS total, avg(length)::float8 AS usual
+    corpus AS (SELECT count(*) AS total, avg(length)::float8 AS mean_length
         FROM moot.memories WHERE shelf = ANY(%(namespaces)s)),
     matches AS (
-        SELECT key, length, count(*) OVER (PARTITION BY stem) AS holders
+        SELECT key, length, count(*) OVER (PARTITION BY stem) AS frequency
         FROM asked, unnest(%(namespaces)s::bigint[]) one,
             LATERAL (SELECT key, length FROM moot.memories WHERE words @@ quote_literal(one || 'x' || stem)::tsquery
                 OFFSET 0) found
     ), best AS (
-        SELECT key, sum(ln((total + 1) / (holders + 0.5::float8)) * 2.2 / (1.3 + 0.9 * length / usual)) AS score
+        SELECT key, sum(ln((total + 1) / (frequency + 0.5::float8)) * 2.2 / (1.3 + 0.9 * length / mean_length)) AS score
         FROM matches, corpus GROUP BY key ORDER BY score DESC, key DESC LIMIT %(limit)s
     ) SELECT {COLUMNS}, score FROM best JOIN moot.memories USING (key) ORDER BY score DESC, key DESC"""
 NEAREST = f"""SELECT {COLUMNS}, -distance FROM (
         SELECT memory AS key, vector <#> %(vector)s::vector AS distance FROM moot.vectors
         WHERE shelf = ANY(%(namespaces)s) AND model = %(model)s ORDER BY distance LIMIT %(limit)s
     ) near JOIN moot.memories USING (key) ORDER BY distance"""
-LACKING = """FROM moot.memories WHERE shelf = ANY(%s)
+UNEMBEDDED = """FROM moot.memories WHERE shelf = ANY(%s)
     AND NOT EXISTS (SELECT FROM moot.vectors WHERE memory = memories.key AND model = %s)"""
 EMBED = """INSERT INTO moot.vectors SELECT key, %s, shelf, %s::vector FROM moot.memories WHERE key = %s AND shelf = %s
     ON CONFLICT DO NOTHING"""
@@ -106,8 +106,8 @@ class PostgresMemories(Memories):
         def work(db: Db) -> tuple[dict[int, str], int]:
             self._need_vectors(db)
             given = [_keys(db, [namespace]), model]
-            texts = db.execute(f"SELECT key, text {LACKING} ORDER BY key LIMIT %s", [*given, limit]).fetchall()
-            return dict(texts), db.execute(f"SELECT count(*) {LACKING}", given).fetchall()[0][0]
+            texts = db.execute(f"SELECT key, text {UNEMBEDDED} ORDER BY key LIMIT %s", [*given, limit]).fetchall()
+            return dict(texts), db.execute(f"SELECT count(*) {UNEMBEDDED}", given).fetchall()[0][0]
 
         return self._database.run(work)
 

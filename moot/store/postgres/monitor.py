@@ -57,7 +57,7 @@ class _Polled(NamedTuple):
 
 
 class Monitor(ForkAware):
-    """Holds this process's lock, `me`, and tells its leases of cancels and its watchers of changes."""
+    """Holds this process's lock, `owner`, and tells its leases of cancels and its watchers of changes."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -66,17 +66,17 @@ class Monitor(ForkAware):
         watch_forks(self)
 
     def _reset(self) -> None:
-        self.me = secrets.randbits(63)
+        self.owner = secrets.randbits(63)
         self.relay = Relay(self._database.id)
         self.leases: dict[int, Lease] = {}
         self.abandoned: set[tuple[int, int]] = set()  # keys and epochs, until the store has been told
-        self.unanswered: set[int] = set()  # claims that may have been committed, though their callers heard not
+        self.unconfirmed_claims: set[int] = set()  # which may have been committed, with no answer to say so
         self.watchers: dict[Future[None], tuple[int, str, int | None]] = {}  # a key, and what is known of it
         self._offers: Collection[int] = ()
-        self._silence = 0.0
+        self._idle_timeout = 0.0
         self._db: Db | None = None
         self._locked = False  # whether that connection holds its locks
-        self._using = threading.Lock()
+        self._db_lock = threading.Lock()
         self._closing = threading.Event()
         self._thread: threading.Thread | None = None
 
@@ -84,7 +84,7 @@ class Monitor(ForkAware):
         """Take the lock and begin to poll, unless this process has. Raises StoreError."""
         if self._thread:
             return
-        with self._using:
+        with self._db_lock:
             if not self._thread:
                 try:
                     self._connect()
@@ -98,18 +98,18 @@ class Monitor(ForkAware):
         set_aside(self._db, self.watchers)
         self._reset()
 
-    def advertise(self, offers: Collection[int], silence: float) -> None:
+    def advertise(self, offers: Collection[int], idle_timeout: float) -> None:
         """Hold these locks too, and count as dead after so many seconds of silence, as when frozen."""
         self.start()
-        with self._using, suppress(psycopg.Error):  # the next connection does it
-            held, self._offers, self._silence = self._offers, offers, silence
+        with self._db_lock, suppress(psycopg.Error):  # the next connection does it
+            held, self._offers, self._idle_timeout = self._offers, offers, idle_timeout
             if self._db:
                 self._db.execute("SELECT pg_advisory_unlock_shared(each) FROM unnest(%s::bigint[]) each", [list(held)])
                 self._offer(self._db)
 
     def catch_up(self) -> None:
         """Have the relay send what is due and receive all that has been sent to it, if the connection is up."""
-        with self._using, suppress(psycopg.Error):  # the next tick connects again
+        with self._db_lock, suppress(psycopg.Error):  # the next tick connects again
             if self._db:
                 self.relay.exchange(self._db)
                 self._db.execute("SELECT")
@@ -128,20 +128,20 @@ class Monitor(ForkAware):
         db = self._db = self._database.connect()
         db.execute(KEEPALIVE)
         db.execute("SET lock_timeout = '1s'; SET idle_session_timeout = 0")
-        db.execute("SELECT pg_advisory_lock(%s)", [self.me])
+        db.execute("SELECT pg_advisory_lock(%s)", [self.owner])
         self._offer(db)
         self._locked = True
         return db
 
     def _offer(self, db: Db) -> None:
         db.execute("SELECT pg_advisory_lock_shared(each) FROM unnest(%s::bigint[]) each", [list(self._offers)])
-        db.execute("SELECT set_config('idle_session_timeout', %s, false)", [str(int(1000 * self._silence))])
+        db.execute("SELECT set_config('idle_session_timeout', %s, false)", [str(int(1000 * self._idle_timeout))])
 
     def _watch(self) -> None:
         ticks = 0
         while not self._closing.wait(TICK_SECONDS if self._db else PAUSE_SECONDS):
             ticks += 1
-            with self._using:
+            with self._db_lock:
                 try:
                     is_due = self.watchers or self.abandoned or not self._db or ticks % IDLE_TICKS == 0
                     db = self._db or self._connect()
@@ -163,12 +163,12 @@ class Monitor(ForkAware):
         for key, epoch in self.abandoned.copy():
             db.execute(RELEASE, [key, epoch])
             self.abandoned.discard((key, epoch))
-        for claim in self.unanswered.copy():
-            db.execute(RELEASE_CLAIM, [self.me, claim])
-            self.unanswered.discard(claim)
+        for claim in self.unconfirmed_claims.copy():
+            db.execute(RELEASE_CLAIM, [self.owner, claim])
+            self.unconfirmed_claims.discard(claim)
         watchers, leases = self.watchers.copy(), self.leases.copy()
         keys = [*leases, *(key for key, _, _ in watchers.values())]
-        found = {key: _Polled(*row) for key, *row in db.execute(POLL, {"me": self.me, "keys": keys})}
+        found = {key: _Polled(*row) for key, *row in db.execute(POLL, {"me": self.owner, "keys": keys})}
         for key, lease in leases.items():
             if (run := found.get(key)) and run.cancelled and run.epoch == lease.epoch:
                 lease.cancel()

@@ -15,7 +15,7 @@ from moot.store.memories import NoVectors, searched_text
 Db = psycopg.Connection[tuple[Any, ...]]
 
 SETUP_LOCK = 0x4D6F6F74  # "Moot"
-AT_ONCE = 200
+BATCH_SIZE = 200
 # Our own terms, since Postgres's parser does not split scripts that have no spaces. Each starts with its namespace's
 # key, which keeps a search to its namespaces and their part of the index.
 STEM = "coalesce((ts_lexize('english_stem', term))[1], term)"
@@ -102,7 +102,7 @@ MIGRATIONS = [
     );
     """,
     # No table changes. The first release would misread a task that `continues` another, and overlook `call` messages.
-    # Its terms kept the optional marks of Arabic and Hebrew, so `_index_again` is part of this migration.
+    # Its terms kept the optional marks of Arabic and Hebrew, so `_reindex` is part of this migration.
     "SELECT 1;",
 ]
 # Made when embeddings are first used, so that a server without pgvector can hold all the rest.
@@ -132,7 +132,7 @@ def migrate(db: Db, shown: str) -> str:
             for number, script in enumerate(MIGRATIONS[version:], version + 1):
                 db.execute(script)
                 if number == 2:
-                    _index_again(db)
+                    _reindex(db)
                 db.execute("UPDATE moot.format SET version = version + 1")
     return str(db.execute("SELECT store FROM moot.format").fetchall()[0][0])
 
@@ -164,12 +164,12 @@ def _setup_lock(db: Db) -> Iterator[None]:
         yield
 
 
-def _index_again(db: Db) -> None:
+def _reindex(db: Db) -> None:
     """Give today's terms to the items whose terms differ in format 1."""
     update = f"UPDATE moot.memories SET words = {WORDS}, length = cardinality(%(terms)s::text[]) WHERE key = %(key)s"
     with db.cursor("memories") as memories:  # named, so that the rows stay on the server until they are fetched
         memories.execute("SELECT key, shelf, kind, text, source FROM moot.memories")
-        while rows := memories.fetchmany(AT_ONCE):
+        while rows := memories.fetchmany(BATCH_SIZE):
             changed = [
                 {"key": key, "shelf": shelf, "terms": terms(text)}
                 for key, shelf, *item in rows

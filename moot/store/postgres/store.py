@@ -40,23 +40,24 @@ from moot.store.postgres.relay import RENEW_SECONDS, Relay
 from moot.store.postgres.schema import Db, transaction
 
 LONGEST_WAIT = 10  # seconds; a watcher then asks for itself, and so hears of an outage
-PRUNED_AT_ONCE = 1000
-KEEP_CREW = """crew AS (
+PRUNE_BATCH_SIZE = 1000
+INSERT_CREW = """crew AS (
     INSERT INTO moot.crews SELECT %(hash)s, %(definition)s WHERE %(hash)s::text IS NOT NULL ON CONFLICT DO NOTHING
 )"""
 ROWS = "unnest(%(seqs)s::integer[], %(data)s::text[]) message (seq, data)"
 # A thread's runs take turns from drawing a key until they commit, or a lower key could appear after a higher one.
-# With no thread, `turn` is null and nothing is locked.
-CREATE = f"""WITH {KEEP_CREW}, turn AS MATERIALIZED (SELECT pg_advisory_xact_lock(%(turn)s::bigint)), run AS (
+# With no thread, `thread_lock` is null and nothing is locked.
+CREATE = f"""WITH {INSERT_CREW},
+thread_lock AS MATERIALIZED (SELECT pg_advisory_xact_lock(%(thread_lock)s::bigint)), run AS (
     INSERT INTO moot.runs
         (id, scope, crew, definition, title, folded, thread, eval, status, usage, created, queue, owner, claim)
     SELECT %(id)s, %(scope)s, %(crew)s, %(hash)s, %(title)s, %(folded)s, %(thread)s, %(eval)s, %(status)s, %(usage)s,
-        %(created)s, %(queue)s, %(owner)s, %(claim)s FROM turn
+        %(created)s, %(queue)s, %(owner)s, %(claim)s FROM thread_lock
     ON CONFLICT DO NOTHING RETURNING key
 ), added AS (INSERT INTO moot.messages SELECT key, seq, data FROM run, {ROWS})
 SELECT key FROM run
 UNION ALL SELECT key FROM moot.runs WHERE id = %(id)s AND scope = %(scope)s AND claim = %(claim)s"""
-CLAIM = f"""WITH {KEEP_CREW}
+CLAIM = f"""WITH {INSERT_CREW}
 UPDATE moot.runs SET status = 'running', usage = NULL, cancelled = false, owner = %(me)s, claim = %(claim)s,
     epoch = epoch + 1, changed = now(), queue = %(queue)s, definition = coalesce(%(hash)s, definition)
 WHERE key = %(key)s AND (claim = %(claim)s OR {STATUS} = ANY(%(statuses)s)) RETURNING epoch"""
@@ -65,11 +66,11 @@ APPEND = f"""WITH run AS (
     SELECT key, cancelled, owner IS NOT NULL AS owned,
         (SELECT coalesce(max(seq), 0) FROM moot.messages WHERE run = key) AS last
     FROM moot.runs WHERE key = %(key)s AND epoch = %(epoch)s FOR SHARE
-), fit AS (SELECT key FROM run WHERE owned AND coalesce((%(seqs)s::integer[])[1], 0) <= last + 1),
-added AS (INSERT INTO moot.messages SELECT key, seq, data FROM fit, {ROWS} ON CONFLICT DO NOTHING),
+), writable AS (SELECT key FROM run WHERE owned AND coalesce((%(seqs)s::integer[])[1], 0) <= last + 1),
+added AS (INSERT INTO moot.messages SELECT key, seq, data FROM writable, {ROWS} ON CONFLICT DO NOTHING),
 released AS (
     UPDATE moot.runs SET status = %(status)s, usage = %(usage)s, owner = NULL, changed = now()
-    WHERE key = (SELECT key FROM fit) AND %(status)s::text IS NOT NULL
+    WHERE key = (SELECT key FROM writable) AND %(status)s::text IS NOT NULL
 ) SELECT cancelled, owned, last, (SELECT count(*) FROM moot.decisions AS d WHERE d.run = key AND {IS_STEER}) FROM run"""
 CONDITIONS = {
     "start": "starts_with(id, %(start)s)",
@@ -117,26 +118,28 @@ class PostgresStore(Store):
 
     @override
     def create(self, run: NewRun, messages: Sequence[Message[Any]]) -> Awaitable[Lease | None]:
-        state = {"status": "queued", "owner": None} if run.queued else {"status": "running", "owner": self._monitor.me}
+        state = (
+            {"status": "queued", "owner": None} if run.queued else {"status": "running", "owner": self._monitor.owner}
+        )
         values = run_row(run, time.time()) | _rows(messages) | state | {"usage": None, "queue": self.queue}
 
         def work(db: Db) -> Lease | None:
             if not (row := db.execute(CREATE, values).fetchone()):
                 return None
-            return Lease(row[0], epoch=1) if run.queued else self._hold(Lease(row[0], epoch=1))
+            return Lease(row[0], epoch=1) if run.queued else self._track(Lease(row[0], epoch=1))
 
-        return self._take(work, values)
+        return self._acquire(work, values)
 
     @override
     def claim(self, key: int, statuses: Collection[str], definition: str | None = None) -> Awaitable[Lease | None]:
-        values = _crew(definition) | {"key": key, "statuses": list(statuses), "me": self._monitor.me}
+        values = _crew(definition) | {"key": key, "statuses": list(statuses), "me": self._monitor.owner}
         values |= {"claim": secrets.randbits(63), "queue": self.queue}
 
         def work(db: Db) -> Lease | None:
             row = db.execute(CLAIM, values).fetchone()
-            return self._hold(Lease(key, row[0])) if row else None
+            return self._track(Lease(key, row[0])) if row else None
 
-        return self._take(work, values)
+        return self._acquire(work, values)
 
     @override
     def append(
@@ -242,7 +245,7 @@ class PostgresStore(Store):
         order = "key + 0" if "thread" in filters else "key"
         query = f"""SELECT key, id, scope, crew, title, {STATUS}, usage, created, eval FROM moot.runs
             WHERE {" AND ".join(conditions) or "true"} ORDER BY {order} DESC LIMIT %(limit)s"""
-        values = filters | {"search": filters.get("search", "").casefold(), "limit": limit, "me": self._monitor.me}
+        values = filters | {"search": filters.get("search", "").casefold(), "limit": limit, "me": self._monitor.owner}
         return [
             StoredRun(key, id, scope, crew, title, status, read_usage(usage), *rest)
             for key, id, scope, crew, title, status, usage, *rest in await self.database.rows(query, values)
@@ -262,7 +265,7 @@ class PostgresStore(Store):
             ) threads JOIN moot.runs ON key = latest
             WHERE {" AND ".join(CONDITIONS[name] for name in of_latest) or "true"}
             ORDER BY latest DESC LIMIT %(limit)s"""
-        values = of_all | of_latest | {"limit": checked_limit(limit), "me": self._monitor.me}
+        values = of_all | of_latest | {"limit": checked_limit(limit), "me": self._monitor.owner}
         return [StoredThread(*row) for row in await self.database.rows(query, values)]
 
     @override
@@ -339,10 +342,10 @@ class PostgresStore(Store):
 
     @override
     async def prune(self, before: float, *, really: bool) -> int:
-        values = {"before": before, "ended": list(ENDED), "me": self._monitor.me, "after": 0}
+        values = {"before": before, "ended": list(ENDED), "me": self._monitor.owner, "after": 0}
         if not really:
             return int((await self.database.rows(f"SELECT count(*) FROM moot.runs WHERE {OLD}", values))[0][0])
-        some = f"SELECT key FROM moot.runs WHERE key > %(after)s AND {OLD} ORDER BY key LIMIT {PRUNED_AT_ONCE}"
+        some = f"SELECT key FROM moot.runs WHERE key > %(after)s AND {OLD} ORDER BY key LIMIT {PRUNE_BATCH_SIZE}"
         delete, pruned = f"DELETE FROM moot.runs WHERE key = ANY(ARRAY({some} FOR UPDATE)) RETURNING key", 0
         while keys := await self.database.rows(delete, values):
             pruned, values["after"] = pruned + len(keys), max(keys)[0]
@@ -371,9 +374,9 @@ class PostgresStore(Store):
         await self.catch_up()
         await asyncio.sleep(RENEW_SECONDS + 2 * TICK_SECONDS)
 
-    def advertise(self, offers: Iterable[Sequence[str]], silence: float) -> None:
+    def advertise(self, offers: Iterable[Sequence[str]], idle_timeout: float) -> None:
         """Say what this worker offers its queue, for as long as it is not dead or silent for so many seconds."""
-        self._monitor.advertise([lock_of(self.queue, *offer) for offer in offers], silence)
+        self._monitor.advertise([lock_of(self.queue, *offer) for offer in offers], idle_timeout)
 
     async def offered(self, offers: Sequence[Sequence[str]]) -> list[bool]:
         """Whether some live worker of the queue advertises each."""
@@ -385,7 +388,7 @@ class PostgresStore(Store):
     async def orphans(self) -> list[int]:
         """The keys of the queue's runs whose owner is dead."""
         query = f"SELECT key FROM moot.runs WHERE status = 'running' AND queue = %(queue)s AND {STATUS} = 'queued'"
-        return [row[0] for row in await self.database.rows(query, {"queue": self.queue, "me": self._monitor.me})]
+        return [row[0] for row in await self.database.rows(query, {"queue": self.queue, "me": self._monitor.owner})]
 
     def queued(self, after: int, seconds: float, limit: int) -> Awaitable[list[tuple[int, str]]]:
         """The keys and ids of the queue's runs that have been queued for a while, oldest first."""
@@ -393,14 +396,16 @@ class PostgresStore(Store):
             AND changed < now() - make_interval(secs => %s) ORDER BY key LIMIT %s"""
         return self.database.rows(query, [after, self.queue, seconds, limit])
 
-    def _take(self, work: Callable[[Db], Lease | None], values: dict[str, Any]) -> Awaitable[Lease | None]:
+    def _acquire(self, work: Callable[[Db], Lease | None], values: dict[str, Any]) -> Awaitable[Lease | None]:
         """Do work that makes this process a run's owner. If an outage hides how that went, the run is given up."""
         self._monitor.start()
         started, claim = self.database.start(work), values["claim"]
-        started.add_done_callback(lambda _: self._monitor.unanswered.add(claim) if started.exception() else None)
+        started.add_done_callback(
+            lambda _: self._monitor.unconfirmed_claims.add(claim) if started.exception() else None
+        )
         return awaitable(started, undo=self.abandon)
 
-    def _hold(self, lease: Lease) -> Lease:
+    def _track(self, lease: Lease) -> Lease:
         self._monitor.leases[lease.key] = lease
         return lease
 
@@ -412,8 +417,8 @@ class PostgresStore(Store):
 def run_row(run: NewRun, created: float) -> dict[str, Any]:
     """The values for CREATE that describe a run."""
     folded = f"{run.id} {run.crew} {run.title}".casefold()
-    turn = None if run.thread is None else lock_of("thread", run.scope, run.crew, run.thread)
-    more = {"folded": folded, "created": created, "claim": secrets.randbits(63), "turn": turn}
+    thread_lock = None if run.thread is None else lock_of("thread", run.scope, run.crew, run.thread)
+    more = {"folded": folded, "created": created, "claim": secrets.randbits(63), "thread_lock": thread_lock}
     return vars(run) | _crew(run.definition) | more
 
 
