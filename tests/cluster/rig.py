@@ -50,7 +50,9 @@ class TemporalServer:
     def start(self, *, on_disk=False):
         """Unless it is `on_disk`, it forgets everything when it stops."""
         command = ["temporal", "server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", str(self._port)]
-        command += ["--namespace", "other", "--log-level", "never", *["--db-filename", "temporal.db"] * on_disk]
+        command += ["--namespace", "other", "--log-level", "never"]
+        if on_disk:
+            command += ["--db-filename", "temporal.db"]
         self.process = subprocess.Popen(command, cwd=self._home.name, stdout=subprocess.PIPE)
         assert self.process.stdout.readline(), "Temporal did not start"
 

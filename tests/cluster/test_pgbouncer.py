@@ -19,7 +19,7 @@ from postgres import PASSWORD, free_port
 from support import obliging, solo
 from thread_turns import check_that_creating_takes_turns
 
-from moot import Runtime, StoreError
+from moot import Crew, Runtime, StoreError
 from moot.store import open_store
 from moot.testing import ScriptedModel
 
@@ -134,3 +134,13 @@ def test_a_full_pool_is_named_while_it_is_waited_for(postgres, monkeypatch, capl
     ):
         open_store(url)
     assert "default_pool_size" in caplog.text
+
+
+async def test_deltas_pass_through_session_mode(cluster, server):
+    server.script = ["The flock crossed at noon."]
+    with pgbouncer(cluster.store, pool_mode="session") as url:
+        cluster.start_workers(1, "--store", url)
+        async with Runtime(url) as runtime:
+            deltas = [each.body async for each in Crew.load("desk.yaml").stream("Go", kinds=["delta"], runtime=runtime)]
+        cluster.stop_workers()
+    assert "".join(deltas) == "The flock crossed at noon."

@@ -106,7 +106,7 @@ async def test_a_run_rides_out_a_crash_of_the_server(postgres_server):
 async def test_a_write_whose_answer_was_lost_is_repeated_harmlessly(postgres, monkeypatch):
     attempt = database.Database.attempt
 
-    def losing_each_first_answer(self, work, patience=1):
+    def losing_each_first_answer(self, work, retry_seconds=1):
         def once_lost(db, tries=[]):  # noqa: B006
             result = work(db)
             tries.append(result)
