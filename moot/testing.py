@@ -125,8 +125,10 @@ class _ScriptedProvider(Provider):
 
     async def complete(self, request: Request, on_text: OnText | None) -> ModelReply:
         reply = self._next_entry(request)
-        reply = reply(request) if callable(reply) else reply
-        reply = await reply if inspect.isawaitable(reply) else reply
+        if callable(reply):
+            reply = reply(request)
+        if inspect.isawaitable(reply):
+            reply = await reply
         if isinstance(reply, BaseException):
             raise reply
         if isinstance(reply, ModelReply):

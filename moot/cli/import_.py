@@ -14,7 +14,7 @@ from moot.cli.hints import command
 from moot.cli.screen import screen_for
 from moot.core.errors import CrewError
 from moot.interop.importing import draft_of
-from moot.interop.importing.crewai_crews import Unbound
+from moot.interop.importing.crewai_crews import UnboundTasks
 from moot.runtime.crew import Crew
 from moot.views.text import count
 
@@ -35,7 +35,7 @@ def import_(path: Path, output: Path, bind: tuple[str, ...], pick: str | None, f
     output = output / "crew.yaml" if os.path.isdir(output) else output  # noqa: PTH112 (it never raises)
     try:
         draft = draft_of(path, output, pick, bindings)
-    except Unbound as error:
+    except UnboundTasks as error:
         wanted = bindings | dict.fromkeys(error.tasks, "AGENT")
         binds = "".join(f" \\\n    --bind {shlex.quote(f'{task}={agent}')}" for task, agent in wanted.items())
         again = command("import", str(path), output=str(output), pick=pick) + (" --force" if force else "") + binds

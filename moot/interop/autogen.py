@@ -18,7 +18,10 @@ if TYPE_CHECKING:
 
 
 async def take_turn(member: Any, prompt: str, inputs: Mapping[str, Any]) -> tuple[str, Usage]:
-    """Theirs remember a conversation and cannot be copied, so one takes a turn at a time, and is reset before each."""
+    """Have an AutoGen agent or team answer a prompt. Returns its words, and the usage that it reports.
+
+    It remembers its conversation and cannot be copied, so it takes one turn at a time, and is reset before each.
+    """
     core, messages = require("autogen_core", "autogen"), require("autogen_agentchat.messages", "autogen")
     if not hasattr(member, "run_stream"):
         raise StepError(f"an AutoGen {type(member).__name__} cannot take a seat; give an agent or a team")
@@ -62,7 +65,9 @@ def autogen_agent(crew: Crew, name: str | None = None, **options: Unpack[RunOpti
 
         async def on_messages(self, new: Sequence[Any], cancellation_token: Any) -> Any:
             self.heard += tuple(new)
-            lines = [f"{each.source}: {each.to_text()}" if self.heard[1:] else each.to_text() for each in self.heard]
+            lines = [
+                f"{each.source}: {each.to_text()}" if len(self.heard) > 1 else each.to_text() for each in self.heard
+            ]
             answering = asyncio.ensure_future(answer_of(crew, "\n\n".join(lines), options))
             text, usage = await cancellation_token.link_future(answering)
             spent = models.RequestUsage(prompt_tokens=usage.input_tokens, completion_tokens=usage.output_tokens)

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 async def answer_of(crew: Crew, task: str, options: RunOptions) -> tuple[str, Usage]:
-    """Another model wrote the task, so it is untrusted. A run that does not end `done` raises RunError."""
+    """Run a crew on a task that another model wrote, and so is untrusted. Raises RunError unless it ends `done`."""
     from moot.runtime.crew import start_run
     from moot.runtime.start import RunSource
 

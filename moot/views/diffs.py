@@ -17,7 +17,7 @@ NOT_WORTH_SHOWING = ("index ", "--- ", "+++ ")
 
 @dataclass
 class ChangedFile:
-    """`lines` have their kinds. `more` counts those that are left out of a long change."""
+    """One file of a patch. `lines` are pairs of a kind and a text, and `more` counts those left out of a long one."""
 
     path: str
     added: int = 0

@@ -19,7 +19,7 @@ VOICES = 6
 
 
 def page(title: str, body: str, extra_css: str = "") -> str:
-    """`title` is text. `body` and `extra_css` go in as they are, and may use the colours that page.css names."""
+    """A whole page. `title` is text. `body` and `extra_css` go in as they are, and may use page.css's colours."""
     return (
         '<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
         f'<meta http-equiv="Content-Security-Policy" content="{POLICY}">\n'

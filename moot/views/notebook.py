@@ -13,16 +13,16 @@ from moot.views.transcript import place
 from moot.views.tree import Event, Tree
 
 TONES = {"done": "#2e9e5b", "failed": "#d64545"}
-OTHERWISE = "#d08a1d"
+WARNING_TONE = "#d08a1d"
 MOST_SHOWN = 200
 
 
 def result_html(result: Result) -> str:
     """How a run stands, what it waits for and its output, with its replies folded away beneath."""
-    tone = TONES.get(result.status, OTHERWISE)
+    tone = TONES.get(result.status, WARNING_TONE)
     parts = [f'<b style="color:{tone}">{result.status}</b> {_faint(f"run {result.run} · {spending(result.usage)}")}']
     for note in filter(None, [result.reason, *result.warnings]):
-        parts.append(f'<div style="color:{OTHERWISE}">{escaped(note)}</div>')
+        parts.append(f'<div style="color:{WARNING_TONE}">{escaped(note)}</div>')
     for request in result.pending:
         parts.append(f"<div><b>{escaped(title(request))}</b> {_faint(request.id)}</div>")
         parts.append(_value(facts(request, result.messages)))
@@ -44,7 +44,9 @@ def _reply(reply: Event) -> str:
 def _value(value: Any) -> str:
     rows = list(fields(value))
     columns = "auto 1fr" if any(label for label, _ in rows) else "0 1fr"
-    cells = "".join(f'{_faint(label and label + " ")}<span dir="auto">{escaped(text)}</span>' for label, text in rows)
+    cells = "".join(
+        f'{_faint(label + " " if label else "")}<span dir="auto">{escaped(text)}</span>' for label, text in rows
+    )
     return f'<div style="display:grid;grid-template-columns:{columns};white-space:pre-wrap;margin:.3em 0">{cells}</div>'
 
 

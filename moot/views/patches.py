@@ -8,7 +8,7 @@ from typing import Any
 from moot.core.messages import Message
 from moot.views.layout import Data, DebateLayout, HierarchyLayout, Layout, VoteLayout
 from moot.views.pipeline import PipelineLayout
-from moot.views.steps import Parameters
+from moot.views.pipeline_graph import Parameters
 from moot.views.transcript import where_found
 from moot.views.tree import Call, Event, Tree, Turn
 
@@ -22,7 +22,7 @@ COPIED, EDITED, SIMULATED = "copied", "edited by a person", "simulated"
 class Patches:
     """Makes the patches for one page, which already has the messages in `known`. Patches name messages by id.
 
-    Without the run's stored `crew`, its turns are only listed. `parameters` are as for `steps.nodes_of`.
+    Without the run's stored `crew`, its turns are only listed. `parameters` are as for `nodes_of`.
     """
 
     def __init__(
@@ -40,7 +40,8 @@ class Patches:
         tree, fork = self.tree, self.tree.fork
         events = [event for message in messages if (event := tree.add(message))]
         status = status or tree.status
-        if status != self._status or tree.fork is not fork:  # any turn's state or usage may have changed
+        became_a_fork = tree.fork is not fork
+        if status != self._status or became_a_fork:  # any turn's state or usage may have changed
             changed = dict.fromkeys(tree.turns.values())
         else:  # a parent comes before its children
             changed = dict.fromkeys(turn for event in events for turn in reversed([*event.turn.lineage()]))
@@ -57,12 +58,12 @@ class Patches:
             "task": _id(tree.root.task),
             "forked_from": tree.fork and tree.fork.fork_of,
             "messages": [event.message for event in events],
-            "marks": dict(self._marks(events if tree.fork is fork else tree.events.values())),
+            "marks": dict(self._marks(tree.events.values() if became_a_fork else events)),
             "attachments": [event.message.id for event in events if event.message.kind == "attachment"],
             "calls": [_call(call) for call in calls],
             "turns": turns,
             "steers": [{"message": message.id, "parent": around.step} for message, around in steers],
-            "layouts": [self._news(turn, status) for turn in changed if turn.children or turn is tree.root],
+            "layouts": [self._layout_patch(turn, status) for turn in changed if turn.children or turn is tree.root],
             "deltas": [(each.step, each.body) for each in deltas if tree.turns[each.step] not in changed],
         }
 
@@ -76,7 +77,7 @@ class Patches:
                 self._layouts[owner] = LAYOUTS.get(kind, Layout)(self.tree, owner, crew)
         return self._layouts[owner]
 
-    def _news(self, owner: Turn, status: str) -> dict[str, Any]:
+    def _layout_patch(self, owner: Turn, status: str) -> dict[str, Any]:
         """A layout's frame, the first time, and those of its parts that have changed."""
         layout, before = self._layout(owner), self._parts.get(owner)
         parts = self._parts[owner] = layout.parts(status)
@@ -104,7 +105,7 @@ class Patches:
             "marks": self._turn_marks(turn),
             "typed": turn.typed,
             "draft": turn.draft,
-            "lines": [(each.message.id, each.is_failure, each.note) for each in turn.work if self._has_a_line(each)],
+            "lines": [(each.message.id, each.is_failure, each.note) for each in turn.work if self._is_listed(each)],
             "citations": list(self._citations(turn)),
         }
 
@@ -130,7 +131,7 @@ class Patches:
         marks = [f"task {EDITED}"] if _id(turn.task) in self.tree.edited else []
         return marks + (self._fork_marks(turn.reply) if turn.reply else [])
 
-    def _has_a_line(self, event: Event) -> bool:
+    def _is_listed(self, event: Event) -> bool:
         message = event.message
         if event.note == "vote":  # its layout puts it into words
             return False

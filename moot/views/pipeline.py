@@ -12,7 +12,7 @@ from moot.core.messages import Status, plain
 from moot.core.paths import StepPath
 from moot.core.result import undecided
 from moot.views.layout import Data, Layout
-from moot.views.steps import Node, Parameters, nodes_of
+from moot.views.pipeline_graph import Node, Parameters, nodes_of
 from moot.views.text import count
 from moot.views.tree import Tree, Turn
 
@@ -23,7 +23,7 @@ CUT_OFF = ("cancelled", "interrupted", "queued")  # the statuses that may come b
 
 
 @dataclass(frozen=True)
-class Standing:
+class StepState:
     """A step's `state`, a few `words` on it, and whether those that wait for it may begin."""
 
     state: str
@@ -32,7 +32,7 @@ class Standing:
 
 
 @dataclass(frozen=True)
-class Review:
+class ReviewState:
     """How a step's review stands: whether a draft was never approved, and whether no more of it is to come."""
 
     words: str = ""
@@ -43,9 +43,9 @@ class Review:
 class PipelineLayout(Layout):
     """Its parts are its steps, by their paths: `draft`, or `fix/2/change` in the second round of the loop `fix`."""
 
-    def __init__(self, tree: Tree, owner: Turn, crew: Data, known: Parameters) -> None:
+    def __init__(self, tree: Tree, owner: Turn, crew: Data, parameters: Parameters) -> None:
         super().__init__(tree, owner, crew)
-        self._nodes = nodes_of(self.protocol, known)
+        self._nodes = nodes_of(self.protocol, parameters)
         self._turns: defaultdict[str, list[Turn]] = defaultdict(list)  # by the path of each step that they are in
         self._rounds: defaultdict[str, dict[StepPath, str]] = defaultdict(dict)  # each loop's, with their names
 
@@ -95,28 +95,28 @@ class PipelineLayout(Layout):
         """One pass through some steps: the pipeline's own, or a round of a loop."""
         order = list(TopologicalSorter({name: node.waits for name, node in nodes.items()}).static_order())
         passed = self._passed(nodes, order, base, status)
-        standings: dict[str, Standing] = {}
+        states: dict[str, StepState] = {}
         for node in map(nodes.__getitem__, order):
             path = base.child(node.name)
             if self._has_begun(path):
-                standing = self._standing(node, path, status, is_passed=node.name in passed)
+                step = self._state_once_begun(node, path, status, is_passed=node.name in passed)
             elif node.name in passed or self._is_stopped:
-                standing = Standing("skipped", self._why_skipped(node), has_ended=True)
-            elif all(standings[name].has_ended for name in node.waits):
-                standing = self._with_no_trace(node, base, status)
+                step = StepState("skipped", self._why_skipped(node), has_ended=True)
+            elif all(states[name].has_ended for name in node.waits):
+                step = self._state_before_any_message(node, base, status)
             else:
-                standing = Standing("ahead")
-            standings[node.name] = standing
-            yield path, self._part(path, standing)
+                step = StepState("ahead")
+            states[node.name] = step
+            yield path, self._part(path, step)
             for round in self._rounds[path]:
-                yield from self._parts(node.steps, round, self._status_of(round, path, standing, status))
+                yield from self._parts(node.steps, round, self._status_of_round(round, path, step, status))
 
-    def _part(self, path: StepPath, standing: Standing) -> Data:
+    def _part(self, path: StepPath, step: StepState) -> Data:
         """A click on it goes to its first `turn`, or else opens its `message`."""
         message = self.tree.notes["skipped"].get(path) or self.tree.functions.get(path)
         return {
-            "state": standing.state,
-            "words": standing.words,
+            "state": step.state,
+            "words": step.words,
             "turn": next((turn.step for turn in self._turns[path]), None),
             "message": message and message.id,
             "rounds": list(self._rounds[path].items()),
@@ -152,20 +152,20 @@ class PipelineLayout(Layout):
             return f"stopped at {self.tree.notes['stop'][self.owner.step].body['step']}"
         return f"only when {node.stored['when']}" if node.stored.get("when") else ""
 
-    def _with_no_trace(self, node: Node, base: StepPath, status: str) -> Standing:
-        """A step whose turn has come. Any but an idempotent function leaves a message as soon as it begins."""
+    def _state_before_any_message(self, node: Node, base: StepPath, status: str) -> StepState:
+        """For a step that could begin. Any but an idempotent function leaves a message as soon as it does."""
         is_known_to_be_left = not base and self._missing(status)
         if status in CUT_OFF:
-            return Standing("ahead")
+            return StepState("ahead")
         if node.stored.get("when") and not node.stored.get("idempotent") and not is_known_to_be_left:
-            return Standing("skipped", self._why_skipped(node), has_ended=True)
+            return StepState("skipped", self._why_skipped(node), has_ended=True)
         if status == "running" and not node.stored.get("call"):
-            return Standing("ahead")
-        return Standing(UNDER_WAY.get(status, "ahead"))
+            return StepState("ahead")
+        return StepState(UNDER_WAY.get(status, "ahead"))
 
-    def _standing(self, node: Node, path: StepPath, status: str, *, is_passed: bool) -> Standing:
+    def _state_once_begun(self, node: Node, path: StepPath, status: str, *, is_passed: bool) -> StepState:
         if path in self.tree.notes["skipped"]:
-            return Standing("failed", "the run went on", has_ended=True)
+            return StepState("failed", "the run went on", has_ended=True)
         review = self._review(node, path)
         words = _joined(self._items(path), self._rounds_taken(node, path), review.words)
         output = self.tree.turns.get(path)
@@ -174,26 +174,26 @@ class PipelineLayout(Layout):
         is_being_saved = node.stored.get("save_to") and path not in self.tree.notes["saved"] and not review.words
         if is_passed or (has_output and not fails_the_run and not is_being_saved):
             state = "unapproved" if review.is_refused else "done"
-            return Standing(state if has_output or not self._is_stopped else "unfinished", words, has_ended=True)
+            return StepState(state if has_output or not self._is_stopped else "unfinished", words, has_ended=True)
         if status == "waiting" and self._waits(path):
-            return Standing("waiting", words)
+            return StepState("waiting", words)
         if output and output.state(status) == "failed":
-            return Standing("failed", words)
-        return Standing(UNDER_WAY.get(status, "unfinished"), words)
+            return StepState("failed", words)
+        return StepState(UNDER_WAY.get(status, "unfinished"), words)
 
     def _waits(self, path: StepPath) -> bool:
         requests = (self.tree.events[request.id] for request in undecided(self.tree.messages))
         return any(request.step.call.is_within(path) for request in requests)
 
-    def _status_of(self, round: StepPath, loop: StepPath, standing: Standing, status: str) -> str:
-        """As a run's status, for one round."""
+    def _status_of_round(self, round: StepPath, loop: StepPath, step: StepState, status: str) -> str:
+        """What a run's status would be if this round were all of it."""
         *outer, number = round.keys
         item = StepPath("/".join(outer))  # the loop itself, unless it has `for_each`
         if item.child(str(int(number) + 1)) in self._rounds[loop]:
             return "done"
         if item in self.tree.notes["skipped"]:
             return "failed"
-        return "done" if standing.has_ended or item in self.tree.turns else status
+        return "done" if step.has_ended or item in self.tree.turns else status
 
     def _items(self, path: StepPath) -> str:
         if not (items := self.tree.notes["items"].get(path)):
@@ -207,9 +207,9 @@ class PipelineLayout(Layout):
         taken = count(len(self._rounds[path]), "round")
         return f"{taken} of at most {node.most_rounds:,}" if node.stored.get("until") and node.depth == 1 else taken
 
-    def _review(self, node: Node, path: StepPath) -> Review:
+    def _review(self, node: Node, path: StepPath) -> ReviewState:
         if not (review := node.stored.get("review")):
-            return Review()
+            return ReviewState()
         panel = 1 if isinstance(review["by"], str) else len(review["by"])
         verdicts: defaultdict[tuple[str, int], list[bool]] = defaultdict(list)  # by draft and round
         revisions = 0
@@ -219,16 +219,18 @@ class PipelineLayout(Layout):
                 revisions += 1
             elif kind == "review" and turn.reply:
                 verdicts[draft, number].append(plain(turn.reply.body)["approved"])
-        complete = {key: said for key, said in verdicts.items() if len(said) == panel}
-        ends = [all(said) for (_, number), said in complete.items() if all(said) or number > review["rounds"]]
+        complete = {key: approvals for key, approvals in verdicts.items() if len(approvals) == panel}
+        ends = [
+            all(approvals) for (_, number), approvals in complete.items() if all(approvals) or number > review["rounds"]
+        ]
         revised = count(revisions, "revision") if revisions else ""
         if not all(ends):
-            return Review(_joined("never approved", revised), is_refused=True)
+            return ReviewState(_joined("never approved", revised), is_refused=True)
         if node.depth > 1:  # it has no output until each item's review has ended
-            return Review(revised)
+            return ReviewState(revised)
         if ends:
-            return Review(f"approved after {revised}" if revised else "approved")
-        return Review(_joined("in review" if verdicts else "", revised), is_settled=False)
+            return ReviewState(f"approved after {revised}" if revised else "approved")
+        return ReviewState(_joined("in review" if verdicts else "", revised), is_settled=False)
 
 
 def _joined(*words: str) -> str:

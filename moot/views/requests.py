@@ -82,7 +82,8 @@ def _cut(text: str, room: int) -> str:
 def _arguments(arguments: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     """As JSON, with text quoted a line at a time. Long ones come first, to keep the rest in sight."""
     shown = {name: "\n".join(map(exact, _lines(value))) for name, value in arguments.items()}
-    for name in sorted(shown, key=lambda name: len(shown[name]) < LONG_ARGUMENT and "\n" not in shown[name]):
+    long = [name for name, text in shown.items() if len(text) >= LONG_ARGUMENT or "\n" in text]
+    for name in [*long, *(name for name in shown if name not in long)]:
         yield "  " + (name if re.fullmatch(r"[\w-]+", name, re.ASCII) else exact(name)), shown[name]
 
 

@@ -15,8 +15,14 @@ from moot.models.provider import ToolOutput, UserTurn
 from moot.views.tree import Event, Tree, Turn
 
 CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
-PROVIDERS = {"azure": "azure.ai.openai", "bedrock": "aws.bedrock", "gemini": "gcp.gemini"}
-PROVIDERS |= {"vertex": "gcp.vertex_ai", "mistral": "mistral_ai", "xai": "x_ai"}
+PROVIDERS = {
+    "azure": "azure.ai.openai",
+    "bedrock": "aws.bedrock",
+    "gemini": "gcp.gemini",
+    "vertex": "gcp.vertex_ai",
+    "mistral": "mistral_ai",
+    "xai": "x_ai",
+}
 FINISH_REASONS = {"end": "stop", "length": "length", "refusal": "content_filter"}
 
 log = logging.getLogger("moot")
@@ -32,7 +38,7 @@ class Spans:
         attributes = self._shared | {"gen_ai.operation.name": "invoke_workflow", "gen_ai.workflow.name": crew}
         self._root = tracer.start_span(f"invoke_workflow {crew}", attributes=attributes)
         self._open: dict[str, Span] = {}  # by step
-        self._set_text(self._root, "gen_ai.input.messages", [_said("user", bus.task.text)])
+        self._set_text(self._root, "gen_ai.input.messages", [_text_message("user", bus.task.text)])
 
     def hear(self, message: Message[Any]) -> None:
         """Begin or end the span that this message is about. A failure here is logged, and never stops the run."""
@@ -40,7 +46,7 @@ class Spans:
             for earlier in self._bus.messages[len(self._tree.messages) : message.seq - 1]:  # from before a resume
                 self._tree.add(earlier)
             if event := self._tree.add(message):
-                self._draw(event)
+                self._trace(event)
         except Exception:
             log.exception("tracing failed in run %s", message.run)
 
@@ -55,16 +61,16 @@ class Spans:
         if ending.status == "failed":
             self._fail(self._root, "failed", ending.reason)
         elif ending.status == "done":
-            self._set_text(self._root, "gen_ai.output.messages", [_answered(as_text(ending.output))])
+            self._set_text(self._root, "gen_ai.output.messages", [_answer_message(as_text(ending.output))])
         self._root.end()
 
-    def _draw(self, event: Event) -> None:
+    def _trace(self, event: Event) -> None:
         message = event.message
         match message.kind:
             case "task":
                 self._span_of(event.turn, message.at)
             case "reply" if span := self._open.pop(message.step, None):
-                self._set_text(span, "gen_ai.output.messages", [_answered(message.text)])
+                self._set_text(span, "gen_ai.output.messages", [_answer_message(message.text)])
                 span.end(_nanoseconds(message.at))
             case "model_call":
                 self._begin_model_call(event)
@@ -89,7 +95,7 @@ class Spans:
         if turn.step not in self._open:
             parent = self._open.get(turn.step.delegating_call or "") or self._span_of(turn.parent, at)
             span = self._begin(turn.task, parent, at, "invoke_agent", turn.agent, {"gen_ai.agent.name": turn.agent})
-            self._set_text(span, "gen_ai.input.messages", [_said("user", turn.task.text)])
+            self._set_text(span, "gen_ai.input.messages", [_text_message("user", turn.task.text)])
         return self._open[turn.step]
 
     def _begin_model_call(self, event: Event) -> None:
@@ -100,7 +106,7 @@ class Spans:
         span.set_attribute("moot.calls", 1)  # until its reply says otherwise
         if self._with_text:
             system, turns = render(whole_prompt(call, self._bus.by_id), self._bus.by_id)
-            self._set_text(span, "gen_ai.system_instructions", _said("system", system)["parts"])
+            self._set_text(span, "gen_ai.system_instructions", _text_message("system", system)["parts"])
             self._set_text(span, "gen_ai.input.messages", list(map(_chat_message, turns)))
 
     def _end_model_call(self, message: Message[ModelReply], usage: Usage) -> None:
@@ -161,19 +167,19 @@ class Spans:
 
 def _chat_message(turn: UserTurn | ModelReply | ToolOutput) -> dict[str, Any]:
     if isinstance(turn, UserTurn):
-        return _said("user", *(part if isinstance(part, str) else "[an image]" for part in turn.parts))
+        return _text_message("user", *(part if isinstance(part, str) else "[an image]" for part in turn.parts))
     if isinstance(turn, ToolOutput):
         return {"role": "tool", "parts": [{"type": "tool_call_response", "id": turn.call_id, "response": turn.text}]}
     calls = [{"type": "tool_call", **vars(call)} for call in turn.tool_calls]
-    return {"role": "assistant", "parts": [*_said("assistant", turn.text)["parts"], *calls]}
+    return {"role": "assistant", "parts": [*_text_message("assistant", turn.text)["parts"], *calls]}
 
 
-def _said(role: str, *texts: str) -> dict[str, Any]:
+def _text_message(role: str, *texts: str) -> dict[str, Any]:
     return {"role": role, "parts": [{"type": "text", "content": text} for text in texts if text]}
 
 
-def _answered(text: str) -> dict[str, Any]:
-    return _said("assistant", text) | {"finish_reason": "stop"}
+def _answer_message(text: str) -> dict[str, Any]:
+    return _text_message("assistant", text) | {"finish_reason": "stop"}
 
 
 def _nanoseconds(seconds: float) -> int:

@@ -27,14 +27,14 @@ NARROWEST, WIDEST = 10, 60  # characters
 
 
 def as_csv(rows: Iterable[Sequence[Cell]]) -> bytes:
-    """The header is the first row. Excel needs the byte order mark to read UTF-8."""
+    """A CSV file, whose header is the first row. Excel needs the byte order mark to read UTF-8."""
     out = io.StringIO()
     csv.writer(out).writerows(map(_for_csv, row) for row in rows)
     return out.getvalue().encode("utf-8-sig")
 
 
 def as_xlsx(rows: Sequence[Sequence[Cell]]) -> bytes:
-    """The header is the first row. Each cell keeps its type, so no text needs a mark. Raises ValueError."""
+    """A workbook, whose header is the first row. Cells have types, so no text needs a mark. Raises ValueError."""
     from openpyxl import Workbook
     from openpyxl.utils import get_column_letter
 

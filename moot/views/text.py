@@ -32,7 +32,7 @@ def clean(text: str) -> str:
 
 
 def visible(text: str) -> str:
-    """Also spell out whatever a reader could not see."""
+    """As `clean`, and also spell out whatever a reader could not see."""
 
     def spelt(match: re.Match[str]) -> str:
         return match[0] if match[0].isprintable() and not BLANKS.match(match[0]) else json.dumps(match[0])[1:-1]
@@ -76,7 +76,7 @@ def fields(value: Any, label: str = "", depth: int = 0) -> Iterator[tuple[str, s
 
 
 def field_lines(value: Any) -> Iterator[str]:
-    """Each of those rows as plain text."""
+    """Each row of `fields`, as plain text."""
     for label, text in fields(value):
         first, _, rest = text.partition("\n")
         gap = "\n  " if label and first.startswith(BULLET) else " "

@@ -54,7 +54,7 @@ class Transcript(Tree):
             return Aside(f"{message.sender} ← {body.model}: {one_line(body.error, 200)}{again}", "warning")
         if message.kind == "approval":
             return Aside(f"waiting: {requests.title(body)}", "warning")
-        return _said(event)
+        return _brief_entry(event)
 
     def record(self, message: Message[Any], *, calls: bool) -> Iterator[Speech | Aside]:
         """How a message is shown afterwards, with its labels and the number that a fork is given."""
@@ -62,7 +62,7 @@ class Transcript(Tree):
         if message.kind == "tool_call" and message.body.unasked:
             why = " ".join(visible(message.body.unasked).split())
             yield Aside(f"{message.sender} called {message.body.name} unasked: {why}", "note")
-        entry = self._source(event) if message.id in self._sources else self._recorded(event, calls=calls)
+        entry = self._source_entry(event) if message.id in self._sources else self._entry(event, calls=calls)
         if entry:
             labels = f" [{', '.join(message.labels)}]" if message.labels else ""
             number = f" · message {message.seq}" if isinstance(entry, Speech) or message.kind == "post" else ""
@@ -74,16 +74,16 @@ class Transcript(Tree):
         asked = (message.body for message in self.messages if message.kind == "approval" and message.body.found)
         return {id for request in asked for id in requests.sources(request, self.messages)}
 
-    def _source(self, event: Event) -> Speech:
-        """Such a message is shown whole, with or without `calls`, and with nothing in it invisible."""
+    def _source_entry(self, event: Event) -> Speech:
+        """A message that a request points to is always shown whole, and with nothing in it invisible."""
         message = event.message
-        entry = self._recorded(event, calls=True)
+        entry = self._entry(event, calls=True)
         if not isinstance(entry, Speech):
             about = f"attached {message.body.name}" if message.kind == "attachment" else message.step
             entry = Speech(message.sender, about, message.text)
         return replace(entry, body=_spelt_out(entry.body))
 
-    def _recorded(self, event: Event, *, calls: bool) -> Speech | Aside | None:
+    def _entry(self, event: Event, *, calls: bool) -> Speech | Aside | None:
         message, body = event.message, event.message.body
         match message.kind:
             case "task" if event.turn is self.root:
@@ -99,9 +99,9 @@ class Transcript(Tree):
                 return Aside(f"forked here from run {body.fork_of}{edit}", "warning")
             case "status" if body.status not in ("queued", "running", "waiting", "done"):
                 return Aside(f"{body.status}: {one_line(body.reason or '', 200)}", "warning")
-        return (self._in_full(event) if calls else None) or _said(event)
+        return (self._full_entry(event) if calls else None) or _brief_entry(event)
 
-    def _in_full(self, event: Event) -> Speech | None:
+    def _full_entry(self, event: Event) -> Speech | None:
         message, sender, body = event.message, event.message.sender, event.message.body
         match message.kind:
             case "model_call":
@@ -123,7 +123,7 @@ class Transcript(Tree):
                 return Speech(f"{message.to} ← memory", message.step, body.text)
             case "history" if body.text:
                 return Speech(sender, "earlier in this thread", body.text)
-            case "post" if not (event.note == "quotations" or _of_a_vote(event)):
+            case "post" if not (event.note == "quotations" or _vote_aside(event)):
                 return Speech(sender, message.step, plain(body))
         return None
 
@@ -158,12 +158,13 @@ def activity(turn: Turn) -> str:
 
 
 def where_found(finding: Finding) -> str:
-    """Its file and page, as far as they are known."""
+    """A finding's file and page, as far as they are known."""
     page = f"page {finding.page}" if isinstance(finding.page, int) else finding.page
     return ", ".join(filter(None, [finding.file, page]))
 
 
-def _said(event: Event) -> Speech | Aside | None:
+def _brief_entry(event: Event) -> Speech | Aside | None:
+    """What is shown of a message both during its run and afterwards."""
     message, body, turn = event.message, event.message.body, event.turn
     match message.kind:
         case "reply":
@@ -181,7 +182,7 @@ def _said(event: Event) -> Speech | Aside | None:
             return Aside(f"{message.sender} compacted its context")
         case "post" if event.note == "quotations":
             return Speech("quotations", turn.key, plain(body))
-        case "post" if aside := _of_a_vote(event):
+        case "post" if aside := _vote_aside(event):
             return aside
         case "post" if message.to:
             return Speech(message.sender, f"to {message.to}", plain(body))
@@ -203,7 +204,7 @@ def _said(event: Event) -> Speech | Aside | None:
     return None
 
 
-def _of_a_vote(event: Event) -> Aside | None:
+def _vote_aside(event: Event) -> Aside | None:
     """A vote's note of an abstention, or of how it ended."""
     if event.note == "abstained":
         return Aside(f"{event.turn.speaker} abstained from {event.turn.step}", "warning")

@@ -128,7 +128,7 @@ class Event:
 
     @property
     def step(self) -> StepPath:
-        """The message's."""
+        """The message's step."""
         return StepPath(self.message.step)
 
     @property
@@ -198,7 +198,8 @@ class Tree:
         self.drafts.clear()
         if status.fork_of:  # it did not pay for its past
             self.fork, self.copied = status, message.seq - 1
-            self.edited.update(filter(None, [status.edited]))
+            if status.edited:
+                self.edited.add(status.edited)
             for turn in self.turns.values():
                 turn.usage = NOTHING_USED
 

@@ -10,7 +10,7 @@ from moot.core.errors import CrewError
 from moot.interop.importing import autogen_teams, crewai_projects
 from moot.interop.importing.crewai_crews import Translation
 from moot.interop.importing.draft import Draft
-from moot.interop.importing.files import Tree
+from moot.interop.importing.files import FileTree
 
 LOOKED_FOR = (
     "agents.yaml with tasks.yaml, crew.jsonc or crew.json, and Python that makes a Crew (CrewAI); and JSON that holds "
@@ -19,15 +19,17 @@ LOOKED_FOR = (
 
 
 def draft_of(path: Path, target: Path, pick: str | None, bindings: Mapping[str, str]) -> Draft:
-    """`target` is where the crew file will be."""
-    tree = Tree(path)
+    """Draft a crew file for `target` from the project at `path`. `pick` names its crew, if it has several."""
+    tree = FileTree(path)
     try:
         if projects := crewai_projects.find(tree):
-            return Translation(projects[_picked(projects, pick)](), Draft(target), bindings).draft().loadable()
+            read_project = projects[_picked(projects, pick)]
+            return Translation(read_project(), Draft(target), bindings).draft().loadable()
         if teams := autogen_teams.find(tree):
             if bindings:
                 raise CrewError("--bind is for a CrewAI project's tasks, and this is an AutoGen team")
-            return autogen_teams.draft(name := _picked(teams, pick), teams[name], Draft(target)).loadable()
+            name = _picked(teams, pick)
+            return autogen_teams.draft(name, teams[name], Draft(target)).loadable()
     except RecursionError:
         raise CrewError(f"{path} is nested too deeply to be read") from None
     raise CrewError(f"{path} holds no crew to import. Looked for: {LOOKED_FOR}")

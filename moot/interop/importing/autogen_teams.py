@@ -10,7 +10,7 @@ from moot.core.errors import CrewError, Location
 from moot.interop.importing.autogen_tools import tools_of
 from moot.interop.importing.components import Component
 from moot.interop.importing.draft import Draft, literal, name_for, ordered, share_model, tidy
-from moot.interop.importing.files import Tree, by_name, read_json
+from moot.interop.importing.files import FileTree, by_name, read_json
 from moot.interop.importing.models import model_of
 from moot.spec.yaml_reader import read_bytes, shown_path
 
@@ -45,12 +45,13 @@ KEEP_IT = "To keep it as it is, give it a seat with {use: ./file.py:name}."
 USUAL_TURNS, MOST_TURNS = 20, 1000
 
 
-def find(tree: Tree) -> dict[str, Component]:
+def find(tree: FileTree) -> dict[str, Component]:
     """The teams in a project's JSON, by name."""
     teams = []
     files = [tree.named] if tree.named else tree.files
-    for file in (file for file in files if file.suffix in (".json", ".jsonc")):
-        if not tree.named and not _mentions_autogen(file):
+    for file in files:
+        is_json = file.suffix in (".json", ".jsonc")
+        if not is_json or not (tree.named or _mentions_autogen(file)):
             continue
         for team in _teams_in(read_json(file)):
             component = Component.of(team, shown_path(file))
@@ -158,7 +159,7 @@ class _Team:
         self._handoffs[name] = [str(each.get("target") if isinstance(each, dict) else each) for each in handoffs]
         for each in (each for each in handoffs if isinstance(each, dict)):
             if each.get("description", "") not in ("", f"Handoff to {each.get('target')}."):
-                agent["instructions"] += literal(f".\nHand off to {each.get('target')}: {each['description']}")[1:]
+                agent["instructions"] += "\n" + literal(f"Hand off to {each.get('target')}: {each['description']}")
         if member.kind in STAND_INS:
             agent["tools"], how = STAND_INS[member.kind]
             self._draft.note(at, f"This was a {member.kind}. Here {how}. {KEEP_IT}")

@@ -15,7 +15,7 @@ KINDS = {str: "text", int: "a whole number", bool: "true or false", list: "a lis
 
 @dataclass
 class Component:
-    """Settings are taken out of `config` as they are carried over, so what is left was not."""
+    """An agent, team, model or tool. Settings leave `config` as they are carried over, so what is left was not."""
 
     kind: str
     config: dict[str, Any]
@@ -37,7 +37,7 @@ class Component:
         raise self.fault(f"expected {KINDS[kind]} as the `{key}` of a {self.kind}")
 
     def parts(self, key: str) -> list[Component]:
-        """Those under a key, which may hold none, one or a list."""
+        """Remove and give the components under a key, which may hold none, one or a list."""
         found = self.config.pop(key, None) or []
         return [Component.of(each, self.file) for each in as_list(found)]
 

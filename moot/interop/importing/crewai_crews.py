@@ -12,7 +12,7 @@ from moot.interop.importing.crewai_texts import OUR_NAMES, Texts
 from moot.interop.importing.crewai_tools import tools_of
 from moot.interop.importing.draft import Draft, name_for, share_model
 from moot.interop.importing.models import NAME_ONE, model_of
-from moot.interop.importing.values import Env, Made, is_known
+from moot.interop.importing.values import Env, OutsideCall, is_known
 
 HUMAN_ROUNDS = 10
 LANGCHAIN = {"openai": "openai", "azure": "azure", "anthropic": "anthropic", "google": "gemini", "ollama": "ollama"}
@@ -56,7 +56,7 @@ REMEDIES = {
 }
 
 
-class Unbound(CrewError):
+class UnboundTasks(CrewError):
     """Only a person can say who does these tasks."""
 
     def __init__(self, tasks: list[str], agents: list[str]) -> None:
@@ -80,7 +80,7 @@ class Translation:
         self._process = getattr(process, "name", process)
 
     def draft(self) -> Draft:
-        """The draft, filled in. Raises Unbound if a task's agent cannot be told."""
+        """The draft, filled in. Raises UnboundTasks if a task's agent cannot be told."""
         project, draft = self._project, self._draft
         if not project.tasks or not project.agents:
             raise CrewError(f"{project.name} has no {'agents' if project.tasks else 'tasks'} that can be read")
@@ -89,7 +89,7 @@ class Translation:
             draft.note((), note)
         if self._process not in ("sequential", "hierarchical"):
             draft.note(("protocol",), "The process could not be read, and is taken to be sequential. Check that it is.")
-        memory = self._switch(self._settings, "memory", ())
+        memory = self._is_on(self._settings, "memory", ())
         for part in project.agents:
             self._add_agent(part, memory)
         assignees = self._assignees()
@@ -115,14 +115,14 @@ class Translation:
         agent: dict[str, Any] = {ours: self._texts.text(fields, theirs, at) for ours, theirs in persona.items()}
         agent["model"] = self._model(fields.pop("llm", None), at)
         agent["tools"] = self._tools(fields.pop("tools", None), at)
-        if self._switch(fields, "allow_delegation", at) and self._process != "hierarchical":
+        if self._is_on(fields, "allow_delegation", at) and self._process != "hierarchical":
             names: dict[str, None] = {}
             for each in self._project.agents:
                 names[name_for(each.name, names)] = None
             agent["coworkers"] = [other for other in names if other != name]
         if isinstance(fields.get("max_iter"), int):
             agent["max_turns"] = max(2, fields.pop("max_iter") + 1)  # theirs leaves out the turn that must answer
-        if self._switch(fields, "memory", at) or crew_memory:
+        if self._is_on(fields, "memory", at) or crew_memory:
             agent["memory"] = True
             self._draft.note(
                 ("agents",), "With `memory`, an agent recalls its own earlier tasks, and starts with none."
@@ -150,10 +150,9 @@ class Translation:
                 assignees[task] = next(iter(self._agents))
                 self._draft.note(("protocol", "steps", index), "No agent is named for it, so it goes to the only one.")
         managed = self._process == "hierarchical"
-        if unbound := [
-            t.name for t, assignee in assignees.items() if not assignee and (t.fields.get("agent") or not managed)
-        ]:
-            raise Unbound(unbound, list(self._agents))
+        unassigned = [task for task, assignee in assignees.items() if not assignee]
+        if unbound := [task.name for task in unassigned if task.fields.get("agent") or not managed]:
+            raise UnboundTasks(unbound, list(self._agents))
         return assignees
 
     def _manager(self) -> str:
@@ -187,15 +186,16 @@ class Translation:
         paragraphs = [description] if description else []
         if expected := self._texts.text(fields, "expected_output", at):
             paragraphs.append(f"Expected output: {expected}")
-        if self._switch(fields, "markdown", at):
+        if self._is_on(fields, "markdown", at):
             paragraphs.append("Write it in Markdown.")
         step["task"] = "\n\n".join(paragraphs)
         typed = [fields.pop(key) for key in ("output_pydantic", "output_json", "response_model") if fields.get(key)]
         if typed and (output := output_of(typed[0], self._project.source, self._draft, at)):
             step.get("protocol", step)["output"] = output
-        if self._switch(fields, "human_input", at):
+        if self._is_on(fields, "human_input", at):
             person = next((name for name, each in self._agents.items() if "human" in each), None)
-            self._agents[person := person or name_for("you", self._agents)] = {"human": True}
+            person = person or name_for("you", self._agents)
+            self._agents[person] = {"human": True}
             step["review"] = {"by": person, "rounds": HUMAN_ROUNDS}
         step["save_to"] = self._texts.file(fields, at)
         self._draft.leave_out(at, fields, REMEDIES, NO_EFFECT)
@@ -218,7 +218,7 @@ class Translation:
         for index, (task, step) in enumerate(zip(self._project.tasks, steps, strict=True)):
             at, taken = ("protocol", "steps", index), [*OUR_NAMES, *self._texts.names.values(), *names.values()]
             name = name_for(f"{task.name}_task" if task.name in taken else task.name, taken)
-            is_async = self._switch(dict(task.fields), "async_execution", at)
+            is_async = self._is_on(dict(task.fields), "async_execution", at)
             needs = self._context(task, names, at) if "context" in task.fields else None
             if needs is None and is_async:
                 needs = []
@@ -247,14 +247,14 @@ class Translation:
                 self._draft.note(at, f"Its context names {name}, which is not one of these tasks.")
         return list(dict.fromkeys(needs))
 
-    def _switch(self, fields: dict[str, Any], key: str, at: Location) -> bool:
+    def _is_on(self, fields: dict[str, Any], key: str, at: Location) -> bool:
         value = fields.pop(key, None)
         if not is_known(value):
             self._draft.note(at, f"Its `{key}` is only known when the project runs, and is taken to be off. Check it.")
         return is_known(value) and str(value).lower() in ("true", "yes", "on", "1")
 
     def _model(self, llm: Any, at: Location) -> Any:
-        if isinstance(llm, Made):
+        if isinstance(llm, OutsideCall):
             provider = next((ours for word, ours in LANGCHAIN.items() if word in llm.name.lower()), None)
             provider = "azure" if "azure" in llm.name.lower() else provider
             return model_of(provider, dict(zip(["model"], llm.args, strict=False)) | llm.kwargs, self._draft, at)

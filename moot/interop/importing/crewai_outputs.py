@@ -9,7 +9,7 @@ from typing import Any
 from moot.core.errors import Location
 from moot.interop.importing.draft import Draft
 from moot.interop.importing.source import Source
-from moot.interop.importing.values import Defined, Made, Scope, is_known, last_word
+from moot.interop.importing.values import Defined, OutsideCall, Scope, is_known, last_word
 
 SCALARS = {name: name for name in ("str", "int", "float", "bool", "dict", "list")} | {"Dict": "dict", "List": "list"}
 AS_TEXT = ("HttpUrl", "AnyUrl", "EmailStr", "date", "datetime", "time", "UUID", "Any")
@@ -71,7 +71,7 @@ class _Reader:
     def _field(self, name: str, node: ast.AnnAssign, scope: Scope) -> Any:
         kind, optional = self._type(node.annotation, scope)
         details = {}
-        if isinstance(given := self.source.value(node.value, scope), Made) and given.name == "Field":
+        if isinstance(given := self.source.value(node.value, scope), OutsideCall) and given.name == "Field":
             settings = dict(given.kwargs)
             optional |= any(map(is_known, given.args)) or bool({"default", "default_factory"} & settings.keys())
             details = {LIMITS[key]: settings.pop(key) for key in LIMITS if isinstance(settings.get(key), int | float)}

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from moot.core.errors import CrewError, Fault
-from moot.interop.importing.files import Tree, by_name, read_entries, read_json
+from moot.interop.importing.files import FileTree, by_name, read_entries, read_json
 from moot.interop.importing.source import Source
-from moot.interop.importing.values import Defined, Made, Opaque
+from moot.interop.importing.values import Defined, Opaque, OutsideCall
 from moot.spec.yaml_reader import read_bytes, shown_path
 
 SECTIONS = {"Agent": "agents", "Task": "tasks", "ConditionalTask": "tasks"}
@@ -56,7 +56,7 @@ class Project:
         return {key: given[name] for key, names in USUAL_MODEL.items() for name in reversed(names) if given.get(name)}
 
 
-def find(tree: Tree) -> dict[str, Callable[[], Project]]:
+def find(tree: FileTree) -> dict[str, Callable[[], Project]]:
     """The crews in a project, by name, each as a function that reads it."""
     named = tree.named
     if named and named.suffix.startswith(".json") and named.stem != "crew":
@@ -70,7 +70,7 @@ def find(tree: Tree) -> dict[str, Callable[[], Project]]:
         found = [(_name_of(crew), partial(_from_python, crew, tree, source)) for crew in crews]
     if not found:
         folders = [file.parent for file in tree.called("agents.yaml", "agents.yml") if _beside(file, "tasks")]
-        found = [(_home(folder).name, partial(_from_yaml, folder, source)) for folder in folders]
+        found = [(_project_folder(folder).name, partial(_from_yaml, folder, source)) for folder in folders]
     return by_name(found)
 
 
@@ -78,7 +78,7 @@ def _is_crew(file: Path) -> bool:
     return not isinstance(data := read_json(file), dict) or "provider" not in data
 
 
-def _home(folder: Path) -> Path:
+def _project_folder(folder: Path) -> Path:
     return folder.parent if folder.name == "config" else folder
 
 
@@ -86,7 +86,7 @@ def _beside(file: Path, stem: str) -> Path | None:
     return next((each for suffix in (".yaml", ".yml") if (each := file.with_name(stem + suffix)).is_file()), None)
 
 
-def _name_of(crew: Made) -> str:
+def _name_of(crew: OutsideCall) -> str:
     name = crew.kwargs.get("name")
     if crew.owner and crew.label in ("crew", ""):
         return name if isinstance(name, str) else crew.owner.name
@@ -102,7 +102,7 @@ def _note_unread(project: Project) -> Project:
 
 
 def _from_yaml(folder: Path, source: Source) -> Project:
-    project = _note_unread(Project(_home(folder).name, _home(folder), source))
+    project = _note_unread(Project(_project_folder(folder).name, _project_folder(folder), source))
     project.notes.append(
         "No Python that makes the crew was found, so its tasks run in the file's order. Any tools, context, models and "
         "output types that Python sets are missing: import the whole project, or add them here."
@@ -149,7 +149,7 @@ def _from_json(file: Path, source: Source) -> Project:
     return _note_unread(project)
 
 
-def _from_python(crew: Made, tree: Tree, source: Source) -> Project:
+def _from_python(crew: OutsideCall, tree: FileTree, source: Source) -> Project:
     joiner = _Joiner(crew, tree, source)
     settings = {key: joiner.joined(value) for key, value in crew.kwargs.items() if key != "name"}
     project = Project(_name_of(crew), tree.root, source, settings=settings, notes=joiner.notes)
@@ -174,7 +174,7 @@ def _from_python(crew: Made, tree: Tree, source: Source) -> Project:
         if unused := [name for name in entries if (section, name) not in joiner.used]:
             project.notes.append(f"Left out, since this crew does not use them: the {section} {', '.join(unused)}.")
     for hook in ("before_kickoff", "after_kickoff"):
-        if crew.owner and crew.owner.marked(hook):
+        if crew.owner and crew.owner.methods_with(hook):
             settings[f"{hook}_callbacks"] = True
     if starts := source.kickoffs.get(crew.node):
         project.inputs = next((inputs for inputs in starts if inputs not in (None, {})), None)
@@ -184,9 +184,9 @@ def _from_python(crew: Made, tree: Tree, source: Source) -> Project:
 class _Joiner:
     """Makes a Part of each `Agent(...)` and `Task(...)`: its YAML entry, under the arguments that are not None."""
 
-    def __init__(self, crew: Made, tree: Tree, source: Source) -> None:
+    def __init__(self, crew: OutsideCall, tree: FileTree, source: Source) -> None:
         self._crew, self._source = crew, source
-        self._parts: dict[Made, Part] = {}
+        self._parts: dict[OutsideCall, Part] = {}
         self.notes: list[str] = []
         self.used: dict[tuple[str, str], Part] = {}
         self.entries = {section: self._read(section, tree) for section in ("agents", "tasks")}
@@ -194,23 +194,23 @@ class _Joiner:
     def joined(self, value: Any) -> Any:
         if isinstance(value, list):
             return [self.joined(each) for each in value]
-        if not isinstance(value, Made) or value.name not in SECTIONS:
+        if not isinstance(value, OutsideCall) or value.name not in SECTIONS:
             return value
         if value not in self._parts:
             part = self._parts[value] = Part(value.label if value.label == value.maker else "", {})
             self._fill(part, value, SECTIONS[value.name])
             role = part.fields.get("role") if isinstance(part.fields.get("role"), str) else ""
-            telling = value.label if len(value.label) > 2 else ""  # a variable such as `t1` says nothing
-            part.name = part.name or telling or value.maker or str(role).lower() or value.label or value.name.lower()
+            label = value.label if len(value.label) > 2 else ""  # a variable such as `t1` says nothing
+            part.name = part.name or label or value.maker or str(role).lower() or value.label or value.name.lower()
         return self._parts[value]
 
     def all_of(self, section: str) -> list[Part]:
-        for method in self._crew.owner.marked(section[:-1]) if self._crew.owner else ():
+        for method in self._crew.owner.methods_with(section[:-1]) if self._crew.owner else ():
             self.joined(self._source.call(method))
         entries = ((name, entry) for name, entry in self.entries[section].items() if isinstance(entry, dict))
         return [self.used.setdefault((section, name), Part(name, entry)) for name, entry in entries]
 
-    def _read(self, section: str, tree: Tree) -> dict[str, Any]:
+    def _read(self, section: str, tree: FileTree) -> dict[str, Any]:
         owner, near = self._crew.owner, self._crew.scope.file.parent
         named = owner and owner.attributes.get(f"{section}_config")
         if isinstance(named, str) and os.path.isfile(near / named):  # noqa: PTH113
@@ -220,7 +220,7 @@ class _Joiner:
         close = [file for file in files if file.is_relative_to(near)] or files
         return read_entries(min(close, key=lambda file: len(file.parts))) if close else {}
 
-    def _fill(self, part: Part, made: Made, section: str) -> None:
+    def _fill(self, part: Part, made: OutsideCall, section: str) -> None:
         given = dict(made.kwargs)
         config = self._entry(given.pop("config", {}), section, part)
         if not isinstance(config, dict):
@@ -244,7 +244,7 @@ class _Joiner:
             found = found.get(key, Opaque()) if isinstance(found, dict) else Opaque()
         return found
 
-    def _method(self, name: Any, made: Made) -> Any:
+    def _method(self, name: Any, made: OutsideCall) -> Any:
         if isinstance(name, list):
             return [self._method(each, made) for each in name]
         found = made.owner.attributes.get(name) if made.owner and isinstance(name, str) else None

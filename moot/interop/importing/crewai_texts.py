@@ -16,7 +16,7 @@ OUR_NAMES = ("task", "scope", "item", "index")
 
 
 class Texts:
-    """`given` is what the project starts its crew with."""
+    """Turns a project's texts into templates, and collects their inputs. It starts its crew with those `given`."""
 
     def __init__(self, given: Any, draft: Draft) -> None:
         self._given, self._draft = given, draft
@@ -52,6 +52,7 @@ class Texts:
             return literal(text)
         if (spaced := re.sub(rf"\{{({PLACEHOLDER.pattern})\}}", r"{ \1 }", text)) != text:
             self._draft.note(at, "CrewAI reads {{name}} as the value in braces, which is { {name} } here.")
+        # Every second part is a placeholder's name. The dots keep `literal` from stripping the spaces around one.
         parts = PLACEHOLDER.split(spaced)
         return "".join(self._input(part) if n % 2 else literal(f".{part}.")[1:-1] for n, part in enumerate(parts))
 

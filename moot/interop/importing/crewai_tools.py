@@ -8,7 +8,7 @@ from typing import Any
 from moot.core.errors import Location
 from moot.interop.importing.draft import Draft
 from moot.interop.importing.models import keyless_url
-from moot.interop.importing.values import Defined, Instance, Made, as_list
+from moot.interop.importing.values import Defined, Instance, OutsideCall, as_list
 
 THEIRS = {
     "web_search": "SerperDevTool BraveSearchTool TavilySearchTool EXASearchTool ExaSearchTool SerpApiGoogleSearchTool "
@@ -49,7 +49,7 @@ def tools_of(given: Any, folder: Path, draft: Draft, at: Location) -> list[str]:
             draft.note(at, f"{theirs} became {ours}, {DIFFERENCES.get(ours, IN_A_FOLDER)}.", once=True)
             if "file" in ours:
                 draft.add_file_tool(ours, folder, draft.crew)
-            if isinstance(tool, Made) and (tool.args or tool.kwargs):
+            if isinstance(tool, OutsideCall) and (tool.args or tool.kwargs):
                 arguments = ", ".join(_shown(name, value, draft, at) for name, value in tool.kwargs.items())
                 arguments = arguments or "given by position"
                 draft.note(at, f"The arguments of {theirs} ({arguments}) are left out. Say what matters in the task.")

@@ -27,7 +27,7 @@ from moot.views.text import clean, visible
 WIDTH = 110
 REMOVED = "KEY_REMOVED"
 ORDER = ("name", "description", "model", "inputs", "tools", "agents", "protocol", "budget")
-DISPENSABLE = ("model", "output", "save_to", "budget")  # a crew still runs without one of these
+OPTIONAL_KEYS = ("model", "output", "save_to", "budget")  # a crew still runs without one of these
 
 
 @dataclass
@@ -69,7 +69,8 @@ class Draft:
     def loadable(self) -> Draft:
         """Leave out each setting that Moot would refuse, or else refuse the import before anything is written."""
         while faults := self._faults():
-            if not [fault for fault in faults if self._do_without(fault)]:
+            mended = [fault for fault in faults if self._do_without(fault)]
+            if not mended:
                 problems = (without_keys(str(Fault(fault.location, fault.message)), REMOVED) for fault in faults)
                 raise CrewError(Fault((), f"the crew would not load: {each}; mend its source") for each in problems)
         return self
@@ -87,7 +88,7 @@ class Draft:
         owner: Any = self.crew
         with suppress(LookupError, TypeError):  # it went with an earlier fault
             for depth, key in enumerate(at := fault.location):
-                if key in DISPENSABLE and at[depth - 1 : depth] not in (("agents",), ("inputs",)):
+                if key in OPTIONAL_KEYS and at[depth - 1 : depth] not in (("agents",), ("inputs",)):
                     del owner[key]
                     self.note(at[:depth], f"Its `{key}` is left out ({fault.message}). Set it here.")
                     return True
@@ -139,7 +140,7 @@ def share_model(crew: dict[str, Any], agents: Collection[dict[str, Any]]) -> Non
 
 
 def name_for(name: object, taken: Collection[str] = ()) -> str:
-    """One that does for an agent, a step or an input."""
+    """A valid name for an agent, a step or an input, which is not taken."""
     word = re.sub(r"[^\w-]+", "_", str(name).strip()).strip("_-")[:60] or "unnamed"
     return unique(f"n{word}" if word[0].isdecimal() else word, taken)
 

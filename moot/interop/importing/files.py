@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -21,8 +21,8 @@ SUFFIXES = (".py", ".yaml", ".yml", ".json", ".jsonc")
 SKIPPED = ("node_modules", "site-packages", "dist-packages", "__pypackages__", "__pycache__", "build", "dist", "tests")
 
 
-class Tree:
-    """A file stands for the project that it is part of, and `named` is that file."""
+class FileTree:
+    """The files of the project at a path. A file stands for the project that it is part of, and is `named`."""
 
     def __init__(self, path: Path) -> None:
         if not os.path.exists(path):  # noqa: PTH110 (it never raises)
@@ -53,7 +53,7 @@ class Tree:
 
 
 def read_json(path: Path) -> Any:
-    """Comments and trailing commas are allowed."""
+    """A JSON file's data. Comments and trailing commas are allowed."""
     try:
         text = read_bytes(path).decode("utf-8-sig")
         return pyjson5.decode(text, maxdepth=MAX_DEPTH)
@@ -76,13 +76,17 @@ def read_entries(path: Path) -> dict[str, Any]:
 
 
 def by_name(found: Iterable[tuple[str, T]]) -> dict[str, T]:
-    """Those that share a name are numbered."""
+    """A mapping of these pairs, in which those that share a name are numbered."""
     named: dict[str, T] = {}
     for name, each in found:
         named[unique(name, named)] = each
     return named
 
 
-def unique(name: str, taken: Any) -> str:
+def unique(name: str, taken: Container[str]) -> str:
     """The name, or else the first of name_2, name_3 and so on that is not taken."""
-    return next(each for n in range(1, len(taken) + 2) if (each := f"{name}_{n}" if n > 1 else name) not in taken)
+    candidate, number = name, 1
+    while candidate in taken:
+        number += 1
+        candidate = f"{name}_{number}"
+    return candidate

@@ -11,7 +11,7 @@ from pathlib import Path
 from moot.spec.yaml_reader import MAX_BYTES
 
 # A folder that holds all the paths of one of these is not the project's own, whatever its name.
-SIGNS = (
+MARKERS = (
     ("pyvenv.cfg",),  # a virtual environment
     ("bin/activate",),
     ("Scripts/activate",),
@@ -29,13 +29,13 @@ def libraries_in(folder: Path, names: Iterable[str]) -> set[str]:
     for name in names:
         if name.endswith(".dist-info"):  # pip has installed a package here, and lists its files
             found |= {re.split("[/,]", line)[0] for line in _text(folder / name / "RECORD").splitlines()}
-        elif _has_signs(folder / name) or _is_crewai(folder / name) or _is_crewais_repository(folder / name):
+        elif _has_markers(folder / name) or _is_crewai(folder / name) or _is_crewais_repository(folder / name):
             found.add(name)
     return found
 
 
-def _has_signs(folder: Path) -> bool:
-    return any(all(os.path.lexists(folder / path) for path in paths) for paths in SIGNS)
+def _has_markers(folder: Path) -> bool:
+    return any(all(os.path.lexists(folder / path) for path in paths) for paths in MARKERS)
 
 
 def _is_crewai(folder: Path) -> bool:

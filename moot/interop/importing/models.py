@@ -21,7 +21,7 @@ COMPATIBLE = {
     "cerebras": ("https://api.cerebras.ai/v1", "CEREBRAS_API_KEY"),
     "together_ai": ("https://api.together.xyz/v1", "TOGETHERAI_API_KEY"),
 }
-HOMES = {
+PROVIDER_BY_HOST = {
     "api.openai.com": "openai",
     "api.anthropic.com": "anthropic",
     "generativelanguage.googleapis.com": "gemini",
@@ -38,7 +38,7 @@ NAME_ONE = "Set `model`, or give --model."
 
 
 def model_of(provider: str | None, given: Mapping[str, Any], draft: Draft, at: Location) -> Any:
-    """None, with a note, if it cannot be carried over."""
+    """A crew file's `model` for these settings. None, with a note, if it cannot be carried over."""
     settings = {key: value for key, value in given.items() if value is not None}
     name, address = _take(settings, NAMES), _take(settings, ADDRESSES)
     name = settings.pop("azure_deployment", name)
@@ -51,7 +51,7 @@ def model_of(provider: str | None, given: Mapping[str, Any], draft: Draft, at: L
         return None
     provider, name = _split(str(settings.pop("provider", provider or "")).lower(), name.strip())
     model: dict[str, Any] = {}
-    if isinstance(address, str) and (home := HOMES.get(address.split("//")[-1].split("/")[0])):
+    if isinstance(address, str) and (home := PROVIDER_BY_HOST.get(address.split("//")[-1].split("/")[0])):
         provider, address = home, None
     if provider in COMPATIBLE:
         model["base_url"], model["api_key_env"] = COMPATIBLE[provider]
@@ -97,7 +97,9 @@ def variable_for(name: str) -> str:
 
 
 def _take(settings: dict[str, Any], keys: tuple[str, ...]) -> Any:
-    return next(iter([settings.pop(key) for key in keys if key in settings]), None)
+    """Remove all of these keys, and give the value of the first that was there."""
+    values = [settings.pop(key) for key in keys if key in settings]
+    return values[0] if values else None
 
 
 def _split(provider: str, name: str) -> tuple[str, str]:

@@ -11,7 +11,17 @@ from pathlib import Path
 from typing import Any
 
 from moot.core.errors import CrewError
-from moot.interop.importing.values import Defined, Env, Instance, Interpolated, Made, Opaque, Scope, as_list, last_word
+from moot.interop.importing.values import (
+    Defined,
+    Env,
+    Instance,
+    Interpolated,
+    Opaque,
+    OutsideCall,
+    Scope,
+    as_list,
+    last_word,
+)
 from moot.spec.yaml_reader import MAX_BYTES, read_bytes
 
 MAX_STEPS = 200_000
@@ -24,11 +34,11 @@ Branch = tuple[ast.AST | None, list[ast.stmt]]  # the loop's target or the patte
 
 
 class Source:
-    """What depends on a condition or a loop is opaque."""
+    """Works out what a project's Python stands for. What depends on a condition or a loop is opaque."""
 
     def __init__(self, files: Sequence[Path]) -> None:
         self.files = files
-        self.crews: dict[ast.AST, Made] = {}
+        self.crews: dict[ast.AST, OutsideCall] = {}
         self.kickoffs: dict[ast.AST, list[Any]] = {}  # the inputs that each crew is started with
         self.environment: dict[str, Any] = {}  # what it sets in os.environ
         self.unfollowed: dict[tuple[Path, int], None] = {}  # the lines that change settings in other ways
@@ -54,7 +64,7 @@ class Source:
         for each in self._defined:
             if each.node not in self._reached and each.scope.file in read:
                 self._explore(each)
-        self._charged(self._passed)  # they may have grown since
+        self._count_size(self._passed)  # they may have grown since
 
     def _explore(self, value: Any) -> None:
         if isinstance(value, Defined) and self._starts(value.node):
@@ -88,7 +98,7 @@ class Source:
         return Opaque(name)
 
     def call(self, callee: Defined, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None) -> Any:
-        """With no arguments it gives the same object each time, as CrewAI's decorators do."""
+        """What a call returns. With no arguments it gives the same object each time, as CrewAI's decorators do."""
         node, key = callee.node, (callee.node, callee.owner)
         if not args and not kwargs and key in self._results:
             return self._results[key]
@@ -103,16 +113,16 @@ class Source:
                 self.call(setup, args, kwargs)
         else:
             result = self._block(node.body, self._parameters(callee, node.args, args, kwargs or {}))
-            if isinstance(result, Made):
+            if isinstance(result, OutsideCall):
                 result.maker = callee.name
                 result.label = callee.name if callee.owner and callee.node.decorator_list else result.label
         self._calling.pop()
-        result = Opaque(callee.name) if result in (NO_RETURN, MAY_RETURN) else self._charged(result)
+        result = Opaque(callee.name) if result in (NO_RETURN, MAY_RETURN) else self._count_size(result)
         return result if args or kwargs else self._results.setdefault(key, result)
 
     def value(self, node: ast.AST | None, scope: Scope) -> Any:
         """What an expression stands for, which is Opaque if only running would tell."""
-        self._spend(1)
+        self._count_steps(1)
         match node:
             case ast.Constant(value=int(number)) if number > MAX_NUMBER:
                 return Opaque()
@@ -138,7 +148,7 @@ class Source:
             case ast.BinOp(left=left, op=ast.Add(), right=right):
                 one, other = self.value(left, scope), self.value(right, scope)
                 if isinstance(one, list) or isinstance(other, list):
-                    return self._counted([*as_list(one), *as_list(other)])
+                    return self._count_items([*as_list(one), *as_list(other)])
                 if any(isinstance(each, str) for each in (one, other)) and not getattr(one, "keys", None):
                     return self._joined([_text_part(left, one), _text_part(right, other)])
             case ast.BinOp(left=left, op=ast.Mod()) if isinstance(text := self.value(left, scope), str):
@@ -248,14 +258,14 @@ class Source:
         return self._found_starts[node]
 
     def _assign(self, target: ast.AST, value: Any, scope: Scope, certain: bool) -> None:
-        if isinstance(value, Made) and not value.label:
+        if isinstance(value, OutsideCall) and not value.label:
             value.label = last_word(target)
         match target:
             case ast.Name(id=name):
                 scope.names[name] = value
             case ast.Attribute(value=inner, attr=name):
-                if isinstance(owner := self.value(inner, scope), Made | Instance):
-                    known = owner.kwargs if isinstance(owner, Made) else owner.attributes
+                if isinstance(owner := self.value(inner, scope), OutsideCall | Instance):
+                    known = owner.kwargs if isinstance(owner, OutsideCall) else owner.attributes
                     known[name] = value if certain or scope.has_built(owner) else Opaque(name)
             case ast.Subscript(value=inner, slice=key):
                 given = [self.value(key, scope), value]
@@ -267,7 +277,7 @@ class Source:
 
     def _change(self, held: Any, how: str, args: list[Any], node: Any, scope: Scope, certain: bool) -> None:
         """Change a list or a mapping in place. A list that cannot be followed gains an opaque item."""
-        self._charged([held, args])
+        self._count_size([held, args])
         certain = certain or scope.has_built(held)
         if held == Opaque("environ") and how in ("__setitem__", "setdefault") and len(args) == 2:
             self.environment[str(args[0])] = args[1] if certain else Opaque()
@@ -278,7 +288,7 @@ class Source:
                 list.__dict__[how](held, *([as_list(args[0])] if how == "extend" else args))
             except (LookupError, TypeError, ValueError):
                 certain = False
-            self._counted(held)
+            self._count_items(held)
             if not certain:
                 held.append(Opaque())
         elif isinstance(held, list):
@@ -308,7 +318,7 @@ class Source:
             *zip(keywords, taken.kw_defaults, strict=True),
         ]
         scope.names.update({name: self.value(default, callee.scope) for name, default in defaults if default})
-        given = [callee.owner, *args] if callee.owner and not callee.is_marked("staticmethod") else args
+        given = [callee.owner, *args] if callee.owner and not callee.has_decorator("staticmethod") else args
         scope.names.update(dict(zip(names, given, strict=False)) | kwargs)
         return scope
 
@@ -318,15 +328,15 @@ class Source:
         if isinstance(owner, Defined) and isinstance(owner.node, ast.ClassDef):
             owner = self.call(owner)
         if not isinstance(owner, Instance):
-            return owner.kwargs.get(name, Opaque(name)) if isinstance(owner, Made) else Opaque(name)
-        if name in ("agents", "tasks") and (methods := owner.marked(name[:-1])):
+            return owner.kwargs.get(name, Opaque(name)) if isinstance(owner, OutsideCall) else Opaque(name)
+        if name in ("agents", "tasks") and (methods := owner.methods_with(name[:-1])):
             return [self.call(method) for method in methods]
         found = owner.attributes.get(name, Opaque(name))
-        return self.call(found) if isinstance(found, Defined) and found.is_marked("property") else found
+        return self.call(found) if isinstance(found, Defined) and found.has_decorator("property") else found
 
     def _called(self, node: ast.Call, scope: Scope) -> Any:
         args, kwargs = self._items(node.args, scope), self._pairs(((k.arg, k.value) for k in node.keywords), scope)
-        self._passed.append(self._charged([args, kwargs]))
+        self._passed.append(self._count_size([args, kwargs]))
         receiver = self.value(node.func.value, scope) if isinstance(node.func, ast.Attribute) else None
         name = last_word(node.func)
         callee = self.value(node.func, scope) if receiver is None else self._attribute(receiver, name)
@@ -344,9 +354,9 @@ class Source:
             return Interpolated(receiver) if name == "format" and isinstance(receiver, str) else receiver
         if name == "dict" and not args:
             return kwargs
-        if name.removeprefix("a") in ("kickoff", "kickoff_async") and isinstance(receiver, Made):
+        if name.removeprefix("a") in ("kickoff", "kickoff_async") and isinstance(receiver, OutsideCall):
             self.kickoffs.setdefault(receiver.node, []).append(kwargs.get("inputs", first))
-        made = Made(callee.name if isinstance(callee, Opaque) else name, args, kwargs, node, scope)
+        made = OutsideCall(callee.name if isinstance(callee, Opaque) else name, args, kwargs, node, scope)
         if made.name == "Crew":
             self.crews.setdefault(node, made)
         return scope.built(made)
@@ -355,7 +365,7 @@ class Source:
         spread = (
             as_list(self.value(n.value, scope)) if isinstance(n, ast.Starred) else [self.value(n, scope)] for n in nodes
         )
-        return self._counted([item for items in spread for item in items])
+        return self._count_items([item for items in spread for item in items])
 
     def _pairs(self, pairs: Iterable[tuple[Any, ast.expr]], scope: Scope) -> dict[str, Any]:
         """`**entry` counts as `config=entry`, which it is for an agent or a task."""
@@ -365,29 +375,29 @@ class Source:
             if key is None:
                 found |= value if isinstance(value, dict) else {"config": value}
             else:
-                found[str(self._charged(key))] = value
+                found[str(self._count_size(key))] = value
         return found
 
     def _joined(self, parts: Sequence[str]) -> str:
-        self._spend(sum(map(len, parts)) // 100)
+        self._count_steps(sum(map(len, parts)) // 100)
         return (Interpolated if any(isinstance(part, Interpolated) for part in parts) else str)("".join(parts))
 
-    def _counted(self, items: list[Any]) -> list[Any]:
-        self._spend(len(items))
+    def _count_items(self, items: list[Any]) -> list[Any]:
+        self._count_steps(len(items))
         return items
 
-    def _charged(self, value: Any) -> Any:
-        """Pay for a value as it would be written out. A few lines can make one that is vast, or holds itself."""
+    def _count_size(self, value: Any) -> Any:
+        """Count a value's size towards the limit on steps. A few lines can make one that is vast, or holds itself."""
         waiting = [value]
         while waiting:
             each = waiting.pop()
             if isinstance(each, str):
-                self._spend(len(each) // 100)
+                self._count_steps(len(each) // 100)
             elif isinstance(each, list | dict):
-                waiting += self._counted([*each, *each.values()] if isinstance(each, dict) else each)
+                waiting += self._count_items([*each, *each.values()] if isinstance(each, dict) else each)
         return value
 
-    def _spend(self, steps: int) -> None:
+    def _count_steps(self, steps: int) -> None:
         self._steps += steps
         if self._steps > MAX_STEPS:
             raise CrewError(f"its Python is over the limit of {MAX_STEPS:,} steps; import a copy of its YAML alone")

@@ -16,7 +16,7 @@ from moot.spec.yaml_reader import shown_path
 
 @dataclass(frozen=True)
 class Opaque:
-    """Only running would tell. `name` is its last word, and `keys` are those that were looked up in it."""
+    """A value that only running would tell. `name` is its last word, and `keys` are those that were looked up in it."""
 
     name: str = ""
     keys: tuple[str, ...] = ()
@@ -48,7 +48,7 @@ class Scope:
         return value
 
     def has_built(self, value: Any) -> bool:
-        """If so, a change that is made to it here is certain, even if this is a branch that may not run."""
+        """Whether it was made here. A change to it is then certain, even if this is a branch that may not run."""
         return id(value) in self._built
 
     def inner(self) -> Scope:
@@ -69,14 +69,14 @@ class Defined:
         """The function's or class's name."""
         return self.node.name
 
-    def is_marked(self, decorator: str) -> bool:
+    def has_decorator(self, decorator: str) -> bool:
         """Whether it has a decorator of this name."""
         return any(last_word(each) == decorator for each in self.node.decorator_list)
 
 
 @dataclass(eq=False)
 class Instance:
-    """Of one of the project's classes."""
+    """An object of one of the project's classes."""
 
     kind: Defined
     attributes: dict[str, Any] = field(default_factory=dict, repr=False)
@@ -86,13 +86,15 @@ class Instance:
         """Its class's name."""
         return self.kind.name
 
-    def marked(self, decorator: str) -> list[Defined]:
+    def methods_with(self, decorator: str) -> list[Defined]:
         """Its methods that have a decorator of this name."""
-        return [each for each in self.attributes.values() if isinstance(each, Defined) and each.is_marked(decorator)]
+        return [
+            each for each in self.attributes.values() if isinstance(each, Defined) and each.has_decorator(decorator)
+        ]
 
 
 @dataclass(eq=False)
-class Made:
+class OutsideCall:
     """A call of something from outside the project, such as `Agent(...)`. `label` is the name that it was given."""
 
     name: str

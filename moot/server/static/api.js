@@ -36,7 +36,8 @@ function unanswered({ signal, body }) {
 }
 
 async function send(path, options) {
-  const [{ query = {}, body, signal }, bearer] = [options, token.get()];
+  const { query = {}, body, signal } = options;
+  const bearer = token.get();
   const given = Object.entries(query).filter(([, value]) => value != null);
   const answer = await fetch(`${path}?${new URLSearchParams(given)}`, {
     method: body ? "POST" : "GET",
@@ -117,11 +118,18 @@ export const linkTo = ({ run, scope }) => `#/runs/${encodeURIComponent(run)}?${n
 
 export const linkToThread = ({ name, crew, scope }) => `#/threads/${encodeURIComponent(name)}?${new URLSearchParams({ crew, scope })}`;
 
+export const LIVE = ["queued", "running"];
+
+// Not `crypto.randomUUID`, which a page served without TLS does not have.
+export const newId = () => [...crypto.getRandomValues(new Uint8Array(6))].map((byte) => byte.toString(16).padStart(2, "0")).join("");
+
 export const pause = (seconds) => new Promise((resolve) => setTimeout(resolve, 1000 * seconds));
 
 // Until the page is left. A server that is away is tried again.
 export async function every(seconds, signal, work) {
-  while ((await pause(seconds), !signal.aborted)) {
+  while (true) {
+    await pause(seconds);
+    if (signal.aborted) return;
     if (!document.hidden) await work().catch(() => {});
   }
 }

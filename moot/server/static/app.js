@@ -22,14 +22,15 @@ const PAGES = [
   [/^\/evals/, evalList, "#/evals"],
   [/^/, runList, "#/"],
 ];
-const PATIENCE = 8000; // milliseconds, after which a server that says nothing counts as away
+const TIMEOUT_MS = 8000; // milliseconds, after which a server that says nothing counts as away
 const [main, nav, waiting, outage] = ["main", "nav", "#waiting", "#outage"].map((selector) => document.querySelector(selector));
 let leaving = new AbortController();
 let [caller, isShown] = [null, false];
 
 async function show(event) {
   leaving.abort();
-  const { signal } = (leaving = new AbortController());
+  leaving = new AbortController();
+  const { signal } = leaving;
   isShown = false;
   if (location.hash.startsWith("#token=")) {
     token.set(location.hash.slice("#token=".length));
@@ -53,18 +54,18 @@ async function show(event) {
     countWaiting().catch(() => {});
   } catch (error) {
     if (signal.aborted) return;
-    const isPassing = error.status === 0 || error.status >= 500;
+    const isTemporary = error.status === 0 || error.status >= 500;
     const words = error.status === 0 ? "It will appear when the server is back." : error.message;
     fill(main, empty("This page cannot be shown", words));
-    if (isPassing) every(2, signal, show);
+    if (isTemporary) every(2, signal, show);
   }
-  every(2, signal, checkIn);
+  every(2, signal, ping);
   every(3, signal, countWaiting);
   if (event) main.focus({ preventScroll: true });
 }
 
 // So that even a page that asks for nothing learns of an outage, of its end, and of a token that has expired.
-const checkIn = () => call("viewer/me", { signal: AbortSignal.any([leaving.signal, AbortSignal.timeout(PATIENCE)]) });
+const ping = () => call("viewer/me", { signal: AbortSignal.any([leaving.signal, AbortSignal.timeout(TIMEOUT_MS)]) });
 
 async function countWaiting() {
   const runs = await call("approvals", { signal: leaving.signal });
@@ -78,7 +79,11 @@ function signIn(problem) {
   [caller, isShown, document.title] = [null, false, "Moot"];
   for (const node of [nav, waiting, outage]) node.hidden = true;
   const input = h("input", { type: "password", required: true, pattern: "\\s*[!-~]+\\s*", autocomplete: "off" });
-  const submit = (event) => (event.preventDefault(), token.set(input.value.trim()), show(event));
+  const submit = (event) => {
+    event.preventDefault();
+    token.set(input.value.trim());
+    show(event);
+  };
   const form = h(
     "form.card.sign-in",
     { onsubmit: submit },

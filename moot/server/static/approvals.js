@@ -5,9 +5,9 @@ import { attempting, empty, h, labelled, problemLine } from "./dom.js";
 import { inspector } from "./inspector.js";
 import { places } from "./places.js";
 import { Tree } from "./tree.js";
-import { exact, fields, spelt, when } from "./words.js";
+import { exact, fields, spelt, when } from "./format.js";
 
-const STILL = 500; // milliseconds for which a card must have stood in its place before it can be decided
+const SETTLE_MS = 500; // milliseconds for which a card must have stood in its place before it can be decided
 
 export async function inbox(page) {
   const list = requestList(page, load);
@@ -18,13 +18,13 @@ export async function inbox(page) {
   async function load() {
     const runs = await call("approvals", { signal: page.signal });
     list.show(runs.flatMap((run) => run.pending.map((request) => ({ run, request, source: sourceOf(run) }))));
-    left.replaceChildren(...runs.filter((run) => run.command).map(leftRun));
+    left.replaceChildren(...runs.filter((run) => run.command).map(stalledRun));
     nothing.hidden = runs.length > 0;
   }
 
   await load();
   every(2, page.signal, load);
-  return [h("div.bar", h("h1", "Approvals"), list.clearer), list.node, left, nothing];
+  return [h("div.bar", h("h1", "Approvals"), list.clearButton), list.node, left, nothing];
 }
 
 // For a page that shows the requests of several runs.
@@ -50,12 +50,15 @@ async function treeWith(id, api, signal) {
   const [tree, enough] = [new Tree(), new AbortController()];
   for await (const patches of api.patches(0, AbortSignal.any([signal, enough.signal]))) {
     for (const patch of patches) tree.apply(patch);
-    if (tree.byId.has(id)) return enough.abort(), tree;
+    if (tree.byId.has(id)) {
+      enough.abort();
+      return tree;
+    }
   }
   throw new Error("That message cannot be read.");
 }
 
-function leftRun(run) {
+function stalledRun(run) {
   const words = "This run is decided, but this server will not go on with it. To continue it:";
   return h("section.left", sourceOf(run), h("p", words), exact(run.command));
 }
@@ -69,7 +72,7 @@ function sourceOf(run) {
 // one joins the end, so no request slides under a pointer that was aimed at another.
 export class RequestList {
   node = h("div.stack");
-  clearer = h("button.quiet", { hidden: true, onclick: () => this.clear() }, "Clear settled");
+  clearButton = h("button.quiet", { hidden: true, onclick: () => this.clear() }, "Clear settled");
   #cards = new Map();
 
   constructor(page, onDecided, openPlace) {
@@ -83,22 +86,28 @@ export class RequestList {
     const items = new Map(waiting.map((item) => [linkTo(item.run) + item.request.id, item]));
     for (const [key, item] of items) {
       if (this.#cards.has(key)) continue;
-      const onDecided = (result) => ((this.clearer.hidden = false), this.onDecided(result));
-      const card = requestCard(item, this.page, onDecided, this.openPlace);
+      const card = requestCard(item, this.page, (result) => this.#decided(result), this.openPlace);
       this.#cards.set(key, card);
       this.node.append(card.node);
     }
     for (const [key, card] of this.#cards) card.setWaiting(items.has(key));
-    this.clearer.hidden = !this.node.querySelector(".settled");
+    this.clearButton.hidden = !this.node.querySelector(".settled");
     this.#noticeMoves();
   }
 
   clear() {
     for (const [key, { node }] of this.#cards) {
-      if (node.matches(".settled")) node.remove(), this.#cards.delete(key);
+      if (!node.matches(".settled")) continue;
+      node.remove();
+      this.#cards.delete(key);
     }
-    this.clearer.hidden = true;
+    this.clearButton.hidden = true;
     this.#noticeMoves();
+  }
+
+  #decided(result) {
+    this.clearButton.hidden = false;
+    return this.onDecided(result);
   }
 
   #noticeMoves() {
@@ -184,7 +193,7 @@ function requestCard({ run, request, source }, caller, onDecided, openPlace) {
     const disable = (value) => [...choices, deny].forEach((each) => (each.ariaDisabled = value));
     disable("true");
     clearTimeout(timer);
-    timer = setTimeout(() => disable(null), STILL);
+    timer = setTimeout(() => disable(null), SETTLE_MS);
   }
 
   return { node, setWaiting, noticeMove };

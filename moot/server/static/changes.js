@@ -2,7 +2,7 @@
 
 import { pause } from "./api.js";
 import { empty, fill, h } from "./dom.js";
-import { count, spelt } from "./words.js";
+import { count, spelt } from "./format.js";
 
 export function changes(view) {
   const node = h("div.stack", empty("No changes", "The run has not used a workspace."));

@@ -5,7 +5,7 @@ import { empty, fill, h, labelled, pill, problemLine, reconcile } from "./dom.js
 import { Follower } from "./follower.js";
 import { inspector } from "./inspector.js";
 import { card } from "./turn.js";
-import { count, oneLine, shown, spending, when } from "./words.js";
+import { count, oneLine, shown, spending, when } from "./format.js";
 
 export function linkToPair({ run, scope }, other) {
   const query = new URLSearchParams({ scope, ...(other && { other: other.run, other_scope: other.scope }) });
@@ -61,16 +61,18 @@ class Side extends Follower {
   }
 
   draw() {
-    const { run, tree, status, result } = this;
+    const { run, tree, status, result, usage } = this;
     for (const turn of tree.changed) this.#cards.get(turn)?.update();
     tree.changed.clear();
-    const usage = (this.page.operator && tree.usage) || (result ?? run).usage;
     const facts = [run.crew, spending(usage), `run ${run.run}`, tree.forkedFrom && `forked from ${tree.forkedFrom}`].filter(Boolean);
-    if (this.words !== (this.words = [status, ...facts].join())) {
+    const words = [status, ...facts].join();
+    if (words !== this.words) {
+      this.words = words;
       const title = h("a", { href: linkTo(run), dir: "auto" }, oneLine(run.title) || run.crew);
       fill(this.head, title, h("div.facts", pill(status), facts.map((fact) => h("span", fact))));
     }
-    if (this.ended !== (this.ended = result)) {
+    if (result !== this.ended) {
+      this.ended = result;
       const said = result?.status === "done" ? shown(result.output) : h("p.faint", result?.reason);
       fill(this.outcome, result && h("div.card", said)).dataset.run = run.run;
     }

@@ -3,7 +3,7 @@
 import { pagesIn, remember } from "./address.js";
 import { call, every, linkTo } from "./api.js";
 import { attempting, chips, empty, fill, h, labelled, pill, problemLine, reconcile, table } from "./dom.js";
-import { count, fields, oneLine, spending, when } from "./words.js";
+import { count, fields, oneLine, spending, when } from "./format.js";
 
 const PAGE = 100;
 

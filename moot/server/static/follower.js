@@ -1,10 +1,8 @@
 // Keeps the page's copy of one run up to date, for as long as the page is open.
 
-import { call, pause, runApi } from "./api.js";
+import { call, LIVE, pause, runApi } from "./api.js";
 import { problemLine } from "./dom.js";
 import { Tree } from "./tree.js";
-
-export const LIVE = ["queued", "running"];
 
 // A subclass has a `draw`, which is called at most once a frame.
 export class Follower {
@@ -29,6 +27,11 @@ export class Follower {
     return this.result && this.#ending.limit?.key;
   }
 
+  // The operator's tree counts each call as it is made. Another token sees no calls, and so has the server's total.
+  get usage() {
+    return (this.page.operator && this.tree.usage) || (this.result ?? this.run).usage;
+  }
+
   // One of the routes under this run's (viewer/runs.py).
   get(path, query) {
     const { run, scope } = this.run;
@@ -41,9 +44,7 @@ export class Follower {
       try {
         await this.#readOn(signal);
         if (this.status === "done") return;
-        // Someone else may settle or resume it.
-        do await Promise.race([pause(LIVE.includes(this.status) ? 0.2 : 2), new Promise((done) => (this.#wake = done))]);
-        while (!LIVE.includes(this.status) && !this.#acted && (await this.api.outline(signal)).version === this.#ending.version);
+        await this.#untilItChanges(signal);
       } catch (error) {
         if (signal.aborted) return;
         this.problem.textContent = error.status === 404 ? error.message : "The server cannot be reached. Trying again…";
@@ -57,6 +58,16 @@ export class Follower {
   goOn() {
     this.#acted = true;
     this.#wake();
+  }
+
+  // This page, or someone else, may settle or resume a run that has stopped.
+  async #untilItChanges(signal) {
+    const isLive = LIVE.includes(this.status);
+    while (true) {
+      await Promise.race([pause(isLive ? 0.2 : 2), new Promise((done) => (this.#wake = done))]);
+      if (isLive || this.#acted) return;
+      if ((await this.api.outline(signal)).version !== this.#ending.version) return;
+    }
   }
 
   async #readOn(signal) {

@@ -2,7 +2,7 @@
 
 import { parse } from "./api.js";
 import { h, labelled } from "./dom.js";
-import { asText } from "./words.js";
+import { asText } from "./format.js";
 
 const SCALARS = ["string", "integer", "number"];
 

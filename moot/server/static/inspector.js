@@ -1,9 +1,9 @@
 // One message in full: its prompt or arguments, its labels, what caused it, and a fork from it.
 
-import { linkTo, runApi } from "./api.js";
+import { linkTo, newId, runApi } from "./api.js";
 import { attempting, chips, fill, h, labelled, problemLine } from "./dom.js";
 import { excerpt, places } from "./places.js";
-import { asText, duration, exact, fields, marked, spelt, spending } from "./words.js";
+import { asText, duration, exact, fields, marked, spelt, spending } from "./format.js";
 
 const TEXTUAL = ["task", "model_reply", "tool_result"];
 const NO_FORK = ["status", "warning", "state"];
@@ -36,7 +36,7 @@ export function inspector(view) {
       ["Labels", labels.length ? chips(labels) : "none"],
       cause && ["Caused by", link(cause)],
       outcome && ["Led to", link(outcome)],
-      ["Time", `${new Date(1000 * message.at).toLocaleString()}`],
+      ["Time", new Date(1000 * message.at).toLocaleString()],
       call?.usage && ["Used", `${spending(call.usage)} · ${duration(call.end.body.seconds)}`],
       turn?.usage.calls && ["Used", spending(turn.usage)],
     ]);
@@ -102,8 +102,6 @@ function prompt({ id }, view) {
   );
   return node;
 }
-
-const newId = () => Array.from(crypto.getRandomValues(new Uint8Array(6)), (byte) => byte.toString(16).padStart(2, "0")).join("");
 
 function forkForm({ kind, body, id }, view) {
   const before = TEXTUAL.includes(kind) ? body.text : kind === "reply" || kind === "post" ? asText(body) : null;

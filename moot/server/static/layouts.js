@@ -46,7 +46,9 @@ function debate({ debaters, has_sides }, view) {
 
   // The rulings fold away once there is a verdict to read.
   function update() {
-    if (status !== view.status) judging.open = (status = view.status) !== "done";
+    if (status === view.status) return;
+    status = view.status;
+    judging.open = status !== "done";
   }
 
   return { node, add, interject: (card) => node.append(card), update };
@@ -59,8 +61,9 @@ function pipeline(layout, view) {
   function add(card, { round, heading }) {
     latest = rounds.get(round) ?? cards;
     const { step } = card.dataset;
-    if (heading) rounds.set(step, (latest = latest.appendChild(h("section.stack.pass", { "data-step": step, tabindex: -1 }))));
-    latest.append(heading ? h("h2.round", heading) : card);
+    if (!heading) return latest.append(card);
+    latest = latest.appendChild(h("section.stack.pass", { "data-step": step, tabindex: -1 }, h("h2.round", heading)));
+    rounds.set(step, latest);
   }
 
   return { node: h("div", drawing.node, cards), add, interject: (card) => latest.append(card), update: drawing.update };

@@ -1,7 +1,7 @@
 // Where the values of a request were found. An excerpt is an outsider's text, so it stays in a box of its own.
 
 import { h } from "./dom.js";
-import { marked, spelt } from "./words.js";
+import { marked, spelt } from "./format.js";
 
 // `open` is given the sighting whose link was followed.
 export function places(found, open) {

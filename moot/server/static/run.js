@@ -1,18 +1,18 @@
 // One run, kept up to date for as long as its page is open.
 
 import { remember } from "./address.js";
-import { call, linkTo, runApi } from "./api.js";
+import { call, linkTo, LIVE, runApi } from "./api.js";
 import { RequestList } from "./approvals.js";
 import { changes } from "./changes.js";
 import { linkToPair } from "./compare.js";
 import { attempting, chips, fill, h, labelled, pill } from "./dom.js";
-import { Follower, LIVE } from "./follower.js";
+import { Follower } from "./follower.js";
 import { inspector } from "./inspector.js";
 import { layoutFor } from "./layouts.js";
-import { messageList, timeline } from "./ledgers.js";
+import { messageList, timeline } from "./tables.js";
 import { steerCard, steering } from "./steering.js";
 import { card } from "./turn.js";
-import { asText, exact, oneLine, shown, spelt, spending, when } from "./words.js";
+import { asText, exact, oneLine, shown, spelt, spending, when } from "./format.js";
 
 const TITLE = 110; // characters
 
@@ -35,7 +35,7 @@ class RunView extends Follower {
     Object.assign(this, { crews, mayFork: page.operator && run.served });
     const [{ facts, whole, actions, notes, turns, outcome }, details] = [this.#parts, inspector(this)];
     this.#requests = new RequestList(page, (result) => this.#decided(result), details.openPlace);
-    const requests = h("div.requests", this.#requests.node, this.#requests.clearer); // above the notes, which come and go
+    const requests = h("div.requests", this.#requests.node, this.#requests.clearButton); // above the notes, which come and go
     Object.assign(this, { open: details.open, openCited: details.openCited });
     const [title, task] = [oneLine(run.title, TITLE) || run.crew, run.task?.text.trim()];
     if (task && task !== title) fill(whole, h("details", h("summary", "The whole task"), h("div.card.words", { dir: "auto" }, task)));
@@ -88,8 +88,7 @@ class RunView extends Follower {
   }
 
   #drawFacts() {
-    const { run, tree } = this;
-    const usage = (this.page.operator && tree.usage) || (this.result ?? run).usage;
+    const { run, usage } = this;
     const facts = [run.crew, spending(usage), when(run.created), run.scope && `scope ${run.scope}`, `run ${run.run}`].filter(Boolean);
     const words = [this.status, ...facts].join();
     const compare = () => h("a", { href: linkToPair(run) }, "Compare");
@@ -102,7 +101,7 @@ class RunView extends Follower {
     const { actions, notes, outcome } = this.#parts;
     const stoppable = [...LIVE, "waiting"].includes(status);
     const resumable = status !== "done" && !stoppable;
-    fill(actions, stoppable && h("button.danger", { onclick: this.#posting("cancel") }, "Stop"), resumable && run.served && this.#resumer(this.limit));
+    fill(actions, stoppable && h("button.danger", { onclick: this.#posting("cancel") }, "Stop"), resumable && run.served && this.#resumeForm(this.limit));
     const attached = (file) => h("button.link", { onclick: () => this.open(file) }, spelt(file.body.name));
     fill(
       notes,
@@ -133,10 +132,13 @@ class RunView extends Follower {
   }
 
   #posting(action, body = () => ({})) {
-    return attempting(this.problem, async () => (await this.api.post(action, body()), this.goOn()));
+    return attempting(this.problem, async () => {
+      await this.api.post(action, body());
+      this.goOn();
+    });
   }
 
-  #resumer(limit) {
+  #resumeForm(limit) {
     const input = limit && h("input", { type: "number", min: 0, step: "any", required: true });
     const body = () => (limit ? { budget: { [limit]: Number(input.value) } } : {});
     const onsubmit = this.#posting("resume", body);
@@ -146,11 +148,16 @@ class RunView extends Follower {
   #tabs(panes) {
     const holder = h("div.pane");
     const choose = (name) => {
-      (this.tab = panes[name]).update();
+      this.tab = panes[name];
+      this.tab.update();
       fill(holder, this.tab.node);
       for (const button of buttons) button.ariaPressed = button.textContent === name;
     };
-    const buttons = Object.keys(panes).map((name) => h("button", { onclick: () => (choose(name), remember({ tab: name })) }, name));
+    const onChosen = (name) => {
+      choose(name);
+      remember({ tab: name });
+    };
+    const buttons = Object.keys(panes).map((name) => h("button", { onclick: () => onChosen(name) }, name));
     this.panes = buttons.map((button) => [button, panes[button.textContent]]);
     choose(Object.keys(panes).find((name) => name === this.page.query.get("tab")) ?? "Conversation");
     return [h("div.tabs", { role: "group", "aria-label": "View" }, buttons), holder];

@@ -4,7 +4,7 @@ import { pagesIn, remember } from "./address.js";
 import { call, every, linkTo, newest } from "./api.js";
 import { attempting, empty, fill, h, pill, problemLine, reconcile, table } from "./dom.js";
 import { startForm } from "./start.js";
-import { cost, number, tokens, when } from "./words.js";
+import { cost, number, tokens, when } from "./format.js";
 
 const STATUSES = ["queued", "running", "waiting", "done", "failed", "stopped", "cancelled", "interrupted"];
 
@@ -36,7 +36,12 @@ export async function runList(page) {
     load().catch((error) => (problem.textContent = error.message));
   }
 
-  const more = h("button.more", { onclick: attempting(problem, () => (remember({ pages: ++pages }), load())) }, "Show more");
+  function loadMore() {
+    remember({ pages: ++pages });
+    return load();
+  }
+
+  const more = h("button.more", { onclick: attempting(problem, loadMore) }, "Show more");
   const [crews] = await Promise.all([call("crews", { signal }), load()]);
   every(2, signal, load);
   const bar = h("div.bar", h("h1", "Runs"), h("div.controls", { oninput: filter }, search, status));

@@ -1,18 +1,15 @@
 // The form that starts a run, or a thread with its first run.
 
-import { call, linkTo, linkToThread } from "./api.js";
+import { call, linkTo, linkToThread, newId } from "./api.js";
 import { attempting, fill, h, labelled, problemLine, submitOnCommandEnter } from "./dom.js";
 import { fileField, inputFields } from "./inputs.js";
-
-// Not `crypto.randomUUID`, which a page served without TLS does not have.
-const newId = () => [...crypto.getRandomValues(new Uint8Array(6))].map((byte) => byte.toString(16).padStart(2, "0")).join("");
 
 // The inputs that each thread was last sent from this tab, by its link. The server shows a scoped token none.
 export const sentInputs = new Map();
 
 // Gives a function that starts runs. The same request again has the same id, so it starts no second run.
 export function starter() {
-  let [last, id] = [];
+  let last, id;
   return (body) => {
     const request = JSON.stringify(body);
     if (request !== last) [last, id] = [request, newId()];

@@ -1,14 +1,13 @@
 // The list of threads, and a thread as a conversation that can be continued.
 
 import { pagesIn, remember } from "./address.js";
-import { call, every, linkTo, linkToThread, newest, runApi } from "./api.js";
+import { call, every, linkTo, linkToThread, LIVE, newest, runApi } from "./api.js";
 import { requestList } from "./approvals.js";
 import { attempting, empty, fill, h, labelled, pill, problemLine, reconcile, submitOnCommandEnter, table } from "./dom.js";
 import { fileField, inputFields } from "./inputs.js";
 import { sentInputs, startForm, starter } from "./start.js";
-import { count, number, oneLine, shown, when } from "./words.js";
+import { count, number, oneLine, shown, when } from "./format.js";
 
-const LIVE = ["queued", "running"];
 const EXCHANGES = 20; // at a time
 const MOST_EXCHANGES = 500;
 const NEAR = 120; // pixels from the page's end, within which it follows an answer as it grows
@@ -26,7 +25,12 @@ export async function threadList(page) {
     [list.hidden, nothing.hidden, more.hidden] = [!found.length, found.length > 0, !hasMore];
   }
 
-  const more = h("button.more", { onclick: attempting(problem, () => (remember({ pages: ++pages }), load())) }, "Show more");
+  function loadMore() {
+    remember({ pages: ++pages });
+    return load();
+  }
+
+  const more = h("button.more", { onclick: attempting(problem, loadMore) }, "Show more");
   const [crews] = await Promise.all([call("crews", { signal }), load()]);
   every(2, signal, load);
   return [crews.length > 0 && startForm(crews, page, { opensThread: true }), h("div.bar", h("h1", "Threads")), problem, list, nothing, more];
@@ -72,7 +76,7 @@ export async function threadPage(page) {
           if (kind === "withdrawn") text = "";
         }
         const answer = [...exchanges.querySelectorAll("[aria-busy] .answer")].find((each) => each.dataset.run === run.run);
-        if (answer) keepingToTheEnd(() => fill(answer, shown(text)));
+        if (answer) followingTheEnd(() => fill(answer, shown(text)));
       }
       await load();
     } finally {
@@ -89,14 +93,19 @@ export async function threadPage(page) {
     }
   }
 
-  const earlier = h("button.more", { onclick: attempting(problem, () => (remember({ pages: ++pages }), load())) }, "Show earlier");
+  function loadMore() {
+    remember({ pages: ++pages });
+    return load();
+  }
+
+  const earlier = h("button.more", { onclick: attempting(problem, loadMore) }, "Show earlier");
   const [crews, thread] = await Promise.all([call("crews", { signal }), load()]);
   every(2, signal, refresh);
   const crew = crews.find((each) => each.name === thread.crew);
   const unserved = h("p.notice", `To continue this thread, start a server that serves its crew, ${thread.crew}.`);
   const title = h("h1", { dir: "auto" }, oneLine(thread.title, 110) || thread.name);
   const next = crew ? messageBox(thread, crew, refresh) : unserved;
-  return h("div.thread", h("div.bar.lead", title), facts, earlier, exchanges, h("div.requests", requests.node, requests.clearer), problem, next);
+  return h("div.thread", h("div.bar.lead", title), facts, earlier, exchanges, h("div.requests", requests.node, requests.clearButton), problem, next);
 }
 
 function exchange({ run, task, status, text, reason, created }, scope) {
@@ -134,7 +143,7 @@ function messageBox(thread, crew, onSent) {
   return h("form.card.next", { onsubmit }, labelled("Message", text), inputs.node, last, problem);
 }
 
-function keepingToTheEnd(change) {
+function followingTheEnd(change) {
   const page = document.documentElement;
   const wasAtEnd = page.scrollHeight - scrollY - innerHeight < NEAR;
   change();

@@ -26,7 +26,10 @@ export class Tree {
 
   apply({ messages, marks, attachments, calls, turns, steers, layouts, deltas, task, usage, clock, forked_from, workspace }) {
     const message = (id) => this.byId.get(id);
-    for (const each of messages) this.messages.push(each), this.byId.set(each.id, each);
+    for (const each of messages) {
+      this.messages.push(each);
+      this.byId.set(each.id, each);
+    }
     for (const pair of Object.entries(marks)) this.#marks.set(...pair);
     this.attachments.push(...attachments.map(message));
     for (const sent of calls) {

@@ -1,7 +1,7 @@
 // One turn as a card.
 
 import { chips, fill, h, pill, reconcile } from "./dom.js";
-import { cost, gist, oneLine, shown, spelt, spending, verbatim } from "./words.js";
+import { cost, gist, oneLine, shown, spelt, spending, verbatim } from "./format.js";
 
 export function card(turn, view) {
   const [work, words, nested, cited, tags] = [h("ul.work"), h("div.said"), h("div.nested"), h("ul.citations"), h("span.tags")];

@@ -32,7 +32,7 @@ from moot.store.damage import read_crew, whole_run
 from moot.views.comparison import compare
 from moot.views.diffs import changed_files, changes_of
 from moot.views.patches import Patches
-from moot.views.steps import parameters_in
+from moot.views.pipeline_graph import parameters_in
 from moot.views.tree import Tree
 
 OPERATOR = [Depends(operator_only)]

@@ -1,13 +1,16 @@
 // A run as tables: its calls against time, and every message.
 
 import { chips, fill, h, table } from "./dom.js";
-import { cost, count, duration, gist, number, oneLine } from "./words.js";
+import { cost, count, duration, gist, number, oneLine } from "./format.js";
 
 export function timeline(view) {
   const { tree } = view;
   const [body, open] = [h("tbody"), new Map()];
   const node = table("ledger.calls", ["Call", "Timeline", "Time", "Tokens in", "Out", "Cost"], body);
-  const unread = reader(tree, () => (fill(body), open.clear()));
+  const unread = reader(tree, () => {
+    fill(body);
+    open.clear();
+  });
 
   function update() {
     for (const message of unread()) {
@@ -41,8 +44,13 @@ export function timeline(view) {
 function reader(tree, onRestart) {
   let [read, source] = [0, null];
   return () => {
-    if (source !== (source = tree.forkedFrom)) (read = 0), onRestart();
-    return tree.messages.slice(read, (read = tree.messages.length));
+    if (source !== tree.forkedFrom) {
+      [read, source] = [0, tree.forkedFrom];
+      onRestart();
+    }
+    const unread = tree.messages.slice(read);
+    read = tree.messages.length;
+    return unread;
   };
 }
 

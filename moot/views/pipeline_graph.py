@@ -53,11 +53,11 @@ def nodes_of(protocol: Data, known: Parameters) -> dict[str, Node]:
 
 
 def parameters_in(crew: Definition) -> Parameters:
-    """Those of a crew that is loaded already, which has them even for a function that no file defines."""
+    """The parameters of a loaded crew's `call` steps. It has them even for a function that no file defines."""
     found: dict[tuple[str, str], Collection[str]] = {}
     if isinstance(crew.protocol, plugin("protocol", "pipeline")):
         steps = list(crew.protocol.steps)
-        for step in steps:
+        for step in steps:  # which grows by those inside each loop
             steps += step.steps or ()
             if step.call:
                 found[step.name, reference_to(step.call)] = step.parameters
@@ -84,7 +84,7 @@ def _without_code(step: Data, known: Parameters) -> Data:
 
 
 def _parameters_as_written(reference: str) -> list[str]:
-    """From the text of the function's file, if that is still there."""
+    """A function's parameters, from the text of its file, if that is still there."""
     source, _, name = reference.rpartition(":")
     if not source.endswith(".py") or not Path(source).is_file():
         return []
