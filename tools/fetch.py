@@ -13,8 +13,9 @@ from typing_extensions import override
 
 from moot import Context, Tool, ToolError, Toolkit, tool
 from moot.core.charsets import page_charset
+from moot.core.messages import MAX_BYTES
 from moot.documents.document import Unreadable
-from moot.documents.text import MAX_BYTES, text_of
+from moot.documents.text import text_of
 from moot.spec import OneOrMany, Text
 
 from .routes import guarded_route

@@ -17,7 +17,8 @@ from typing_extensions import override
 from moot import Context, CrewError, Tool, ToolError, tool
 from moot.core.charsets import HTML_KINDS
 from moot.core.concurrency import call_off_loop
-from moot.documents.text import MAX_BYTES, text_of
+from moot.core.messages import MAX_BYTES
+from moot.documents.text import text_of
 from moot.guard.folder import Folder
 from moot.spec import LocalPath, OneOrMany, unknown
 

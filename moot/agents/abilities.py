@@ -15,7 +15,7 @@ from moot.core.errors import ModelError, StepError, unknown
 from moot.core.messages import Task, as_text, page_of
 from moot.core.origins import Origin
 from moot.core.paths import StepPath
-from moot.guard.tool import Context, ToolError, tool
+from moot.guard.tool import NO_TIME_LIMIT, Context, ToolError, tool
 from moot.journal.intents import TaskIntent, TurnIntent
 from moot.journal.journal import Outcome, Step
 from moot.store.memories import Item
@@ -48,7 +48,7 @@ async def notes(text: Short, context: Context, replace: bool = False) -> str:
     return NOTED
 
 
-@tool(effect="read", cache=False, retries=0, timeout=10**9)
+@tool(effect="read", cache=False, retries=0, timeout=NO_TIME_LIMIT)
 async def delegate(task: Annotated[str, Field(min_length=1)], context: Context) -> str:
     """Hand a self-contained job to a fresh copy of yourself, with your tools, and get back only its conclusion.
 
@@ -58,7 +58,7 @@ async def delegate(task: Annotated[str, Field(min_length=1)], context: Context) 
     return await hand_over(assignment_of(context).agent.as_subagent(), task, context)
 
 
-@tool(effect="read", cache=False, retries=0, timeout=10**9)
+@tool(effect="read", cache=False, retries=0, timeout=NO_TIME_LIMIT)
 async def ask_coworker(coworker: str, task: Annotated[str, Field(min_length=1)], context: Context) -> str:
     """Hand a job or a question to one of your coworkers, and get back its answer.
 

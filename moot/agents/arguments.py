@@ -9,7 +9,7 @@ from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
-from moot.core.messages import as_text
+from moot.core.json_data import as_json
 from moot.core.shapes import Schema
 from moot.guard.validation import check_arguments
 
@@ -42,7 +42,7 @@ def fitting(schema: Schema, values: Iterable[Any]) -> list[Any]:
         for form in (value, [value]):
             with suppress(ValueError):
                 check_arguments({"properties": {"value": schema}}, {"value": form})
-                found.setdefault(as_text([form]), form)
+                found.setdefault(as_json(form), form)
                 break
     return list(found.values())
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -12,6 +12,7 @@ from moot.agents.readable import readable
 from moot.agents.sources import Source, Sources, attached
 from moot.core.cited import Cited, cited_in, with_each_cited
 from moot.core.concurrency import call_off_loop
+from moot.core.json_data import texts_in
 from moot.core.messages import Finding, as_text, plain
 from moot.core.quotations import quotations_in
 from moot.guard.grants import Grant
@@ -63,7 +64,7 @@ class Citations:
         """A finding for each. `labels` grows by those of the sources that they are found in."""
         wanted: list[tuple[str | None, Any]] = [(name, cited.value) for name, cited in self.values]
         if self._quoting:
-            said = (quotation for text in _texts(plain(self._reply)) for quotation in quotations_in(text))
+            said = (quotation for text in texts_in(plain(self._reply)) for quotation in quotations_in(text))
             wanted += [(None, quotation) for quotation in dict.fromkeys(said)]
         if not wanted:
             return ()
@@ -156,14 +157,6 @@ class Citations:
         (source,) = pictured
         page = source.pictures[0] if len(source.pictures) == 1 else None
         return Finding(field=name, text=text, status="scan", file=source.file or source.name, page=page)
-
-
-def _texts(data: Any) -> Iterator[str]:
-    if isinstance(data, str):
-        yield data
-    elif isinstance(data, dict | list):
-        for part in data.values() if isinstance(data, dict) else data:
-            yield from _texts(part)
 
 
 def _listed(findings: Sequence[Finding]) -> str:

@@ -15,14 +15,13 @@ from moot.core.errors import ModelError, describe
 from moot.core.labels import UNTRUSTED
 from moot.core.messages import ModelReply, Usage, well_formed
 from moot.core.plugins import installed, plugin
+from moot.guard.tool import NO_TIME_LIMIT
 from moot.models.limits import Limiter
 from moot.models.model import Model
 from moot.models.provider import OnText, Provider, Request, ToolOutput, UserTurn
 
 # What the entry point `moot.members` gives for a package: (member, prompt, inputs) to its words and reported usage.
 Adapter = Callable[[Any, str, Mapping[str, Any]], Awaitable[tuple[str, Usage | None]]]
-
-NO_TIME_LIMIT = 10**9
 
 
 def package_of(member: object) -> str | None:

@@ -9,6 +9,7 @@ from itertools import groupby
 from moot.agents.exchanges import FUNCTION, Action, Exchange
 from moot.agents.prompts import CUT, Turns, quoted, result_in_prompt, shown, with_images
 from moot.core.digest import digest
+from moot.core.json_data import as_json
 from moot.core.labels import UNTRUSTED, defuse, mark_untrusted
 from moot.core.messages import ModelReply, Pending, Quote, as_text
 from moot.models.provider import Image, ToolOutput, UserTurn
@@ -99,7 +100,7 @@ def _doings(exchange: Exchange, limit: int | None) -> str:
 
 def news_of(exchange: Exchange, limit: int | None) -> str:
     """That an exchange went on after the later ones above had been answered, so that what they say of it is stale."""
-    which = as_text([defuse(exchange.asked[:80])])[1:-1]
+    which = as_json(defuse(exchange.asked[:80]))
     if exchange.status != "done":
         return f"[Since then, the turn for the message {which} has gone on.]\n{state_of(exchange, limit)}"
     answer = quoted("Its answer", _clipped(exchange.answer, limit), untrusted=UNTRUSTED in exchange.labels)

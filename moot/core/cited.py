@@ -8,10 +8,10 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
+from moot.core.json_data import Schema, non_null
 from moot.core.messages import Standing
 
 T = TypeVar("T")
-Schema = dict[str, Any]
 
 MARKER = "x-cited"  # in its JSON Schema, by which a process that has only the schema of a reply still knows it
 WORD_FOR_WORD, AS_STATED = "Word for word from the source.", "As the source states it; do not work it out."
@@ -90,7 +90,7 @@ def with_each_cited(data: Any, schema: Any, change: Callable[[Any], Any]) -> Any
         return data
     if schema.get(MARKER) is True:
         return change(data)
-    options = [each for each in schema.get("anyOf", ()) if each != {"type": "null"}]
+    options = non_null(schema.get("anyOf", ()))
     if len(options) == 1:
         return with_each_cited(data, options[0], change)
     if isinstance(data, list):

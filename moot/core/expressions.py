@@ -11,6 +11,7 @@ from itertools import pairwise
 from typing import Any
 
 from moot.core.errors import StepError, unknown
+from moot.core.json_data import as_json
 from moot.core.messages import as_text
 from moot.core.templates import Names, dig, path_problem, schema_at
 
@@ -115,7 +116,7 @@ def _unlike(path: str, value: Any, names: Names, *, ordered: bool) -> Iterator[s
     if value is not None and "enum" in schema and not ordered and value not in schema["enum"]:
         yield f"in '{path}': {unknown('choice', as_text(value), map(as_text, schema['enum']))}"
     elif value is not None and type(value) not in types:
-        yield f"'{path}' is {words}, and cannot be compared with {as_text([value])[1:-1]}"
+        yield f"'{path}' is {words}, and cannot be compared with {as_json(value)}"
 
 
 def evaluate(source: str, values: Mapping[str, Any], approved: Mapping[str, bool] = {}, *, strict: bool = False) -> Any:

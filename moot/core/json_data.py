@@ -1,9 +1,23 @@
-"""Walks JSON data."""
+"""Small helpers for JSON data and its schemas."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
+
+from pydantic_core import to_json
+
+Schema = dict[str, Any]
+
+
+def as_json(value: Any) -> str:
+    """A value as JSON. Unlike `as_text`, it puts text in quotes."""
+    return to_json(value, fallback=str).decode()
+
+
+def non_null(options: Iterable[Any]) -> list[Any]:
+    """The options of an `anyOf`, without the one for null."""
+    return [option for option in options if option != {"type": "null"}]
 
 
 def leaves_of(data: Any, *, keys: bool = False) -> Iterator[Any]:

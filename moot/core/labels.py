@@ -6,6 +6,8 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any, Literal
 
+from moot.core.json_data import texts_in
+
 Label = Literal["untrusted", "private"]
 
 UNTRUSTED: Label = "untrusted"
@@ -67,8 +69,4 @@ def _holds_numbers(schema: Any) -> bool:
 
 
 def _words(data: Any) -> set[str]:
-    if isinstance(data, dict):
-        return set(data).union(*map(_words, data.values()))
-    if isinstance(data, list):
-        return set().union(*map(_words, data))
-    return {data} if isinstance(data, str) else set()
+    return set(texts_in(data, keys=True))

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
-Schema = dict[str, Any]
+from moot.core.json_data import Schema
 
 DEEPEST = 100
 TYPE_NAMES: dict[type, str] = {str: "string", list: "array", dict: "object"}

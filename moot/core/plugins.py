@@ -33,6 +33,12 @@ def plugin(kind: str, name: str) -> Any:
     return installed(kind)[name].load()
 
 
+def plugin_name(kind: str, code: Any) -> str:
+    """The name that this code is installed under, or else the reference to it."""
+    reference = reference_to(code)
+    return next((name for name, point in installed(kind).items() if point.value == reference), reference)
+
+
 def require(module: str, extra: str) -> Any:
     """Import what an extra installs."""
     try:

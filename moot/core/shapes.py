@@ -12,10 +12,9 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json, to_json
 
 from moot.core.cited import as_asked, with_each_cited
+from moot.core.json_data import Schema as Schema
 from moot.core.nested_json import decode_nested
 from moot.core.storable import check_storable
-
-Schema = dict[str, Any]
 
 MAX_CANDIDATES = 50
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from moot.core.errors import unknown
+from moot.core.json_data import non_null
 from moot.core.messages import as_text
 from moot.core.shapes import Schema
 
@@ -78,7 +79,7 @@ def path_problem(path: str, names: Names, what: str) -> str | None:
         listed = False
         while schema and ("anyOf" in schema or "items" in schema):
             listed |= "items" in schema
-            options = [option for option in schema.get("anyOf", [schema.get("items")]) if option != {"type": "null"}]
+            options = non_null(schema.get("anyOf", [schema.get("items")]))
             schema = options[0] if len(options) == 1 and isinstance(options[0], dict) else None
         if listed and field.isdecimal():
             continue
@@ -98,7 +99,7 @@ def schema_at(path: str, names: Names) -> Schema:
     for field in path.split("."):
         schema = schema.get("properties", {}).get(field)
         if isinstance(schema, dict) and "anyOf" in schema:
-            options = [option for option in schema["anyOf"] if option != {"type": "null"}]
+            options = non_null(schema["anyOf"])
             schema = options[0] | {"optional": True} if len(options) == 1 and isinstance(options[0], dict) else None
         if not isinstance(schema, dict):
             return {}

@@ -7,10 +7,9 @@ from pathlib import Path
 from urllib.parse import urldefrag, urljoin
 
 from moot.core.charsets import HTML_KINDS, decoded, page_charset
+from moot.core.messages import MAX_BYTES
 from moot.documents.document import Document, Section, Unreadable, sections_in
 from moot.documents.formats import format_of, read_as, refuse_if_misnamed
-
-MAX_BYTES = 20_000_000
 
 HIDDEN = re.compile(r"display\s*:\s*none", re.IGNORECASE)
 

@@ -12,6 +12,7 @@ from urllib.parse import unquote
 from pydantic import PlainValidator
 
 from moot.core.errors import unknown
+from moot.core.json_data import non_null
 from moot.core.messages import as_text
 from moot.core.templates import fill, placeholders
 
@@ -110,7 +111,7 @@ def _kinds(schema: Mapping[str, Any]) -> set[str]:
     """The JSON types of a value, or of a list's items. Empty if it may have any."""
     parts = schema.get("anyOf") or ([schema["items"]] if isinstance(schema.get("items"), dict) else [])
     if parts:
-        each = [_kinds(part) for part in parts if part != {"type": "null"}]
+        each = [_kinds(part) for part in non_null(parts)]
         return set().union(*each) if all(each) else set()
     return {schema["type"]} if isinstance(schema.get("type"), str) and schema["type"] != "array" else set()
 

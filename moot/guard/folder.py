@@ -14,7 +14,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 
-from moot.documents.text import MAX_BYTES, text_of
+from moot.core.messages import MAX_BYTES
+from moot.documents.text import text_of
 from moot.guard.tool import ToolError
 
 

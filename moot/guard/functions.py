@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Collection
-from functools import partial
 from typing import Any
 
 from moot.core.errors import StepError
 from moot.core.messages import Attempt, Pending
 from moot.core.origins import Origin
-from moot.guard.results import call_function
+from moot.guard.results import call_function, without_partial
 from moot.guard.signatures import completed
 from moot.guard.tool import Tool
 from moot.journal.journal import Step
@@ -20,7 +19,7 @@ SAY_WHICH = "give it `idempotent: true` if that is safe, or `idempotent: false` 
 
 async def begin_call(step: Step, function: Callable[..., Any], idempotent: bool | None, origin: Origin) -> str | None:
     """Get ready to call a function. If a person gives its result instead, that is returned. Raises StepError."""
-    function = _without_arguments(function)
+    function = without_partial(function)
     if idempotent is None and isinstance(function, Tool) and (function.repeatable or function.effect == "act"):
         idempotent = function.effect != "act" or function.idempotent
     if idempotent:
@@ -59,11 +58,5 @@ async def make_call(step: Step, call: Callable[[], Any], labels: Collection[str]
 
 def name_of_function(function: Callable[..., Any]) -> str:
     """As its calls are announced."""
-    function = inspect.unwrap(_without_arguments(function))
+    function = inspect.unwrap(without_partial(function))
     return getattr(function, "__name__", type(function).__name__)
-
-
-def _without_arguments(function: Callable[..., Any]) -> Callable[..., Any]:
-    while isinstance(function, partial):
-        function = function.func
-    return function

@@ -9,6 +9,7 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
+from moot.core.json_data import leaves_of
 from moot.core.messages import as_text
 from moot.core.templates import MARKS
 from moot.guard.allowlist import MAILBOX, PORTS, URL, climbs, mailboxes
@@ -93,15 +94,13 @@ def is_same(known: Value, value: Value) -> bool:
 
 def values_in(data: Any) -> Iterator[Value]:
     """The texts and numbers in JSON data. A list of addresses in one text gives each of them."""
-    if isinstance(data, dict | list):
-        for part in data.values() if isinstance(data, dict) else data:
-            yield from values_in(part)
-    elif isinstance(data, bool):
-        yield as_text(data)
-    elif isinstance(data, str):
-        yield from (data.isprintable() and mailboxes(data)) or [data]
-    elif isinstance(data, int | float):
-        yield data
+    for leaf in leaves_of(data):
+        if isinstance(leaf, bool):
+            yield as_text(leaf)
+        elif isinstance(leaf, str) and leaf.isprintable() and (addresses := mailboxes(leaf)):
+            yield from addresses
+        elif isinstance(leaf, str | int | float):
+            yield leaf
 
 
 def links_in(text: str) -> list[str]:

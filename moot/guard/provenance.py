@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from moot.core.json_data import as_json
 from moot.core.labels import UNTRUSTED
 from moot.core.messages import Commitment, Sighting, ToolResult, as_text
 from moot.core.paths import COMMITMENT, StepPath
@@ -197,4 +198,4 @@ def _shown(value: Value) -> str:
     """In quotation marks, unless it is one word: a model's words must not pass for the guard's."""
     text = as_text(value)
     text = text if len(text) <= LONGEST_VALUE else text[:LONGEST_VALUE] + "…"
-    return text if re.fullmatch(r"[^\s`\"]+", text) else as_text([text])[1:-1]
+    return text if re.fullmatch(r"[^\s`\"]+", text) else as_json(text)

@@ -72,10 +72,15 @@ async def _read_async(source: AsyncIterator[Any], reader: _Reader, is_the_call: 
     return reader.whole(iter(items))
 
 
-def _innermost(call: Callable[..., Any]) -> Callable[..., Any]:
+def without_partial(call: Callable[..., Any]) -> Callable[..., Any]:
+    """The function that a `partial` calls in the end."""
     while isinstance(call, partial):
         call = call.func
-    inner: Callable[..., Any] = inspect.unwrap(call)
+    return call
+
+
+def _innermost(call: Callable[..., Any]) -> Callable[..., Any]:
+    inner: Callable[..., Any] = inspect.unwrap(without_partial(call))
     return inner if inspect.isroutine(inner) else type(inner).__call__
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from pydantic_core import from_json
 
+from moot.core.json_data import as_json
 from moot.core.labels import UNTRUSTED
 from moot.core.messages import READ_MORE, Message, ToolResult, as_text, plain
 from moot.core.paths import StepPath
@@ -153,7 +154,7 @@ def _name_of(message: Message[Any]) -> str:
         case "tool_result":
             return f"the result of `{message.sender}`"
         case "attachment":
-            return f"the attachment {as_text([message.body.name])[1:-1]}"
+            return f"the attachment {as_json(message.body.name)}"
         case "recall":
             return f"what `{message.to}` found in its memory or knowledge"
         case "steer":

@@ -17,7 +17,7 @@ from moot.core.labels import UNTRUSTED, Label, is_closed
 from moot.core.shapes import Schema
 from moot.guard.allowlist import as_rule
 from moot.guard.schemas import tool_parameters
-from moot.guard.signatures import Signature, is_required, underlying
+from moot.guard.signatures import VARIADIC, Signature, is_required, underlying
 from moot.guard.validation import check_arguments
 from moot.journal.state import State
 
@@ -29,6 +29,7 @@ CONTEXT_IN_QUOTES = re.compile(
     r"""((typing\.)?(Optional|Annotated)\[)?['"]?(moot\.)?Context['"]?( \| None|(,.*)?\])?"""
 )
 FIELD_PATH = re.compile(r"\*|(?!true$)[^.,*$\[\]]+(\.[^.,*\[\]]+)*")
+NO_TIME_LIMIT = 10**9  # seconds, for work that only the run's budget should end
 UNNAMED = "*"  # stands for arguments that a schema lets through without naming them
 
 
@@ -276,15 +277,11 @@ def portable(name: str) -> str:
 
 def parameters_of(function: Callable[..., Any]) -> dict[str, bool]:
     """The names that a function takes beside its `Context`, and whether each is required."""
-    return {name: is_required(parameter) for name, parameter in _named_parameters(function).items()}
-
-
-def _named_parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
     context = context_parameter(function)
     return {
-        name: parameter
+        name: is_required(parameter)
         for name, parameter in inspect.signature(function).parameters.items()
-        if name != context and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+        if name != context and parameter.kind not in VARIADIC
     }
 
 

@@ -10,7 +10,7 @@ from pydantic import Field, PlainSerializer, PlainValidator
 from moot.core.errors import CrewError
 from moot.core.shapes import Schema
 from moot.engine.run import NestedMember
-from moot.guard.tool import Context, Tool, ToolError, portable
+from moot.guard.tool import NO_TIME_LIMIT, Context, Tool, ToolError, portable
 from moot.spec.definition import Definition, crew_file
 from moot.spec.inputs import accept_inputs, inputs_schema
 from moot.spec.tools import NestingToolkit
@@ -76,7 +76,7 @@ class CrewTool(NestingToolkit):
             effect="read",
             cache=False,
             retries=0,
-            timeout=10**9,
+            timeout=NO_TIME_LIMIT,
         )
         return {"": made}
 

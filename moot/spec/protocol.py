@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, PlainSerializer, PlainValidator, WithJsonSchema
 
 from moot.core.errors import Fault, Location
-from moot.core.plugins import NOT_IMPORTABLE, installed, plugin, reference_to
+from moot.core.plugins import NOT_IMPORTABLE, installed, plugin, plugin_name
 from moot.core.references import resolve_code
 from moot.core.settings import refuse
 from moot.engine.protocol import Protocol as Protocol
@@ -43,8 +43,7 @@ def _parse(data: Any) -> Protocol:
 def _dump(protocol: Protocol | None, info: Any) -> Any:
     if protocol is None:
         return None
-    reference = reference_to(type(protocol))
-    kind = next((name for name, point in installed("protocol").items() if point.value == reference), reference)
+    kind = plugin_name("protocol", type(protocol))
     opaque: list[Any] = []
     fields = protocol.model_dump(
         mode="json", by_alias=True, exclude_defaults=info.exclude_defaults, fallback=opaque.append

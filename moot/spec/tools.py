@@ -13,7 +13,7 @@ from pydantic import BeforeValidator, PlainSerializer, PlainValidator, WithJsonS
 
 from moot.core.errors import CrewError, Fault, describe, unknown
 from moot.core.messages import READ_MORE
-from moot.core.plugins import installed, plugin, reference_to
+from moot.core.plugins import installed, plugin, plugin_name, reference_to
 from moot.core.references import resolve_code
 from moot.core.settings import folder, refuse
 from moot.core.templates import Names
@@ -99,8 +99,7 @@ def _parse(data: Any) -> Toolkit:
 
 
 def _dump(kit: Toolkit) -> dict[str, Any]:
-    reference = reference_to(type(kit))
-    use = next((name for name, point in installed("tool").items() if point.value == reference), reference)
+    use = plugin_name("tool", type(kit))
     return {"use": use, **kit.model_dump(mode="json", by_alias=True, exclude_defaults=True)}
 
 
