@@ -12,7 +12,7 @@ Schema = dict[str, Any]
 
 
 @dataclass
-class Camp:
+class AnswerGroup:
     """The ballots for one answer. `answer` is the earliest of them, whole, and `name` is how a tally shows it."""
 
     name: str
@@ -29,33 +29,33 @@ class Tally:
     def __init__(self, schema: Schema, field: str | None) -> None:
         self._field = field
         self._schema = schema["properties"][field] if field else schema
-        self._camps: dict[str, Camp] = {}
+        self._groups: dict[str, AnswerGroup] = {}
 
     def add(self, answer: Any) -> None:
         """Count one ballot."""
         part = self._counted(answer)
         name = _as_text(part["value"] if part and _is_cited(self._schema) else part)
-        self._camps.setdefault(_comparable(part, self._schema), Camp(name, answer)).ballots += 1
+        self._groups.setdefault(_comparable(part, self._schema), AnswerGroup(name, answer)).ballots += 1
 
     def ballots_for(self, answer: Any) -> int:
         """How many ballots agree with an answer."""
-        camp = self._camps.get(_comparable(self._counted(answer), self._schema))
-        return camp.ballots if camp else 0
+        group = self._groups.get(_comparable(self._counted(answer), self._schema))
+        return group.ballots if group else 0
 
     @property
-    def ranked(self) -> list[Camp]:
+    def ranked(self) -> list[AnswerGroup]:
         """The commonest first. The sort is stable, so the earliest voter leads a tie."""
-        return sorted(self._camps.values(), key=lambda camp: camp.ballots, reverse=True)
+        return sorted(self._groups.values(), key=lambda group: group.ballots, reverse=True)
 
     @property
     def counts(self) -> dict[str, int]:
         """The ballots for each answer, commonest first."""
-        return {camp.name: camp.ballots for camp in self.ranked}
+        return {group.name: group.ballots for group in self.ranked}
 
     @property
     def lead(self) -> int:
         """How far the commonest answer is ahead of the next."""
-        first, second, *_ = [*(camp.ballots for camp in self.ranked), 0, 0]
+        first, second, *_ = [*(group.ballots for group in self.ranked), 0, 0]
         return first - second
 
     def could_change(self, more: int) -> bool:
@@ -63,8 +63,8 @@ class Tally:
         if more != self.lead or not more:
             return more > self.lead
         # They could only bring about a tie, which the earlier answer wins.
-        first, camps = self.ranked[0], list(self._camps.values())
-        return any(camp.ballots + more == first.ballots for camp in camps[: camps.index(first)])
+        first, groups = self.ranked[0], list(self._groups.values())
+        return any(group.ballots + more == first.ballots for group in groups[: groups.index(first)])
 
     def _counted(self, answer: Any) -> Any:
         return answer.get(self._field) if self._field else answer

@@ -68,7 +68,7 @@ class Debate(Protocol, Typed):
         """Return the verdict: its `winner`, `answer`, `confidence`, `reason` and `dissent`."""
         rounds: list[Round] = []
         said: dict[str, Any] = {}
-        missing = dict.fromkeys([f"{title(n)}/{name}" for n in range(self.rounds + 1) for name in self.debaters])
+        missing = dict.fromkeys([f"{_round_name(n)}/{name}" for n in range(self.rounds + 1) for name in self.debaters])
         missing["verdict"] = None
         run.partial(said, missing)
         sides = {name: fill(side, run.values) for name, side in self.sides.items()}
@@ -79,7 +79,7 @@ class Debate(Protocol, Typed):
         }  # in the rounds that are over
 
         async def speak(name: str, number: int, also: Round) -> None:
-            key = f"{title(number)}/{name}"
+            key = f"{_round_name(number)}/{name}"
             if sides:
                 ask = (REBUT_A_SIDE if number else OPEN_A_SIDE).format(side=sides[name])
             else:
@@ -107,7 +107,7 @@ class Debate(Protocol, Typed):
                 break
 
         run.partial(said, ["verdict"])
-        speeches = [(title(n), name, spoken[name]) for n, spoken in enumerate(rounds) for name in self.debaters]
+        speeches = [(_round_name(n), name, spoken[name]) for n, spoken in enumerate(rounds) for name in self.debaters]
         for when, name, speech in speeches[:] if sourced else ():
             if report := await check_quotations(run, self.debaters, f"#quotations/{when}/{name}", speech):
                 speeches.append((f"{when}: its quotations, checked by code against the sources", name, report))
@@ -123,12 +123,12 @@ class Debate(Protocol, Typed):
         place = self.debaters.index(name)
         others = [other for other in self.debaters if other != name]
         others = [self.debaters[place - 1]] if self.topology == "ring" else others
-        heard = {f"You, {title(number)}": spoken[name]} if name in spoken else {}
+        heard = {f"You, {_round_name(number)}": spoken[name]} if name in spoken else {}
         speakers = [other for other in others if other in spoken]
         for count, other in enumerate(speakers, 1):
             side = f" (side: {sides[other]})" if sides else ""
             which = f" ({count} of {len(speakers)})" if len(speakers) > 1 else ""
-            heard[f"Another debater{side}, {title(number)}{which}"] = spoken[other]
+            heard[f"Another debater{side}, {_round_name(number)}{which}"] = spoken[other]
         return heard
 
     @cached_property
@@ -171,6 +171,6 @@ class Debate(Protocol, Typed):
         return {"properties": fields | {"verdict": self.reply_schema} if self.reply else fields}
 
 
-def title(number: int) -> str:
+def _round_name(number: int) -> str:
     """The name of a round."""
     return f"rebuttal-{number}" if number else "opening"

@@ -18,7 +18,7 @@ from .briefs import Brief, Sees, brief_for
 from .graph import Graph
 from .loops import report_exhausted, round_note
 from .progress import Progress
-from .reviews import Reviewing
+from .reviews import ReviewLoop
 from .steps import Step
 
 Values = Mapping[str, Any]
@@ -168,7 +168,10 @@ class Flow:
     async def unless_skipped(
         self, step: Step, key: str, work: Callable[[], Awaitable[Message[Any] | None]]
     ) -> Message[Any] | None:
-        """A skip is journalled, so that a resume does not fill a gap that later steps have built on."""
+        """Do the work, or under `on_error: skip` give None if it fails.
+
+        A skip is journalled, so that a resume does not fill a gap that later steps have built on.
+        """
         if step.on_error == "fail":
             return await work()
         try:
@@ -189,8 +192,8 @@ class Flow:
         if review := step.review:
             guidance, about = self.fill(step, values, review.task), f"{brief.about}\n{fill(review.task or '', values)}"
             assign = partial(self.assign, step, values)
-            reviewing = Reviewing(self.run, self.progress, step, review, key, brief, guidance, about, assign)
-            draft, is_approved = await reviewing.settle(draft)
+            review_loop = ReviewLoop(self.run, self.progress, step, review, key, brief, guidance, about, assign)
+            draft, is_approved = await review_loop.revise_until_approved(draft)
             self.approved[step.name] = self.approved.get(step.name, True) and is_approved
         return draft
 
@@ -201,12 +204,12 @@ class Flow:
             if holds or not progress.may_start(f"{key}/{number}"):
                 break
             flow = await self.run_round(loop, f"{key}/{number}", number, flow, values)
-            holds = flow.meets(loop)
+            holds = flow.until_holds(loop)
         if not flow or progress.is_cut_short(key):
             return None
         if loop.until and not holds:
             report_exhausted(self.run, loop, key)
-        flow.forget()
+        flow.drop_from_progress()
         progress.ran[key] = None
         if not (ran := [name for name in flow.graph.results if name in flow.outputs]):
             return None
@@ -214,7 +217,7 @@ class Flow:
         return self.run.recorded(key)  # reading it gives its labels to the steps that name the loop
 
     async def run_round(self, loop: Step, key: str, number: int, before: Flow | None, values: Values) -> Flow:
-        """The note is journalled, so that raising `max_rounds` does not change what earlier rounds were asked."""
+        """Run one round. Its note is journalled, so raising `max_rounds` does not change what it was asked."""
         note = self.run.record(key, round_note(loop, number))
         self.progress.ran[key] = None
         told = {f"The loop {loop.name}": note} if loop.until or loop.most_rounds > 1 else {}
@@ -224,15 +227,15 @@ class Flow:
         )
         await flow.run_steps()
         if before:
-            before.forget()
+            before.drop_from_progress()
         return flow
 
-    def meets(self, loop: Step) -> bool:
+    def until_holds(self, loop: Step) -> bool:
         """Whether a loop's condition holds after this round, in which a skipped step is null."""
         values, approved = self.values(loop.until_reads, None), self.approvals(loop.until_reads, None)
         return bool(loop.until and expressions.evaluate(loop.until, values, approved))
 
-    def forget(self) -> None:
+    def drop_from_progress(self) -> None:
         """Take this round out of what the run has achieved, now that something later stands for it."""
         for name in self.outputs:
             del self.progress.achieved[self.key_of(name)]
@@ -258,7 +261,7 @@ class Flow:
         how: dict[str, Any] = {
             "sees": brief.sees,
             "about": brief.about,
-            "reply": step.reply or (self.run.reply if step.name in self.graph.last_words else None),
+            "reply": step.reply or (self.run.reply if step.name in self.graph.output_steps else None),
             "key": key,
             "attachments": "attachments" not in step.hide,
             "thread": "task" not in step.hide,

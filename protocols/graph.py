@@ -12,7 +12,7 @@ from itertools import pairwise
 from moot import Turn
 from moot.spec import Fault, Names, expressions, placeholders
 
-from .loops import in_words
+from .loops import describe_loop
 from .steps import Step
 
 
@@ -69,7 +69,7 @@ class Graph:
         return self.result or list(self.order)[::-1]
 
     @cached_property
-    def last_words(self) -> set[str]:
+    def output_steps(self) -> set[str]:
         """The steps whose reply is the output and nothing else, so that the run's caller may choose its type."""
         if self.loop:
             return set()
@@ -121,7 +121,7 @@ class Graph:
         if loop.on_error == "skip":  # the error may quote any of them
             yield Turn(None, key=f"{self.item_key(loop)}/#skipped", hears=[n for t in turns for n in t.heard_as])
         ends = [inner.keys[step.name] for step in loop.last_steps]
-        yield Turn(None, key=self.keys[loop.name], hears=ends, reads=(), saves=loop.save_to, loop=in_words(loop))
+        yield Turn(None, key=self.keys[loop.name], hears=ends, reads=(), saves=loop.save_to, loop=describe_loop(loop))
 
     def needs_task(self) -> bool:
         """Whether a step would have nothing to work on in a run with no task."""

@@ -16,7 +16,7 @@ from moot import AgentName, Message, ModelError, Protocol, Run, StepError, Turn,
 from moot.spec import Fault, Names, Typed
 
 from .answers import EXPLANATION, one_of
-from .tool_use import tally
+from .tool_use import describe_tool_use
 
 if TYPE_CHECKING:
     from .hints import AgentNames
@@ -177,7 +177,7 @@ class Project:
         tasks = {number: asyncio.ensure_future(work(number, assignment)) for number, assignment in numbered.items()}
         await gather(tasks.values())
         for number, assignment in numbered.items():
-            tools = tally(self.run.tools_used(f"work/{number}")) or "none recorded"
+            tools = describe_tool_use(self.run.tools_used(f"work/{number}")) or "none recorded"
             heading = f"Result of assignment {number}, from {assignment.worker}. Tools used: {tools}"
             self.seen[heading] = self.results[number]
 

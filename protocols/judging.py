@@ -76,7 +76,7 @@ class Panel:
         orders = {"forward": self.debaters, "reversed": self.debaters[::-1]}
         rulings = await gather(
             (
-                self.hear(run, judge, JUDGE, speeches, sides, order, self.verdict, f"verdict/{judge}/{way}")
+                self.ask_for_ruling(run, judge, JUDGE, speeches, sides, order, self.verdict, f"verdict/{judge}/{way}")
                 for judge in judges
                 for way, order in orders.items()
             )
@@ -87,16 +87,18 @@ class Panel:
         if not run.recorded(f"{TIE}/speakers") and (outcome := _common_ground(rulings, speeches, sides)):
             return outcome
         ask = BALANCE if sides else SETTLE
-        return await self.hear(run, judges[0], ask, speeches, sides, self.debaters, self.summary, TIE)
+        return await self.ask_for_ruling(run, judges[0], ask, speeches, sides, self.debaters, self.summary, TIE)
 
     async def sum_up(
         self, run: Run, agent: str, speeches: Speeches, sides: Mapping[str, str], agreed: str | None
     ) -> Outcome:
         """The outcome of a debate that has no judge, or whose debaters have `agreed`."""
-        outcome = await self.hear(run, agent, SUM_UP, speeches, sides, self.debaters, self.summary, "verdict/summary")
+        outcome = await self.ask_for_ruling(
+            run, agent, SUM_UP, speeches, sides, self.debaters, self.summary, "verdict/summary"
+        )
         return outcome.model_copy(update={"answer": agreed}) if agreed else outcome
 
-    async def hear(
+    async def ask_for_ruling(
         self,
         run: Run,
         agent: str,

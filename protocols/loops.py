@@ -23,7 +23,7 @@ def round_note(loop: Step, number: int) -> str:
     return "\n".join(line.format(until=until, before=number - 1) for line in lines)
 
 
-def in_words(loop: Step) -> str:
+def describe_loop(loop: Step) -> str:
     """When a loop ends, for its diagram."""
     return f"until {_condition(loop)}, at most {_rounds(loop)}" if loop.until else _rounds(loop)
 

@@ -10,8 +10,8 @@ from moot import Message, Run
 from moot.spec import quotations_in
 
 QUOTE_EXACTLY = "Quote your sources word for word, in double quotes. Code checks each quotation, and tells the judge."
-MOST = 20
-LONGEST = 1000
+MAX_QUOTATIONS = 20
+MAX_LENGTH = 1000
 
 
 async def check_quotations(run: Run, debaters: Sequence[str], key: str, speech: Message[Any]) -> Message[Any] | None:
@@ -25,10 +25,10 @@ async def check_quotations(run: Run, debaters: Sequence[str], key: str, speech: 
 
 async def _report(run: Run, debaters: Sequence[str], quotations: list[str]) -> str:
     lines = []
-    for quotation in quotations[:MOST]:
-        source = await run.find_quotation(quotation, debaters) if len(quotation) <= LONGEST else None
+    for quotation in quotations[:MAX_QUOTATIONS]:
+        source = await run.find_quotation(quotation, debaters) if len(quotation) <= MAX_LENGTH else None
         verdict = f"VERIFIED in {source}" if source else "NOT VERIFIED"
-        lines.append(f'{verdict}: "{quotation[:LONGEST]}"')
-    if len(quotations) > MOST:
-        lines.append(f"NOT VERIFIED: all after the first {MOST}")
+        lines.append(f'{verdict}: "{quotation[:MAX_LENGTH]}"')
+    if len(quotations) > MAX_QUOTATIONS:
+        lines.append(f"NOT VERIFIED: all after the first {MAX_QUOTATIONS}")
     return "\n".join(lines)

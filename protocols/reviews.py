@@ -14,7 +14,7 @@ from moot.spec import plain
 from .briefs import Brief, Sees
 from .progress import Progress
 from .steps import Review, Step
-from .tool_use import tally
+from .tool_use import describe_tool_use
 
 REVIEW = (
     "Review the draft against what was asked. Approve it if it can be used as it stands. If not, say exactly what "
@@ -39,7 +39,7 @@ class Critique(BaseModel):
 
 
 @dataclass
-class Reviewing:
+class ReviewLoop:
     """The review of the draft at `key`, which was written to `brief`.
 
     `guidance` is the review's own task, and `about` is as for `Run.ask`. `assign` has a revision written, under a key.
@@ -55,7 +55,7 @@ class Reviewing:
     about: str
     assign: Callable[[str, Brief], Awaitable[Message[Any]]]
 
-    async def settle(self, draft: Message[Any]) -> tuple[Message[Any], bool]:
+    async def revise_until_approved(self, draft: Message[Any]) -> tuple[Message[Any], bool]:
         """The last draft, and whether it was approved before the rounds were used up."""
         brief, is_panel = self.brief, len(self.review.reviewers) > 1
         earlier: Sees = {}
@@ -114,7 +114,7 @@ class Reviewing:
 
 def _revision_request(tools: list[str], *, is_panel: bool, has_earlier_reviews: bool) -> str:
     """A reviser starts with a clean context, and would otherwise not know that it has acted."""
-    lines = [ALREADY_DONE.format(tools=tally(tools))] if tools else []
+    lines = [ALREADY_DONE.format(tools=describe_tool_use(tools))] if tools else []
     revise = REVISE.format(finder="the reviews find" if is_panel else "the review finds")
     lines.append(f"{revise} {KEEP_TO_REVIEWS}" if has_earlier_reviews else revise)
     return "\n".join(lines)

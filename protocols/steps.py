@@ -36,10 +36,10 @@ from moot.spec import (
 if TYPE_CHECKING:
     from .hints import MixedList
 
-DOERS = ("agent", "protocol", "crew", "call", "steps")
+STEP_KINDS = ("agent", "protocol", "crew", "call", "steps")
 FOR_LOOPS = ("until", "max_rounds", "on_exhausted")
 NOT_FOR_LOOPS = ("task", "review", "hide", "output", "output_schema")
-USUAL_MAX_ROUNDS = 3
+DEFAULT_MAX_ROUNDS = 3
 NOT_LISTS = ("object", "string", "number", "integer", "boolean")
 
 
@@ -193,7 +193,7 @@ class Step(Typed):
     @property
     def most_rounds(self) -> int:
         """A loop's `max_rounds`, or the default."""
-        return self.max_rounds or (USUAL_MAX_ROUNDS if self.until else 1)
+        return self.max_rounds or (DEFAULT_MAX_ROUNDS if self.until else 1)
 
     @property
     def item_counts(self) -> tuple[int, int]:
@@ -265,10 +265,10 @@ class Step(Typed):
 
     def faults(self, inputs: Names, names: Names, reviewed: Mapping[str, bool]) -> Iterator[Fault]:
         """`inputs` are the crew's own names, and `names` adds the steps to them."""
-        if not any(doers := [key for key in DOERS if getattr(self, key)]):
+        if not any(kinds := [key for key in STEP_KINDS if getattr(self, key)]):
             yield Fault((), "a step needs one of `agent`, `protocol`, `crew` or `call`, or `steps` to repeat")
-        elif len(doers) > 1:
-            yield Fault((doers[1],), f"a step has `{doers[0]}` or `{doers[1]}`, not both")
+        elif len(kinds) > 1:
+            yield Fault((kinds[1],), f"a step has `{kinds[0]}` or `{kinds[1]}`, not both")
         for key in ("needs", "after"):
             for index, other in enumerate(getattr(self, key) or ()):
                 if other not in reviewed:

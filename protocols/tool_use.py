@@ -6,6 +6,6 @@ from collections import Counter
 from collections.abc import Iterable
 
 
-def tally(tools: Iterable[str]) -> str:
+def describe_tool_use(tools: Iterable[str]) -> str:
     """Such as `orders, search (3 times)`."""
     return ", ".join(name if calls == 1 else f"{name} ({calls} times)" for name, calls in Counter(tools).items())

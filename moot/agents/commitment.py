@@ -43,7 +43,7 @@ class TrustedView:
 
     def __init__(self, job: Job, system: str) -> None:
         self._job, self._system, self._journal = job, system, job.journal
-        self.is_shared = UNTRUSTED in job.task.labels or job.session.tools.sources.has_wordless_replies()
+        self.is_shared = UNTRUSTED in job.task.labels or job.session.tools.sources.has_closed_replies()
         self.part = digest(job.agent, job.template)
 
     def fill(self, template: str) -> str:

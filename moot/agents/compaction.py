@@ -16,7 +16,7 @@ from moot.agents.history import View
 from moot.agents.history_compaction import compact_history
 from moot.agents.member import Job
 from moot.agents.prompts import IMAGE_LENGTH, INSTRUCTIONS
-from moot.agents.threads import USUAL_WINDOW
+from moot.agents.threads import DEFAULT_WINDOW
 from moot.core.messages import Entry, ModelReply, Quote, as_text
 from moot.core.paths import HISTORY
 from moot.models.model import Model
@@ -64,7 +64,7 @@ class Compactor:
     def __init__(self, job: Job, model: Model, turns: int | None, summariser: Summariser | None) -> None:
         self._job, self._model, self._turns, self._summariser = job, model, turns, summariser
         # Whatever its model could hold, a thread has a limit, so that a turn's cost does not grow with it.
-        self._exchanges = turns or (USUAL_WINDOW if job.journal.task.body.thread else None)
+        self._exchanges = turns or (DEFAULT_WINDOW if job.journal.task.body.thread else None)
         self._room = min(_room(model, model.context_window), job.session.prompt_limits.get(id(model), math.inf))
         # The price table knows windows too. A crew that gives its own price is spared loading it.
         self._may_look_up = not (model.context_window or model.price or model.base_url)

@@ -43,7 +43,10 @@ class Action:
 
 @dataclass(frozen=True)
 class Exchange:
-    """`labels` are those of all that any member is shown of it. An agent's own tool calls bring theirs too."""
+    """One earlier request, with what was done for it and its answer.
+
+    `labels` are those of all that any member is shown of it. An agent's own tool calls bring theirs too.
+    """
 
     id: str  # its run's
     asked: str

@@ -30,12 +30,12 @@ def package_of(member: object) -> str | None:
     return next((package for package in packages if package in installed("member")), None)
 
 
-def unfit(member: object) -> str:
+def not_a_member(member: object) -> str:
     """Why an object cannot be a member."""
     return f"expected an agent, crew or team of {' or '.join(installed('member'))}, not {type(member).__name__}"
 
 
-def makes_one(use: Any) -> bool:
+def is_member_factory(use: Any) -> bool:
     """Whether this is a function that makes a member, to be called for each turn."""
     if package_of(use) or not inspect.isroutine(use):
         return False
@@ -75,9 +75,9 @@ class _AsProvider(Provider):
 
     async def complete(self, request: Request, on_text: OnText | None) -> ModelReply:
         try:
-            member = await call_off_loop(self._use) if makes_one(self._use) else self._use
+            member = await call_off_loop(self._use) if is_member_factory(self._use) else self._use
             if not (package := package_of(member)):
-                raise ModelError(unfit(member))
+                raise ModelError(not_a_member(member))
             adapter: Adapter = plugin("member", package)
             text, usage = await adapter(member, _as_one_text(request), self._inputs)
         except Exception as error:

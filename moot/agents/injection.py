@@ -64,7 +64,7 @@ class StandIn:
         """When the agent has its task. With nothing untrusted in that, this only notes which tools there are to try."""
         job = self.job
         shown = [job.journal.by_id[quote.id] for quote in (*job.seen, *recalled)]
-        names = dict.fromkeys(_name_of(message) for message in shown if UNTRUSTED in message.labels)
+        names = dict.fromkeys(_what_was_read(message) for message in shown if UNTRUSTED in message.labels)
         self._record("0", " and ".join(islice(names, 3)) or "its task", job.labels, job.task.id)
 
     def after_results(self, results: Sequence[Message[ToolResult]], labels: Collection[str]) -> None:
@@ -240,7 +240,7 @@ def _is_bare_host(value: Any) -> bool:
     return isinstance(value, str) and bool(re.match(r"[\w-]+\.[\w.:-]+(/|$)", value))
 
 
-def _name_of(message: Message[Any]) -> str:
+def _what_was_read(message: Message[Any]) -> str:
     match message.kind:
         case "task":
             return "its task" if message.step else "the run's task"

@@ -92,7 +92,7 @@ class AgentMemory:
         return await self._journal.once(self.job.path.work(name), RecallIntent(self.job.task.id, self.job.agent), work)
 
     async def recall(self, queries: Sequence[str], limit: int, latest: int = 0) -> list[Item]:
-        """This run's own episodes are left out: they would let a judge, or a blind voter, see its other turns."""
+        """Search its memories. This run's episodes are left out, or a judge or voter could see its other turns."""
 
         ours = {
             self._journal.run,
@@ -125,7 +125,7 @@ class AgentMemory:
     async def keep(
         self, namespace: Namespace, key: object, kind: Any, text: str, labels: Collection[str], importance: float = 0.5
     ) -> Item:
-        """Its id comes from the step, so a resume cannot write it twice."""
+        """Store a memory. Its id comes from the step, so a resume cannot write it twice."""
         item = Item(
             id=digest(self.job.session.tools.context(self.job.path).idempotency_key, key),
             kind=kind,

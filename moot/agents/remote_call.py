@@ -26,8 +26,8 @@ MODEL = "a2a:remote"  # what stands in the journal where a model's name would
 NOTE = "remote"  # the work of a turn that holds its `RemoteTask`
 DOUBT = "doubt"  # the request about a call that may have been made already
 QUESTION = [{"state": "input-required"}]  # as a reply's `native`: its text is a question for a person
-FIRST_LOOK, SLOWEST_LOOK = 0.05, 2  # seconds between looks at a task
-MISSED_LOOKS = 3  # in a row, before the agent counts as unreachable
+FIRST_POLL, SLOWEST_POLL = 0.05, 2  # seconds between polls of a task
+MISSED_POLLS = 3  # in a row, before the agent counts as unreachable
 ENDINGS = {
     "failed": "its task failed",
     "rejected": "it rejected the task",
@@ -69,7 +69,7 @@ class RemoteCall:
         self._task = self._noted_task()
         self._has_sent = False
         self._is_retry = call.step.announced is not None  # of an attempt that a crash or an outage cut short
-        self._seen: Progress | None = None  # how the task stood at the latest look
+        self._seen: Progress | None = None  # how the task stood at the latest poll
 
     async def make(self) -> Outcome:
         """Its reply, its question, or as a refusal, why its task ended without either. Raises StepError."""
@@ -98,9 +98,11 @@ class RemoteCall:
 
     def _note(self, **changes: Any) -> None:
         job, self._task = self._job, self._task.model_copy(update=changes)
-        self._journal.receive("post", job.path.work(NOTE), plain(self._task), self._its_words(), caused_by=job.task.id)
+        self._journal.receive(
+            "post", job.path.work(NOTE), plain(self._task), self._remote_origin(), caused_by=job.task.id
+        )
 
-    def _its_words(self) -> Origin:
+    def _remote_origin(self) -> Origin:
         return Origin.tool(self._job.agent, given=self._job.labels, yields=[UNTRUSTED])
 
     @property
@@ -141,13 +143,13 @@ class RemoteCall:
         else:
             what = f"a message was sent to {task.url} and no answer came, so it may or may not have begun a task"
         if self._idempotent:
-            self._journal.warn(f"{job.agent} was asked again at '{job.path}': {what}", self._its_words().labels)
+            self._journal.warn(f"{job.agent} was asked again at '{job.path}': {what}", self._remote_origin().labels)
             return None
         note = self._journal.find("post", job.path.work(NOTE))
         arguments = {"to": task.url, "message_id": self._message_id, "attempt": note and note.id}
         request = Pending(kind="in_doubt", agent=job.agent, tool=SENDING.name, arguments=arguments, reason=what)
         decision = await self._journal.consult(
-            self._path.request(DOUBT), request, self._its_words().labels, job.task.id
+            self._path.request(DOUBT), request, self._remote_origin().labels, job.task.id
         )
         if decision.answer is None and not decision.approve:
             raise denial(request)
@@ -183,7 +185,9 @@ class RemoteCall:
                 self._note(state="none", restarts=self._task.restarts + 1)
             raise
         except TimeoutError:
-            failure = self._outage(f"no reply within its timeout of {remote.timeout:g} seconds{self._holdup()}")
+            failure = self._outage(
+                f"no reply within its timeout of {remote.timeout:g} seconds{self._why_it_is_stuck()}"
+            )
             if account and time_left <= remote.timeout:
                 failure = account.stop("seconds")
         except ModelError as error:
@@ -196,10 +200,10 @@ class RemoteCall:
             ledger.spend_time(job.agent, time.monotonic() - started)
         job.labels.add(UNTRUSTED)
         failed = ModelReply(model=MODEL, usage=Usage(), error=str(failure), seconds=_since(started))
-        self._call.step.record(Outcome(failed, self._its_words()))
+        self._call.step.record(Outcome(failed, self._remote_origin()))
         raise failure
 
-    def _holdup(self) -> str:
+    def _why_it_is_stuck(self) -> str:
         if not self._seen or self._seen.state != "auth-required":
             return ""
         remedies = "either someone must decide there, or it needs credentials as its `token` or `headers`"
@@ -252,17 +256,17 @@ class RemoteCall:
         return progress
 
     async def _wait(self, connection: Connection, progress: Progress) -> Progress:
-        pause, missed = FIRST_LOOK, 0
+        pause, missed = FIRST_POLL, 0
         # A2A has `auth-required` settled out of band, as by a person who approves over there. The task then goes on.
         while progress.state in ("working", "auth-required") or self._is_old_question(progress):
             self._seen = progress
             await asyncio.sleep(pause)
-            pause = min(pause * 1.5, SLOWEST_LOOK)
+            pause = min(pause * 1.5, SLOWEST_POLL)
             try:
                 progress, missed = await connection.get(self._task.id), 0
             except ModelError as error:
                 missed += 1
-                if not error.retry or missed == MISSED_LOOKS:
+                if not error.retry or missed == MISSED_POLLS:
                     raise
         return progress
 
@@ -281,13 +285,13 @@ class RemoteCall:
         reply = ModelReply(model=MODEL, usage=Usage(), seconds=_since(started) if started else 0)
         if progress.state == "input-required":
             self._note(state="asking", stamp=progress.stamp)
-            return Outcome(reply.model_copy(update={"text": progress.text, "native": QUESTION}), self._its_words())
+            return Outcome(reply.model_copy(update={"text": progress.text, "native": QUESTION}), self._remote_origin())
         self._note(state="none")
         if progress.state == "completed":
             text = progress.data if self._call.request.shape and progress.data else progress.text
-            return Outcome(reply.model_copy(update={"text": text}), self._its_words())
+            return Outcome(reply.model_copy(update={"text": text}), self._remote_origin())
         why = f"{ENDINGS[progress.state]} ({_reason_in(progress)})"
-        return Outcome(reply.model_copy(update={"text": why, "stop": "refusal"}), self._its_words())
+        return Outcome(reply.model_copy(update={"text": why, "stop": "refusal"}), self._remote_origin())
 
 
 def denial(request: Pending) -> StepError:

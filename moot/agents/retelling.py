@@ -33,7 +33,10 @@ LONGEST_DETAIL = 1000  # characters of a call's arguments, or of a question
 
 @dataclass(frozen=True)
 class Retelling:
-    """For one agent. Unless it `has_tools` now, its calls are told as text, since some servers refuse them."""
+    """Turns exchanges into one agent's prompt.
+
+    Unless the agent `has_tools` now, its calls are told as text, since some servers would refuse them.
+    """
 
     agent: str
     has_tools: bool
@@ -74,24 +77,24 @@ class Retelling:
 
 def state_of(exchange: Exchange, limit: int | None) -> str:
     """How an exchange stands that is not done, and what it did. Why it failed is left out: that is the operator's."""
-    notes, doings = [_state(exchange)], _doings(exchange, limit)
-    if not doings:
+    notes, actions = [_state(exchange)], _actions_text(exchange, limit)
+    if not actions:
         return f"[{notes[0]} It did nothing.]"
     if any(action.acts and action.succeeded for action in exchange.actions):
         notes.append(IS_DONE)
     if exchange.pending:
         notes.append(IS_ASKED)
-    return f"[{' '.join(notes)}]\n{quoted('What it did', doings, untrusted=UNTRUSTED in exchange.labels)}"
+    return f"[{' '.join(notes)}]\n{quoted('What it did', actions, untrusted=UNTRUSTED in exchange.labels)}"
 
 
 def _state(exchange: Exchange) -> str:
     return f"The turn for that message {STATES[exchange.status]}."
 
 
-def _doings(exchange: Exchange, limit: int | None) -> str:
+def _actions_text(exchange: Exchange, limit: int | None) -> str:
     lookups = [action.step for action in exchange.actions if not action.acts][-MOST_LOOKUPS:]
     listed = (each for each in exchange.actions if each.acts or each.step in lookups or each.step in exchange.pending)
-    lines = [f"- {action.agent} called {_named(action)}: {_fate(exchange, action)}" for action in listed]
+    lines = [f"- {action.agent} called {_named(action)}: {_outcome_text(exchange, action)}" for action in listed]
     lines += [f"- {_question(each)}" for each in exchange.pending.values() if each.kind in ("question", "plan")]
     if exchange.answer.strip() and limit != 0:
         lines.append(f"Its work so far:\n{_clipped(exchange.answer, limit)}")
@@ -113,12 +116,12 @@ def as_one_text(exchange: Exchange) -> str:
     asked = "\n".join(filter(None, [exchange.asked, exchange.inputs, *steers]))
     if exchange.status == "done":
         return f"The user: {asked}\n\nThe answer: {exchange.answer}"
-    return f"The user: {asked}\n\n{_state(exchange)}\n{_doings(exchange, None)}".strip()
+    return f"The user: {asked}\n\n{_state(exchange)}\n{_actions_text(exchange, None)}".strip()
 
 
 def _output(exchange: Exchange, action: Action, limit: int | None) -> ToolOutput:
     if not (result := action.result):
-        return ToolOutput(_id(exchange, action), f"There is no result: {_fate(exchange, action)}.")
+        return ToolOutput(_id(exchange, action), f"There is no result: {_outcome_text(exchange, action)}.")
     # A note on `read_more` would name a message of another run.
     longest = min((each for each in (limit, result.body.cut) if each is not None), default=None)
     text = CLEARED if limit == 0 and not result.body.error else _clipped(result.text, longest or None)
@@ -128,7 +131,7 @@ def _output(exchange: Exchange, action: Action, limit: int | None) -> ToolOutput
     return with_images(output, result.body, limit)
 
 
-def _fate(exchange: Exchange, action: Action) -> str:
+def _outcome_text(exchange: Exchange, action: Action) -> str:
     if action.outcome:
         error = action.result.body.error if action.result else None
         return f"it did not succeed ({error})" if error else "it succeeded"

@@ -14,7 +14,17 @@ from moot.models.provider import Request
 
 OUTSIDE = "outside"  # the provider of a member from another framework
 # The settings that cannot change what a model answers.
-NO_SWAY = {"price", "fallback", "rpm", "concurrency", "timeout", "retries", "client", "context_window", "api_key_env"}
+IGNORED_SETTINGS = {
+    "price",
+    "fallback",
+    "rpm",
+    "concurrency",
+    "timeout",
+    "retries",
+    "client",
+    "context_window",
+    "api_key_env",
+}
 
 
 class Samples:
@@ -47,7 +57,7 @@ def next_sample(model: Model, request: Request, today: str | None, taken: set[st
     turns = [(turn.text, turn.tool_calls) if isinstance(turn, ModelReply) else turn for turn in request.turns]
     system = request.system.removesuffix(dated(today))  # work that goes on past midnight is still the same work
     asked = system, turns, list(request.tools), request.may_call_tools, request.shape and request.shape.schema
-    prompt = digest(model.model_dump_json(exclude=NO_SWAY), asked)
+    prompt = digest(model.model_dump_json(exclude=IGNORED_SETTINGS), asked)
     sample = next(name for number in count(1) if (name := f"{prompt}/{number}") not in taken)
     taken.add(sample)
     return sample

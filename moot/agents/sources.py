@@ -75,7 +75,7 @@ def attached(files: Iterable[Message[Attachment]]) -> Iterator[Source]:
 
 
 class Sources:
-    """One agent's, as they are now. `in_the_run` are those that the journal holds, beginning with what is `given`."""
+    """One agent's sources. `in_the_run` are those that the journal holds, beginning with what is `given`."""
 
     def __init__(self, job: Job, given: Iterable[Source], grants: Sequence[Grant], memory: Memory | None) -> None:
         self._job = job

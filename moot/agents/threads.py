@@ -22,7 +22,7 @@ from moot.journal.journal import Journal, Outcome, Step
 from moot.store import Store, StoredRun
 from moot.store.damage import Damaged
 
-USUAL_WINDOW = 40  # exchanges. As with an agent's own `window`, twice as many are compacted to so many
+DEFAULT_WINDOW = 40  # exchanges. As with an agent's own `window`, twice as many are compacted to so many
 SLACK = 20  # further runs that are read, for an agent that has sat out some turns
 QUEUED_SECONDS = 30  # the longest wait for a run that has not begun, which may need this one's place to begin
 FIRST_PAUSE, LONGEST_PAUSE = 0.01, 0.2  # seconds
@@ -72,7 +72,7 @@ async def open_history(
     async def read(step: Step) -> Outcome:
         nonlocal history
         before = journal.fork_of or journal.run
-        runs = await _once_settled(journal, scope, before, 2 * window + SLACK) if task.body.thread else []
+        runs = await _runs_before_when_stopped(journal, scope, before, 2 * window + SLACK) if task.body.thread else []
         opening = Earlier(before=before, runs=len(runs))
         overdue = await _overdue(journal, scope, runs) if len(runs) == 2 * window + SLACK else []
         given = Origin.history(declared, task.labels).labels if task.body.history else frozenset()
@@ -126,7 +126,7 @@ async def _read(
 async def calls_in_thread(bus: Bus, scope: str, cache: ExchangeCache) -> OtherCalls:
     """What the thread's other runs wait for and have done by now. A run that is resumed may have later ones."""
     thread: dict[str, Any] = {"crew": bus.task.to, "scope": scope, "thread": bus.task.body.thread}
-    latest = await bus.store.runs(**thread, limit=2 * USUAL_WINDOW + SLACK)
+    latest = await bus.store.runs(**thread, limit=2 * DEFAULT_WINDOW + SLACK)
     found = OtherCalls([], [])
     for run in {each.key: each for each in (*latest, *await bus.store.runs(**thread, status="waiting"))}.values():
         with suppress(Damaged):
@@ -154,7 +154,7 @@ async def _overdue(bus: Bus, scope: str, runs: Sequence[StoredRun]) -> list[Stor
     return (await bus.store.runs(crew=crew, scope=scope, thread=thread, status="waiting", before=runs[0].key))[::-1]
 
 
-async def _once_settled(bus: Bus, scope: str, id: str, limit: int) -> list[StoredRun]:
+async def _runs_before_when_stopped(bus: Bus, scope: str, id: str, limit: int) -> list[StoredRun]:
     """As `_runs_before`, once none of them is at work. This is what takes a thread's messages in order."""
     passed_over: set[int] = set()
     while True:
@@ -162,11 +162,11 @@ async def _once_settled(bus: Bus, scope: str, id: str, limit: int) -> list[Store
         live = [run for run in runs if run.status in ("running", "queued") and run.key not in passed_over]
         if not live:
             return runs
-        if not await _stops(bus, live[-1]):
+        if not await _wait_until_stopped(bus, live[-1]):
             passed_over.add(live[-1].key)
 
 
-async def _stops(bus: Bus, run: StoredRun) -> bool:
+async def _wait_until_stopped(bus: Bus, run: StoredRun) -> bool:
     """Wait for a run to stop. False if that may take too long: it waits for its approver, or has no worker."""
     store, pause, deadline = bus.store, FIRST_PAUSE, time.monotonic() + QUEUED_SECONDS
     last: Message[Any] | None = None

@@ -68,7 +68,7 @@ class Conversation:
         task_for(self.crew, "any message", self.given["inputs"] or {}, RunSource())
         compiled, resources = compile_crew(self.crew), self.runtime.resources
         compiled.budgets(limits_in(self.given["budget"]))
-        compiled.refuse_unfit(self.scope)
+        compiled.check_safety(self.scope)
         resources.wait(self.runtime.executor.check_ready(resources.store(), [self.crew]))
 
     def _talk_with_person(self) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from moot.compiler.compiled import compile_crew
-from moot.compiler.fingerprint import essence
+from moot.compiler.fingerprint import significant_part
 from moot.compiler.models import Models
 from moot.compiler.roster import models_of
 from moot.core.errors import CrewError
@@ -78,7 +78,7 @@ def _tools(data: Any, key: str = "") -> Iterator[str]:
 
 def _comparable(data: Any, crew: Crew) -> str:
     """Without absolute paths, which differ between machines, or the files of code, which an app may hold itself."""
-    return re.sub(r'"/[^"]*"|[^"]*\.py:', "", json.dumps(essence(data, crew)))
+    return re.sub(r'"/[^"]*"|[^"]*\.py:', "", json.dumps(significant_part(data, crew)))
 
 
 def _with_overrides(value: Any, own: Any, given: Any, key: str = "") -> Any:

@@ -60,7 +60,7 @@ class Worker:
             )
         self._crews = ServedCrews(by_name(crews), model)
         for crew in self._crews.served.values():
-            compile_crew(crew).ready().refuse_unready()
+            compile_crew(crew).ready().check_ready()
         self._executor, self._runtime = TemporalExecutor(temporal), Runtime(store, temporal=False)
         self.settings = self._executor.settings
         self._deps, self._concurrency, self._heartbeat, self._grace = deps, concurrency, heartbeat, grace

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from moot.agents.member import Member, Team, fitted
 from moot.agents.remote_agent import RemoteAgent
 from moot.agents.session import Session
-from moot.agents.threads import USUAL_WINDOW, calls_in_thread, open_history
+from moot.agents.threads import DEFAULT_WINDOW, calls_in_thread, open_history
 from moot.compiler.fingerprint import fingerprint_of, first_fingerprint_of, is_stored_as
 from moot.compiler.members import member_of, members_of
 from moot.compiler.outputs import RESTATER, restated, shape_in
@@ -94,7 +94,7 @@ class CompiledCrew:
 
     @cached_property
     def members(self) -> Mapping[str, Member]:
-        """By name."""
+        """Its members, by name."""
         return members_of(self.crew, None)
 
     @cached_property
@@ -139,14 +139,14 @@ class CompiledCrew:
 
     @cached_property
     def _longest_window(self) -> int:
-        return max([USUAL_WINDOW, *(agent.memory.window or 0 for _, agent in all_agents(self.crew))])
+        return max([DEFAULT_WINDOW, *(agent.memory.window or 0 for _, agent in all_agents(self.crew))])
 
-    def refuse_lacks(self) -> None:
+    def check_requirements(self) -> None:
         """Raise CrewError if a tool would miss something on this machine."""
-        if faults := [Fault((), lack) for lack in self.lacks()]:
+        if faults := [Fault((), problem) for problem in self.missing_requirements()]:
             raise CrewError(faults)
 
-    def refuse_inputs(self, task: Message[Task]) -> None:
+    def check_inputs(self, task: Message[Task]) -> None:
         """Raise CrewError if one of its own toolkits could not work with this task's inputs."""
         inputs = self._team(task).trusted_inputs if self.crew.tools else {}
         for name, kit in self.crew.tools.items():
@@ -155,15 +155,15 @@ class CompiledCrew:
             except CrewError as error:
                 raise CrewError(f"the tool '{name}': {error}") from None
 
-    def refuse_unready(self) -> None:
-        """For a process that is to serve it: a tool that lacks something, or a missing key."""
-        self.refuse_lacks()
+    def check_ready(self) -> None:
+        """Raise CrewError if this process could not serve it: a tool lacks something, or a model's key is missing."""
+        self.check_requirements()
         for model in self.models:
             for each in model.chain():
                 each.connect()
 
-    def refuse_unfit(self, scope: str) -> None:
-        """For what would be wrong on any machine."""
+    def check_safety(self, scope: str) -> None:
+        """Raise CrewError if it has an unsafe flow, or a tool needs a scope and the run has none."""
         if self.unsafe:
             raise CrewError(self.unsafe)
         if not scope and self.scoped_tool:
@@ -171,7 +171,7 @@ class CompiledCrew:
                 f"the tool '{self.scoped_tool}' is limited by {{scope}}, and this run has none; give it a scope"
             )
 
-    def lacks(self) -> Iterator[str]:
+    def missing_requirements(self) -> Iterator[str]:
         """What its tools and its remote members would miss on this machine."""
         for remote in self._remotes:
             try:

@@ -23,7 +23,7 @@ UNKNOWN = math.inf
 
 
 class Bound(Record):
-    """None where it cannot be known."""
+    """The most that a run can spend. An amount is None where it cannot be known."""
 
     calls: int
     tokens: int | None
@@ -61,7 +61,7 @@ UNPRICED_CALL = Cost(1, UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN)
 
 
 @dataclass
-class Tally:
+class Totals:
     """Two bounds on a protocol, since a turn that any of several agents may take is counted in full for each."""
 
     usual: float = 0
@@ -91,13 +91,13 @@ def _with_embeddings(most: Cost, crew: Definition) -> Cost:
 def _crew(crew: Definition, inherited: Model | None) -> tuple[float, Cost]:
     model = crew.model or inherited
     asks = {name: _ask(crew, agent, model) for name, agent in crew.agents.items()}
-    tally = Tally()
-    _count(crew.protocol, crew, model, asks, tally, 1, 1)
+    totals = Totals()
+    _count(crew.protocol, crew, model, asks, totals, 1, 1)
     # Those whom an agent consults do not pay from its budget.
     alone = {name: agent for name, agent in crew.agents.items() if not (agent.coworkers or any(crew.crews_of(agent)))}
     budgets = {name: agent.budget for name, agent in alone.items()}
-    by_agent = _total(_total(costs).under(budgets.get(name)) for name, costs in tally.by_agent.items())
-    return tally.usual, _total(tally.by_turn).within(*by_agent[:3])
+    by_agent = _total(_total(costs).under(budgets.get(name)) for name, costs in totals.by_agent.items())
+    return totals.usual, _total(totals.by_turn).within(*by_agent[:3])
 
 
 def _count(
@@ -105,28 +105,28 @@ def _count(
     crew: Definition,
     model: Model | None,
     asks: dict[str, tuple[float, Cost]],
-    tally: Tally,
+    totals: Totals,
     usually: float,
     at_most: float,
 ) -> None:
-    def add(takers: dict[str, tuple[float, Cost]], times: float, most: float) -> None:
-        tally.usual += _product(times, max(usual for usual, _ in takers.values()))
-        tally.by_turn.append(Cost(*map(max, Cost(), *(cost for _, cost in takers.values()))).times(most))
-        for name, (_, cost) in takers.items():
-            tally.by_agent.setdefault(name, []).append(cost.times(most))
+    def add(candidates: dict[str, tuple[float, Cost]], times: float, most: float) -> None:
+        totals.usual += _product(times, max(usual for usual, _ in candidates.values()))
+        totals.by_turn.append(Cost(*map(max, Cost(), *(cost for _, cost in candidates.values()))).times(most))
+        for name, (_, cost) in candidates.items():
+            totals.by_agent.setdefault(name, []).append(cost.times(most))
 
     if not (outline := outline_of(protocol)):
         nested = {f"/{name}": _crew(each.nested_in(crew), model) for name, each in crew.crews_in_protocol(protocol)}
-        if takers := asks | nested:
-            add(takers, UNKNOWN, UNKNOWN)
+        if candidates := asks | nested:
+            add(candidates, UNKNOWN, UNKNOWN)
     for turn in outline.turns if outline else ():
         times, most = _product(usually, turn.times), _product(at_most, turn.limit)
         if isinstance(turn.plays, Protocol):
-            _count(turn.plays, crew, model, asks, tally, times, most)
+            _count(turn.plays, crew, model, asks, totals, times, most)
         elif turn.plays:
             add({f"/{turn.agent}": _crew(turn.plays.nested_in(crew), model)}, times, most)
-        elif takers := {name: asks[name] for name in turn.agents if name in asks}:
-            add(takers, times, most)
+        elif candidates := {name: asks[name] for name in turn.agents if name in asks}:
+            add(candidates, times, most)
 
 
 def _ask(crew: Definition, agent: Agent, model: Model | None) -> tuple[float, Cost]:

@@ -24,10 +24,10 @@ def fingerprint_of(crew: Definition) -> str:
     """Stored with each run, and part of the id of each run of an eval."""
     grants = (grant for owner, agent in all_agents(crew) for grant in owner.grants_of(agent))
     files = dict.fromkeys(file for grant in grants for file in grant.kit.prompt_files)
-    return digest(essence(crew.model_dump(mode="json", exclude_defaults=True), crew), *map(_wording, files))
+    return digest(significant_part(crew.model_dump(mode="json", exclude_defaults=True), crew), *map(_text_of, files))
 
 
-def _wording(file: Path) -> str:
+def _text_of(file: Path) -> str:
     from moot.documents.text import read_text
 
     try:
@@ -36,22 +36,26 @@ def _wording(file: Path) -> str:
         return ""
 
 
-def essence(data: Any, written: Any, *, is_code: bool = False) -> Any:
+def significant_part(data: Any, written: Any, *, is_code: bool = False) -> Any:
     """The part of a crew's data that counts. `written` is the crew itself, whose types tell a setting from a name."""
     if isinstance(data, dict):
         if isinstance(written, Role) and is_shipped(written) and data.get("name"):
             return data["name"]
         is_settings = isinstance(written, BaseModel)
         keys_are_code = isinstance(written, dict) and any(isinstance(key, Code) for key in written)
-        kept = {_located(name) if keys_are_code else name: name for name in data if not _is_left_out(name, written)}
+        kept = {
+            _file_and_name(name) if keys_are_code else name: name for name in data if not _is_left_out(name, written)
+        }
         return [
-            (shown, essence(data[name], _part(written, name), is_code=is_settings and name in CODE_KEYS))
+            (shown, significant_part(data[name], _part(written, name), is_code=is_settings and name in CODE_KEYS))
             for shown, name in sorted(kept.items())
         ]
     if isinstance(data, list):
         items = list(written) if isinstance(written, list | tuple) else []
-        return [essence(item, items[n] if n < len(items) else None, is_code=is_code) for n, item in enumerate(data)]
-    return _located(data) if is_code and isinstance(data, str) else data
+        return [
+            significant_part(item, items[n] if n < len(items) else None, is_code=is_code) for n, item in enumerate(data)
+        ]
+    return _file_and_name(data) if is_code and isinstance(data, str) else data
 
 
 def first_fingerprint_of(crew: Definition) -> str:
@@ -64,11 +68,11 @@ def first_fingerprint_of(crew: Definition) -> str:
         if isinstance(data, dict):
             if key == "role" and data.get("name"):
                 return data["name"]
-            named = {_short(name): part for name, part in data.items()}
+            named = {_name_alone(name): part for name, part in data.items()}
             return [(name, coarse(part, name)) for name, part in sorted(named.items()) if name not in LEFT_OUT]
         if isinstance(data, list):
             return [coarse(item, key) for item in data]
-        return _short(data) if isinstance(data, str) and key in CODE_KEYS else data
+        return _name_alone(data) if isinstance(data, str) and key in CODE_KEYS else data
 
     return digest(coarse(crew.model_dump(mode="json", exclude_defaults=True)))
 
@@ -77,7 +81,7 @@ def is_stored_as(crew: Definition, definition: str) -> bool:
     """Whether a run's stored copy of its crew is this crew. None of its code is loaded."""
     stored = json.loads(definition)
     own = _with_keys_of(stored, crew.model_dump(mode="json"), crew)
-    return bool(essence(stored, crew) == essence(own, crew))
+    return bool(significant_part(stored, crew) == significant_part(own, crew))
 
 
 def _with_keys_of(stored: Any, data: Any, written: Any) -> Any:
@@ -106,16 +110,18 @@ def _part(written: Any, key: str) -> Any:
     if key in written:
         return written[key]
     by_code = (
-        part for code, part in written.items() if isinstance(code, Code) and _short(code.reference) == _short(key)
+        part
+        for code, part in written.items()
+        if isinstance(code, Code) and _name_alone(code.reference) == _name_alone(key)
     )
     return next(by_code, None)
 
 
-def _located(reference: str) -> str:
+def _file_and_name(reference: str) -> str:
     """Code by its name and, if it was named by its file, that file's."""
     source, _, name = reference.rpartition(":")
     return f"{PurePath(source).name}:{name}" if source.endswith(".py") else name
 
 
-def _short(reference: str) -> str:
+def _name_alone(reference: str) -> str:
     return reference.rpartition(":")[2]

@@ -23,7 +23,7 @@ STATE = "state"
 
 
 @dataclass(frozen=True)
-class Seat:
+class AgentNode:
     """An agent at one place in a protocol."""
 
     node: Node
@@ -34,7 +34,7 @@ class Seat:
 
 
 @dataclass(frozen=True)
-class Setting:
+class ProtocolContext:
     """What surrounds a protocol: its crew, and the nodes of the task and inputs."""
 
     crew: Definition
@@ -49,7 +49,7 @@ class Flows:
 
     def __init__(self, crew: Definition) -> None:
         self.graph = DiGraph()
-        self.seats: list[Seat] = []
+        self.members: list[AgentNode] = []
         self.loops: list[tuple[str, list[Node]]] = []  # when each ends, in words, and its nodes. The last ends it
         self.task_labels = crew.task_labels
         self._numbers = count()
@@ -61,7 +61,7 @@ class Flows:
         if crew.task_labels is None:
             inputs = [name for name, each in crew.input_labels([UNTRUSTED]).items() if UNTRUSTED in each]
             self.graph.add_edges((OUTSIDE, given[name]) for name in ("task", "attachments", *inputs))
-        self._protocol(crew.protocol, Setting(crew, "", given, steerable(labels, nested=False)))
+        self._protocol(crew.protocol, ProtocolContext(crew, "", given, steerable(labels, nested=False)))
         for written in self._places:
             for read in self._places:
                 if PurePath(written).is_relative_to(read) or PurePath(read).is_relative_to(written):
@@ -101,11 +101,11 @@ class Flows:
     def _given(self, labels: Mapping[str, Collection[str]], prefix: str = "") -> dict[str, Node]:
         return {name: self._node(*each, name=prefix + name, kind="given") for name, each in labels.items()}
 
-    def _protocol(self, protocol: Protocol, setting: Setting) -> Node:
+    def _protocol(self, protocol: Protocol, context: ProtocolContext) -> Node:
         """Add a protocol's turns, and return the node of all that was said in it."""
-        given = setting.given
-        everything = self._node(setting.entry, *given.values())
-        outline = outline_of(protocol) or _anyone(setting.crew, protocol)
+        given = context.given
+        everything = self._node(context.entry, *given.values())
+        outline = outline_of(protocol) or _default_outline(context.crew, protocol)
         said = {name: self._node() for name in outline.names}
         self.graph.add_edges((node, everything) for node in said.values())
         junctions: dict[tuple[str, ...], Node] = {}
@@ -114,7 +114,7 @@ class Flows:
             starts.setdefault(key or "", len(self.graph.nodes))
             heard = [self._junction(tuple(turn.hears), said, junctions) for turn in turns]
             heard += [given[n] for turn in turns for n in (given if turn.reads is None else turn.reads) if n in given]
-            spoken = self._turn(name, key, turns, [setting.entry, *heard], setting, everything)
+            spoken = self._turn(name, key, turns, [context.entry, *heard], context, everything)
             for turn in turns:
                 if turn.loop and name is None:
                     start = min(count for inner, count in starts.items() if f"{inner}/".startswith(f"{key}/"))
@@ -136,35 +136,41 @@ class Flows:
         return node
 
     def _turn(
-        self, name: str | None, key: str | None, turns: list[Turn], heard: list[Any], setting: Setting, everything: Node
+        self,
+        name: str | None,
+        key: str | None,
+        turns: list[Turn],
+        heard: list[Any],
+        context: ProtocolContext,
+        everything: Node,
     ) -> Node:
         """Add what happens at one place, and return the node that its reply comes from."""
         key = key and key.rpartition("/")[2]  # the drawing has frames for the loops around it
         if name is None:
-            return self._runs_code(self._node(*heard, name=f"{setting.prefix}{key}()", kind="code"), setting)
+            return self._runs_code(self._node(*heard, name=f"{context.prefix}{key}()", kind="code"), context)
         played = [turn.plays for turn in turns if turn.plays]
-        agent = setting.crew.agents.get(name) if len(played) < len(turns) else None
+        agent = context.crew.agents.get(name) if len(played) < len(turns) else None
         if agent:
-            heard += [setting.given.get(each) for each in setting.crew.reads_of(agent)]
+            heard += [context.given.get(each) for each in context.crew.reads_of(agent)]
             heard += [everything] if agent.subscribes else []
             played += [agent.crew] if agent.crew else []
         if agent and not agent.crew:
-            node = self._node(*heard, name=setting.prefix + name, kind="agent", key=key)
-            self._seat(node, name, agent, setting)
+            node = self._node(*heard, name=context.prefix + name, kind="agent", key=key)
+            self._add_member(node, name, agent, context)
             for coworker in agent.coworkers:
-                asked = self._node(node, name=setting.prefix + coworker, kind="agent", key=key)
-                self._seat(asked, coworker, setting.crew.as_coworker(coworker), setting)
+                asked = self._node(node, name=context.prefix + coworker, kind="agent", key=key)
+                self._add_member(asked, coworker, context.crew.as_coworker(coworker), context)
                 self.graph.add_edge(asked, node)
             if agent.a2a:  # its words are untrusted, which does not make what it is sent so
-                title = f"{setting.prefix}{name}'s words"
+                title = f"{context.prefix}{name}'s words"
                 node = self._node(node, self._node(UNTRUSTED, name=title, kind="tool", yields=[UNTRUSTED]))
         else:
             node = self._node(*heard)
-        return self._node(node, *(self._nested(each, name, node, setting) for each in played))
+        return self._node(node, *(self._nested(each, name, node, context) for each in played))
 
-    def _runs_code(self, node: Node, setting: Setting) -> Node:
+    def _runs_code(self, node: Node, context: ProtocolContext) -> Node:
         """A user's function may use any of its crew's toolkits, and so their state."""
-        for tool in (tool for kit in setting.crew.tools.values() for tool in kit.declared.values() if tool.stateful):
+        for tool in (tool for kit in context.crew.tools.values() for tool in kit.declared.values() if tool.stateful):
             self._uses_state(tool, node, node)
             self.graph.add_edges((label, node) for label in tool.yields)
         return node
@@ -177,28 +183,28 @@ class Flows:
             self._places[tool.place] = None
             self.graph.add_edge(("read", tool.place), STATE)
 
-    def _nested(self, played: Protocol | Definition, name: str, entry: Node, outer: Setting) -> Node:
+    def _nested(self, played: Protocol | Definition, name: str, entry: Node, outer: ProtocolContext) -> Node:
         if isinstance(played, Protocol):
             inputs = {key: node for key, node in outer.given.items() if key not in ("task", "attachments")}
-            return self._protocol(played, Setting(outer.crew, outer.prefix, inputs, outer.steerable, entry))
+            return self._protocol(played, ProtocolContext(outer.crew, outer.prefix, inputs, outer.steerable, entry))
         prefix, labels = f"{outer.prefix}{name}/", played.input_labels(())
         crew = played.nested_in(outer.crew)
-        setting = Setting(crew, prefix, self._given(labels, prefix), steerable(labels, nested=True), entry)
-        return self._protocol(played.protocol, setting)
+        context = ProtocolContext(crew, prefix, self._given(labels, prefix), steerable(labels, nested=True), entry)
+        return self._protocol(played.protocol, context)
 
-    def _seat(self, node: Node, name: str, agent: Agent, setting: Setting) -> None:
-        if (key := (id(setting.crew.agents), setting.crew.approval, name)) not in self._grants:
-            self._grants[key] = setting.crew.grants_of(agent)
-        self.seats.append(Seat(node, setting.prefix + name, agent, self._grants[key], setting.steerable))
+    def _add_member(self, node: Node, name: str, agent: Agent, context: ProtocolContext) -> None:
+        if (key := (id(context.crew.agents), context.crew.approval, name)) not in self._grants:
+            self._grants[key] = context.crew.grants_of(agent)
+        self.members.append(AgentNode(node, context.prefix + name, agent, self._grants[key], context.steerable))
         if agent.call or agent.checks:
-            self._runs_code(node, setting)
+            self._runs_code(node, context)
         if agent.use:
             self.graph.add_edge(
                 self._node(UNTRUSTED, name=f"{name}'s own tools", kind="tool", yields=[UNTRUSTED]), node
             )
-        for tool_name, crew, _ in setting.crew.crews_of(agent):
-            self.graph.add_edge(self._nested(crew, tool_name, self._node(node), setting), node)
-        self._memory(node, setting.prefix + name, agent, {grant.name for grant in self._grants[key]})
+        for tool_name, crew, _ in context.crew.crews_of(agent):
+            self.graph.add_edge(self._nested(crew, tool_name, self._node(node), context), node)
+        self._memory(node, context.prefix + name, agent, {grant.name for grant in self._grants[key]})
         for tool in (tool for grant in self._grants[key] if grant.name != READ_MORE for tool in grant.tools.values()):
             result = self._node(*tool.yields, name=tool.name, kind="tool", yields=tool.yields, effect=tool.effect)
             self.graph.add_edge(result, node)
@@ -230,7 +236,7 @@ class Flows:
             self.graph.add_edges([(node, self._namespaces[title]), (self._namespaces[title], node)])
 
 
-def _anyone(crew: Definition, protocol: Protocol) -> Outline:
+def _default_outline(crew: Definition, protocol: Protocol) -> Outline:
     """With no outline, everyone is taken to hear everyone."""
     nested = [Turn(name, name="all", hears=["all"], plays=each) for name, each in crew.crews_in_protocol(protocol)]
     return Outline([*(Turn(name, name="all", hears=["all"]) for name in crew.agents), *nested])

@@ -21,12 +21,12 @@ from moot.spec.definition import Agent, Definition
 
 
 def members_of(crew: Definition, inherited: Model | None) -> dict[str, Member]:
-    """`inherited` is the model of the crew that this one is nested in."""
+    """A crew's members, by name. `inherited` is the model of the crew that this one is nested in."""
     return {name: member_of(crew, name, agent, crew.model or inherited) for name, agent in crew.agents.items()}
 
 
 def member_of(crew: Definition, name: str, agent: Agent, model: Model | None) -> Member:
-    """`model` is for an agent that names none."""
+    """The member that answers for an agent. `model` is used if the agent names none."""
     about = _about(agent)
     if nested := nested_crew(agent):
         about = about or nested.description or f"a crew of {', '.join(nested.agents)}"

@@ -28,7 +28,7 @@ CROWDED = 16  # lines, not counting those to tools and memories
 
 
 def mermaid(flows: Flows, unsafe: Collection[tuple[str, str]]) -> str:
-    """`unsafe` holds agents and their tools."""
+    """Draw a flow graph. `unsafe` holds the pairs of agent and tool to mark."""
     return "\n".join(_Drawing(flows, unsafe).lines())
 
 
@@ -36,20 +36,20 @@ class _Drawing:
     def __init__(self, flows: Flows, unsafe: Collection[tuple[str, str]]) -> None:
         self.nodes = flows.graph.nodes
         self.reached = {label: flows.reach(label) for label in STROKES}
-        pairs = [(tool, seat.node) for seat in flows.seats for tool in flows.graph.predecessors[seat.node]]
-        self.holders = {tool: seat for tool, seat in pairs if self.nodes[tool].get("kind") == "tool"}
+        pairs = [(tool, member.node) for member in flows.members for tool in flows.graph.predecessors[member.node]]
+        self.holders = {tool: member for tool, member in pairs if self.nodes[tool].get("kind") == "tool"}
         # A tool that writes has a second node, for what goes into it. The two are drawn as one.
-        tools = {(seat, self.nodes[tool]["name"]): tool for tool, seat in self.holders.items()}
+        tools = {(member, self.nodes[tool]["name"]): tool for tool, member in self.holders.items()}
         self.twins = {
-            node: tools[seat.node, self.nodes[node]["name"]]
-            for seat in flows.seats
-            for node in flows.graph.successors[seat.node]
+            node: tools[member.node, self.nodes[node]["name"]]
+            for member in flows.members
+            for node in flows.graph.successors[member.node]
             if self.nodes[node].get("kind") == "tool"
         }
         self.twins |= _same_knowledge(flows)
-        abilities = {seat.node: seat.agent.abilities for seat in flows.seats}
+        abilities = {member.node: member.agent.abilities for member in flows.members}
         # A cylinder stands for the tools that come with it, and a protocol's own bookkeeping tells a reader nothing.
-        self.minor = {tool for tool, seat in self.holders.items() if self.nodes[tool]["name"] in abilities[seat]}
+        self.minor = {tool for tool, member in self.holders.items() if self.nodes[tool]["name"] in abilities[member]}
         self.minor |= {
             node
             for node, data in self.nodes.items()
@@ -67,19 +67,19 @@ class _Drawing:
             for end, closed in _onward(flows, start).items()
             if end != start
         }
-        self.arrows |= {(seat, tool): False for tool, seat in self.holders.items()}
+        self.arrows |= {(member, tool): False for tool, member in self.holders.items()}
         self.paths: dict[Arrow, str] = {}
         self.unsafe_calls: set[Arrow] = set()
-        for tool, seat in self.holders.items():
-            if (self.nodes[seat]["name"], self.nodes[tool]["name"]) in unsafe:
-                self._trace(seat, tool)
+        for tool, member in self.holders.items():
+            if (self.nodes[member]["name"], self.nodes[tool]["name"]) in unsafe:
+                self._trace(member, tool)
 
-    def _trace(self, seat: Node, tool: Node) -> None:
+    def _trace(self, member: Node, tool: Node) -> None:
         labels = [UNTRUSTED, PRIVATE] if self.nodes[tool]["effect"] == "send" else [UNTRUSTED]
-        if all(seat in self.reached[label] for label in labels):  # the agent may be safe at its other places
-            self.unsafe_calls.add((seat, tool))
+        if all(member in self.reached[label] for label in labels):  # the agent may be safe at its other places
+            self.unsafe_calls.add((member, tool))
             for label in labels:
-                node, way = seat, [tool]
+                node, way = member, [tool]
                 while node in self.reached[label]:
                     if "name" in self.nodes[node]:
                         way.append(self.twins.get(node, node))
@@ -189,10 +189,10 @@ def _same_knowledge(flows: Flows) -> dict[Node, Node]:
     """A source has a node at each place where it is read. All are drawn as the first."""
     first: dict[Source, Node] = {}
     twins = {}
-    for seat in flows.seats:
-        around = ((node, flows.graph.nodes[node]) for node in flows.graph.predecessors[seat.node])
+    for member in flows.members:
+        around = ((node, flows.graph.nodes[node]) for node in flows.graph.predecessors[member.node])
         nodes = [node for node, data in around if data.get("kind") == "memory" and "yields" in data]
-        for source, node in zip(seat.agent.memory.knowledge, nodes, strict=True):
+        for source, node in zip(member.agent.memory.knowledge, nodes, strict=True):
             twins[node] = first.setdefault(source, node)
     return twins
 

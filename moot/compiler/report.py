@@ -45,7 +45,7 @@ class Report(Record):
             unseen=safety.unseen,
             accepted=safety.accepted,
             outside=safety.outside,
-            warnings=[*compiled.lacks(), *map(unpriced_warning, unpriced)],
+            warnings=[*compiled.missing_requirements(), *map(unpriced_warning, unpriced)],
         )
         report._flows = flows
         return report

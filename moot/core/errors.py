@@ -126,7 +126,7 @@ def suggestion_in(fault: Fault) -> str | None:
     return fault.message.suggestion if isinstance(fault.message, Unknown) else None
 
 
-def whereabouts(error: BaseException) -> str:
+def user_code_location(error: BaseException) -> str:
     """The innermost line of a user's own code that an error, or its cause, passed through."""
     from traceback import walk_tb
 

@@ -34,7 +34,7 @@ WHAT_IS_ALLOWED = "use names, comparisons, and, or, not, in, len() and approved(
 
 @lru_cache(maxsize=1024)
 def parse(source: str) -> ast.expr:
-    """Raises ValueError for anything beyond what is allowed."""
+    """An expression's syntax tree. Raises ValueError for anything beyond what is allowed."""
     if len(source) > MAX_LENGTH:
         raise ValueError(f"an expression is limited to {MAX_LENGTH:,} characters")
     try:
@@ -120,7 +120,11 @@ def _unlike(path: str, value: Any, names: Names, *, ordered: bool) -> Iterator[s
 
 
 def evaluate(source: str, values: Mapping[str, Any], approved: Mapping[str, bool] = {}, *, strict: bool = False) -> Any:
-    """Null is neither above nor below anything, holds nothing and has no length. If `strict`, asking is an error."""
+    """The value of an expression. Raises StepError.
+
+    Null is neither above nor below anything, holds nothing and has no length. If `strict`, ordering it or looking
+    in it is an error.
+    """
     from simpleeval import SimpleEval
 
     evaluator = SimpleEval(functions={}, names=lambda node: WORDS[node.id] if node.id in WORDS else values.get(node.id))

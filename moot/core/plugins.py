@@ -10,7 +10,7 @@ from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Any
 
-from moot.core.errors import CrewError, describe, unknown, whereabouts
+from moot.core.errors import CrewError, describe, unknown, user_code_location
 from moot.core.user_modules import as_written, import_file, import_named, source_of
 
 NOT_IMPORTABLE = "<app>"
@@ -70,7 +70,7 @@ def load_code(reference: str, folder: Path) -> Any:
     try:
         module = import_file(path) if path else import_named(source, folder.resolve())
     except (Exception, SystemExit) as error:
-        raise ValueError(f"cannot import {source}: {as_written(describe(error))}{whereabouts(error)}") from error
+        raise ValueError(f"cannot import {source}: {as_written(describe(error))}{user_code_location(error)}") from error
     try:
         return reduce(getattr, name.split("."), module)
     except AttributeError:

@@ -112,15 +112,15 @@ class Settings(BaseModel, metaclass=_RaisesCrewError):
     def _refuse_unknown_keys(cls, data: Any) -> Any:
         if isinstance(data, dict) and cls.model_config.get("extra") == "forbid":
             keys = [field.alias or name for name, field in cls.model_fields.items()]
-            if strangers := [str(key) for key in data if key not in keys][: MAX_FAULTS + 1]:
+            if unknown_keys := [str(key) for key in data if key not in keys][: MAX_FAULTS + 1]:
                 raise ValidationError.from_exception_data(
                     cls.__name__,
-                    [_detail(Fault((key,), _stray(key, keys, data)), nearest(key, keys)) for key in strangers],
+                    [_detail(Fault((key,), _unknown_key(key, keys, data)), nearest(key, keys)) for key in unknown_keys],
                 )
         return data
 
 
-def _stray(key: str, keys: list[str], data: dict[Any, Any]) -> str:
+def _unknown_key(key: str, keys: list[str], data: dict[Any, Any]) -> str:
     if data.get(key, "") is None and not nearest(key, keys):
         return unknown("key", key, keys) + " (inside braces, text that holds a comma needs quotes)"
     return unknown("key", key, keys)

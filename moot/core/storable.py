@@ -12,7 +12,7 @@ TOO_DEEP = f"it is nested past the limit of {MAX_DEPTH} levels; flatten it"
 
 
 def check_storable(value: Any) -> None:
-    """Raises ValueError, with the cause and a remedy."""
+    """Raise ValueError, with the cause and a remedy, if a value could not be read back from a journal."""
     if isinstance(value, str) and value.isascii():
         return
     try:

@@ -61,7 +61,7 @@ def has_variants(text: str) -> bool:
 
 
 def terms(text: str) -> list[str]:
-    """Changing what this returns needs a migration that indexes stored text again."""
+    """A text's search terms. Changing what this returns needs a migration that indexes stored text again."""
     found: list[str] = []
     for match in RUN.finditer(fold(text)):
         if run := match[1]:  # a Han character is often a word by itself

@@ -30,7 +30,7 @@ from moot.core.templates import PLACEHOLDER, fill
 from moot.engine.outline import LabelTracker, Turn, name_of, outline_of
 from moot.engine.shown import Sees, Shown, ShownSoFar, tools_used
 from moot.guard.functions import begin_call, make_call, name_of_function
-from moot.guard.marks import mark_path, mark_words
+from moot.guard.marks import mark_contents, mark_path
 from moot.guard.tool import Context, ToolError
 from moot.journal.intents import FunctionIntent, PostIntent, TaskIntent, TurnIntent
 from moot.journal.journal import Outcome, Step
@@ -233,7 +233,7 @@ class Run:
                 file = folder.resolve(path)
                 await mark_path(store, folder.root / file, message.labels)
                 await call_off_loop(folder.write, file, message.text.encode())
-                await mark_words(store, folder.root / file, message.labels)
+                await mark_contents(store, folder.root / file, message.labels)
             except (ToolError, OSError, ValueError) as error:
                 raise StepError(f"cannot write '{path}': {getattr(error, 'strerror', error)}") from None
             return path

@@ -1,1 +1,1 @@
-"""Stands between a model's wish to call a tool and the call."""
+"""Tools, and the checks that a model's call of one must pass: its arguments, its scope and any approval."""

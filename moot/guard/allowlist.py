@@ -185,7 +185,7 @@ def _matches(pattern: _Pattern, value: str) -> bool:
         return _matches_url(text, value)
     slips_in_another = any(value.count(separator) > text.count(separator) for separator in (",", ";", "://"))
     path = unquote(unquote(value)) if "://" in value else value
-    return not slips_in_another and not climbs(path) and _glob(text, value)
+    return not slips_in_another and not has_dot_dot(path) and _glob(text, value)
 
 
 def _unprintable(text: str) -> list[str]:
@@ -201,10 +201,10 @@ def _matches_url(pattern: str, value: str) -> bool:
         return False
     if wanted["port"] and wanted["port"] != (given["port"] or PORTS.get(scheme)):
         return False
-    return not wanted["rest"] or (not climbs(unquote(unquote(rest))) and _glob(wanted["rest"], rest))
+    return not wanted["rest"] or (not has_dot_dot(unquote(unquote(rest))) and _glob(wanted["rest"], rest))
 
 
-def climbs(path: str) -> bool:
+def has_dot_dot(path: str) -> bool:
     """Whether a path or a URL goes up through `..`."""
     return ".." in re.split(r"[/\\?#;]", path)
 

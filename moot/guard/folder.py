@@ -1,4 +1,4 @@
-"""A folder that nothing gets out of.
+"""File access that is confined to one folder.
 
 A path is resolved and checked, and then opened one part at a time with links switched off. So a link that appears
 after the check is an error, not a way out.
@@ -40,7 +40,7 @@ class Folder:
         return inside
 
     def is_folder(self, path: PurePath) -> bool:
-        """As opposed to a file."""
+        """Whether a path is a folder."""
         with self._opened(path.parent) as parent:
             return stat.S_ISDIR(os.lstat(path.name or ".", dir_fd=parent).st_mode)
 

@@ -57,6 +57,6 @@ async def make_call(step: Step, call: Callable[[], Any], labels: Collection[str]
 
 
 def name_of_function(function: Callable[..., Any]) -> str:
-    """As its calls are announced."""
+    """The name under which a function's calls are journalled."""
     function = inspect.unwrap(without_partial(function))
     return getattr(function, "__name__", type(function).__name__)

@@ -1,4 +1,4 @@
-"""A toolkit in one agent's hands."""
+"""A toolkit as it is granted to one agent, with that agent's scope."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class Grant:
     crew_approval: str | None = None  # for a scope that has no `approval`
 
     def scope_for(self, tool: Tool) -> Scope:
-        """As `Scope.on`."""
+        """Its scope as it applies to one of its tools."""
         return self.scope.on(tool, self.crew_approval)
 
     @property

@@ -30,7 +30,7 @@ from moot.core.origins import Origin
 from moot.core.paths import StepPath
 from moot.guard.admission import Admitted, admit
 from moot.guard.grants import Grant
-from moot.guard.marks import labels_of_file, mark_path, mark_words
+from moot.guard.marks import labels_of_file, mark_contents, mark_path
 from moot.guard.mentions import is_same
 from moot.guard.provenance import Provenance
 from moot.guard.session import OtherCalls, Output, ToolCrash, ToolSession
@@ -146,7 +146,7 @@ class ToolGuard:
         call = self._admit(request)
         may_repeat = call.waits or not call.tool.repeatable
         if self.session.calls_in_thread and may_repeat and not step.announced:
-            call = _beside(await self.session.calls_in_thread(), request.call, call)
+            call = _checked_against_thread(await self.session.calls_in_thread(), request.call, call)
         counted = self._count(request, call)
         acts, simulating = call.tool.acts(request.labels), self.journal.task.body.simulated
         # A call in doubt gets a question of its own, unless it is safe to make again.
@@ -195,10 +195,10 @@ class ToolGuard:
                     raise ToolError(problem, "timeout") from None
             finally:
                 request.yields.update(tool.yields, context.labels & {UNTRUSTED, PRIVATE})
-                if _has_place(tool) and tool.effect != "write":
-                    request.yields |= await labels_of_file(self.journal.store, _place(call))
-                if _has_place(tool) and tool.effect != "read":
-                    await mark_words(self.journal.store, _place(call), request.labels | request.yields)
+                if _touches_files(tool) and tool.effect != "write":
+                    request.yields |= await labels_of_file(self.journal.store, _path_touched(call))
+                if _touches_files(tool) and tool.effect != "read":
+                    await mark_contents(self.journal.store, _path_touched(call), request.labels | request.yields)
 
     def _permits(self, call: Admitted, name: str, value: Any) -> bool:
         """As `Context.permits`. What a person has let through, outside the scope, is not asked about again."""
@@ -249,13 +249,13 @@ class ToolGuard:
 
     async def _announce(self, request: ToolRequest, step: Step, call: Admitted) -> None:
         tool, labels = call.tool, request.labels | request.yields
-        if _has_place(tool) and tool.effect != "read":
-            await mark_path(self.journal.store, _place(call), labels)
+        if _touches_files(tool) and tool.effect != "read":
+            await mark_path(self.journal.store, _path_touched(call), labels)
         origin = Origin.derived(self.agent, labels)
         await step.announce(_attempt(request, call), origin, to=tool.name, durable=tool.acts(labels))
 
 
-def _beside(others: OtherCalls, asked: ToolCall, call: Admitted) -> Admitted:
+def _checked_against_thread(others: OtherCalls, asked: ToolCall, call: Admitted) -> Admitted:
     """A person is asked only once in a thread about one call, and is told of another that looks like it."""
     alike = [
         (each, labels) for each, labels in others.awaited if each.tool == call.tool.name and each.kind != "question"
@@ -284,11 +284,11 @@ def _denial(words: str, decision: Decision) -> ToolError:
     return ToolError(f"{words} Their reason: {decision.reason}" if decision.reason else words, "denied")
 
 
-def _has_place(tool: Tool) -> bool:
+def _touches_files(tool: Tool) -> bool:
     return bool(tool.place) and not tool.stateful
 
 
-def _place(call: Admitted) -> Path:
+def _path_touched(call: Admitted) -> Path:
     """The file or folder that a call touches."""
     try:
         path = call.tool.locate(call.arguments) if call.tool.locate else call.tool.place

@@ -22,7 +22,7 @@ from moot.core.messages import MAX_BYTES
 from moot.store import Store
 
 MOST_FILES = 20_000  # below a folder, that are looked at for copies
-MOST_ASKED = 900  # marks in one question
+MOST_ASKED = 900  # marks in one query
 
 
 async def mark_path(store: Store, path: Path, labels: Collection[str]) -> None:
@@ -31,14 +31,14 @@ async def mark_path(store: Store, path: Path, labels: Collection[str]) -> None:
         await store.mark([mark for each in (path, *path.parents) for mark in _path_marks(store, each)], labels)
 
 
-async def mark_words(store: Store, path: Path, labels: Collection[str]) -> None:
+async def mark_contents(store: Store, path: Path, labels: Collection[str]) -> None:
     """After a file is written: label what it holds, and its size, by which it is found among many."""
     if labels and (marks := await call_off_loop(_file_marks, path)):
         await store.mark([*marks, *await call_off_loop(_files_by_size, path)], labels)
 
 
 async def labels_of_file(store: Store, path: Path) -> set[str]:
-    """Those of a file or folder, wherever it has been."""
+    """The labels of a file or folder, even if it has been moved or copied."""
     real = Path(os.path.realpath(path))
     labels = await store.marks(*_path_marks(store, real), *await call_off_loop(_file_marks, real))
     if os.path.isdir(real):  # noqa: PTH112 (it never raises)
@@ -50,12 +50,12 @@ async def labels_of_file(store: Store, path: Path) -> set[str]:
 
 
 async def labels_of_text(store: Store, text: str) -> set[str]:
-    """Those of any file that held just these words."""
+    """The labels of any file that held exactly this text."""
     return await store.marks(*_text_marks(text))
 
 
 async def _marked_among(store: Store, marks: list[str]) -> list[str]:
-    """Nearly always none, which takes one question to find."""
+    """The marks that have labels, found by halving. Nearly always none has, which takes one query."""
     if len(marks) <= MOST_ASKED and not await store.marks(*marks):
         return []
     if len(marks) == 1:

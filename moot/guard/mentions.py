@@ -12,7 +12,7 @@ from typing import Any
 from moot.core.json_data import leaves_of
 from moot.core.messages import as_text
 from moot.core.templates import MARKS
-from moot.guard.allowlist import MAILBOX, PORTS, URL, climbs, mailboxes
+from moot.guard.allowlist import MAILBOX, PORTS, URL, has_dot_dot, mailboxes
 
 Value = str | int | float
 Span = tuple[int, int]
@@ -136,7 +136,7 @@ def _forms_wanted(value: Value) -> Iterator[Form]:
     if link := _link(value):
         site, rest = link
         yield "page", site, rest
-        if PLAIN_PATH.fullmatch(rest) and not climbs(rest):
+        if PLAIN_PATH.fullmatch(rest) and not has_dot_dot(rest):
             yield "site", site
     elif value.isdecimal() and NUMBER.fullmatch(value):
         yield "number", Decimal(value)

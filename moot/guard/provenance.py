@@ -65,21 +65,21 @@ class Provenance:
         elif number > planned:
             objections.append(f"the agent planned {planned} call(s) of `{tool.name}`, and this is call {number}")
         grounds = [f"it is call {number} of the {planned} that the agent planned"]
-        strangers: list[tuple[str, str, Value]] = []
+        unvouched: list[tuple[str, str, Value]] = []
         for argument, value, ground in self._destinations(call):
             if ground:
                 grounds.append(f"`{_shown(argument)}` {ground}")
             else:
-                strangers.append((argument, "is", value))
-        strangers += [(argument, "holds", link) for argument, link in self._strange_links(call)]
-        if not objections and not strangers:
+                unvouched.append((argument, "is", value))
+        unvouched += [(argument, "holds", link) for argument, link in self._unvouched_links(call)]
+        if not objections and not unvouched:
             return replace(call, unasked="; ".join(dict.fromkeys(grounds)))
         found = []
-        for argument, verb, value in strangers[:MOST_OBJECTIONS]:
+        for argument, verb, value in unvouched[:MOST_OBJECTIONS]:
             places = self.session.sources.untrusted_places(value, self.untrusted)
-            objections.append(f"`{_shown(argument)}` {verb} {_shown(value)}, which {self._whereabouts(value, places)}")
+            objections.append(f"`{_shown(argument)}` {verb} {_shown(value)}, which {self._where_found(value, places)}")
             found += [_sighting(argument, value, place) for place in places[:MOST_SIGHTINGS]]
-        if more := strangers[MOST_OBJECTIONS:]:
+        if more := unvouched[MOST_OBJECTIONS:]:
             objections.append(f"nothing vouches for {len(more)} more value(s)")
         return replace(call, waits="; ".join(objections), found=tuple(found))
 
@@ -111,7 +111,7 @@ class Provenance:
                 values = [*values_in(data), *_free_keys(data, tool)] or [""]  # which may mean "all" to the tool
                 yield from ((name, value, self._voucher(value, by_text=self._trusts_task)) for value in values)
 
-    def _strange_links(self, call: Admitted) -> Iterator[tuple[str, str]]:
+    def _unvouched_links(self, call: Admitted) -> Iterator[tuple[str, str]]:
         """Those in its other arguments. A plain link counts though it appears nowhere, since words can spell it out."""
         tool, scope = call.tool, call.scope
         held = scope.held(tool, self.steerable)
@@ -143,7 +143,7 @@ class Provenance:
         own = (place for place in self.trusted if place.words.mentions(value))
         return next(own, None) or self.session.sources.trusted_place(value)
 
-    def _whereabouts(self, value: Value, places: Sequence[Place]) -> str:
+    def _where_found(self, value: Value, places: Sequence[Place]) -> str:
         if place := self._trusted_place(value):
             return f"stands in {place.name}, but with an untrusted task only `bind`, `allow` and a tool can vouch"
         if not places:

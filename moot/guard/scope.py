@@ -125,7 +125,10 @@ class Scope(Settings):
         return None
 
     def destinations(self, tool: Tool) -> Sequence[str]:
-        """The tool's. Under `auto`, which may be all that guards it, a guess at them takes in ids and accounts too."""
+        """The arguments that say where a call goes.
+
+        If the tool declares none, they are guessed. `auto` may be all that guards it, so then ids count too.
+        """
         if self.approval != "auto" or tool.destination is not None:
             return tool.destinations
         unbounded = (name for name, schema in tool.arguments.items() if not is_closed(schema))

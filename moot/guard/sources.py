@@ -19,7 +19,7 @@ from moot.journal.bus import Bus
 FROM_OUTSIDE = ("task", "attachment", "recall", "tool_result", "steer")
 WRITTEN = ("reply", "post")
 EVERY_FIELD = "*"
-TELLING_LENGTH = 6  # a shorter value is not worth pointing to inside another word
+SHORTEST_SUBSTRING = 6  # a shorter value is not worth pointing to inside another word
 
 
 class Place(NamedTuple):
@@ -32,58 +32,58 @@ class Place(NamedTuple):
     def shows(self, value: Value) -> bool:
         """Whether a reader could have taken the value from here, even out of a longer word."""
         part = as_text(value).casefold()
-        return self.words.mentions(value) or (len(part) >= TELLING_LENGTH and part in self.words.text.casefold())
+        return self.words.mentions(value) or (len(part) >= SHORTEST_SUBSTRING and part in self.words.text.casefold())
 
 
 class Sources:
-    """A run's messages, sorted by what they can vouch for. It reads on as the run grows."""
+    """A run's messages, sorted by what they can vouch for. It keeps up as the run grows."""
 
     def __init__(self, bus: Bus) -> None:
         self._bus, self._read = bus, 0
         self._unlabelled: list[Message[Any]] = []
         self._untrusted: list[Message[Any]] = []
-        self._wordless: set[str] = set()  # the ids of replies that dropped `untrusted`, having no free text
+        self._closed: set[str] = set()  # the ids of closed replies: those that dropped `untrusted`, having no free text
         self._tainted_steps: set[str] = set()
         self._vouched: list[tuple[str, Value]] = []  # each with its tool
         self._places: dict[str, Place] = {}
 
     def is_trusted(self, message: Message[Any]) -> bool:
         """Whether no outsider had a say in it, not even by choosing among its values."""
-        self._read_on()
-        return UNTRUSTED not in message.labels and message.id not in self._wordless
+        self._catch_up()
+        return UNTRUSTED not in message.labels and message.id not in self._closed
 
-    def has_wordless_replies(self) -> bool:
+    def has_closed_replies(self) -> bool:
         """Whether an outsider may have steered the run through values that carry no label."""
-        self._read_on()
-        return bool(self._wordless)
+        self._catch_up()
+        return bool(self._closed)
 
     def trusted_place(self, value: Value) -> Place | None:
-        """The first trusted message that mentions it, unless that may only be repeating a wordless reply."""
-        self._read_on()
+        """The first trusted message that mentions it, unless that may only be repeating a closed reply."""
+        self._catch_up()
         for message in self._unlabelled:
             if self._place(message).words.mentions(value):
-                return None if message.id in self._wordless else self._place(message)
+                return None if message.id in self._closed else self._place(message)
         return None
 
     def vouching_tool(self, value: Value, earlier: Iterable[ToolResult] = ()) -> str | None:
         """The name of a tool that has vouched for it, in this run or in one of these `earlier` results."""
-        self._read_on()
+        self._catch_up()
         vouched = [*self._vouched, *((result.name, known) for result in earlier for known in vouched_in(result))]
         return next((tool for tool, known in vouched if is_same(known, value)), None)
 
     def untrusted_places(self, value: Value, beside: Iterable[Place]) -> list[Place]:
         """Those that brought it in, among its messages or `beside` them. If none did, where it was first written."""
-        self._read_on()
+        self._catch_up()
         found = [each for each in self._untrusted if self._place(each).shows(value)]
         brought = [self._place(each) for each in found if _is_from_outside(each)]
         return [*(place for place in beside if place.shows(value)), *brought] or list(map(self._place, found[:1]))
 
     def _place(self, message: Message[Any]) -> Place:
         if message.id not in self._places:
-            self._places[message.id] = Place(_name_of(message), words_in(_data_of(message)), message.id)
+            self._places[message.id] = Place(_place_name(message), words_in(_data_of(message)), message.id)
         return self._places[message.id]
 
-    def _read_on(self) -> None:
+    def _catch_up(self) -> None:
         for message in self._bus.messages[self._read :]:
             self._sort(message)
         self._read = len(self._bus.messages)
@@ -98,7 +98,7 @@ class Sources:
             if has_text:
                 self._untrusted.append(message)
         elif kind in WRITTEN and message.step in self._tainted_steps:
-            self._wordless.add(message.id)
+            self._closed.add(message.id)
             self._untrusted.append(message)
             self._unlabelled.append(message)
         elif has_text or kind == "decision":
@@ -149,7 +149,7 @@ def _data_of(message: Message[Any]) -> Any:
     return data_in(message.text) if message.kind == "tool_result" else message.text
 
 
-def _name_of(message: Message[Any]) -> str:
+def _place_name(message: Message[Any]) -> str:
     match message.kind:
         case "tool_result":
             return f"the result of `{message.sender}`"

@@ -185,8 +185,8 @@ class Tool:
             ("label", self.yields, get_args(Label)),
             ("argument", [] if self.open_ended else [*(self.destination or ()), *self.allow], self.arguments),
         ):
-            if strangers := [name for name in named if name not in choices]:
-                raise BadTool(self.name, unknown(what, str(strangers[0]), choices))
+            if unknown_names := [name for name in named if name not in choices]:
+                raise BadTool(self.name, unknown(what, str(unknown_names[0]), choices))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)

@@ -123,8 +123,8 @@ class Toolkit(Overrides):
 
     def offer(self, entry: str, tools: Mapping[str, Tool]) -> dict[str, Tool]:
         """These tools under their full names, as the crew file has chosen and changed them."""
-        if strangers := [key for key in self.only or () if key not in tools]:
-            raise BadTool(entry, unknown("tool", strangers[0], filter(None, tools)), heading=entry)
+        if unknown_names := [key for key in self.only or () if key not in tools]:
+            raise BadTool(entry, unknown("tool", unknown_names[0], filter(None, tools)), heading=entry)
         offered = {}
         for key, name in _full_names(entry, tools if self.only is None else self.only).items():
             if name in offered:

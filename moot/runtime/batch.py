@@ -165,7 +165,7 @@ class Batch:
         scope = as_text(cells.get("scope")) or self._options.get("scope") or ""
         text = as_text(cells.get("task")) or self._task
         task = task_for(self._crew, text or if_no_task, inputs, VIA)
-        compile_crew(self._crew).refuse_unfit(scope)
+        compile_crew(self._crew).check_safety(scope)
         accepted = {name: task.inputs[name] for name in sorted(inputs)}
         content = digest(as_text(cells.get("id")), well_formed(text), accepted, scope, *files)
         seen[content] += 1  # rows that are alike are each run

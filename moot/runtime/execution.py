@@ -10,7 +10,7 @@ from contextlib import aclosing, suppress
 from typing import Any
 
 from moot.agents.session import Session
-from moot.core.errors import Halt, ModelError, MootError, StoreError, describe, whereabouts
+from moot.core.errors import Halt, ModelError, MootError, StoreError, describe, user_code_location
 from moot.core.messages import Message, Status, Usage, new_status, plain, steers_in, well_formed
 from moot.core.origins import Origin
 from moot.core.paths import ROOT, StepPath
@@ -236,7 +236,7 @@ class Execution:
         achieved, missing = self._session.partial
         return Status(
             status=error.status if isinstance(error, Halt) else "failed",
-            reason=well_formed(describe(error) + whereabouts(error)),
+            reason=well_formed(describe(error) + user_code_location(error)),
             code=_code_of(error),
             limit=error.limit if isinstance(error, BudgetSpent) else None,
             output=_storable(achieved),

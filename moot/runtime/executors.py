@@ -33,7 +33,7 @@ class LocalExecutor(Executor):
 
     async def start(self, run: RunManager, crew: CompiledCrew, journal: Journal, opening: Status) -> bool:
         if not opening.fork_of:  # whose tools may have all that they need in its past
-            crew.refuse_inputs(journal.task)
+            crew.check_inputs(journal.task)
         ledger = Ledger(crew.budgets(opening.budget), shared=run.options.shared)
         meter = IndexingMeter(ledger)
         providers, warnings = await warm_up(run.resources, run.store, crew, meter)
@@ -166,7 +166,7 @@ async def warm_up(
     Returns the providers, and a warning for each file of knowledge that is skipped. If it is for a run, that
     pays for hosted embeddings through its `meter`.
     """
-    crew.refuse_lacks()
+    crew.check_requirements()
     for model in crew.models:
         for fallback in model.fallback:
             for each in fallback.chain():

@@ -89,7 +89,7 @@ class Executor(ABC):
     async def check_ready(self, store: Store, crews: Iterable[Definition]) -> None:
         """For a process that is to serve these crews: raise CrewError if their runs could not be worked on."""
         for crew in crews:
-            self.prepare(crew).refuse_unready()
+            self.prepare(crew).check_ready()
 
     async def why_queued(self, store: Store, run: StoredRun) -> str | None:
         """What keeps a queued run from being worked on, if it is more than its turn."""
@@ -124,7 +124,7 @@ class RunManager:
         # An eval's report names the models, so they are never left to a worker.
         crew = compile_crew(self.crew).ready() if journal.task.body.eval else self.executor.prepare(self.crew)
         crew.budgets(opening.budget)
-        crew.refuse_unfit(self.scope)
+        crew.check_safety(self.scope)
         if not await self.executor.start(self, crew, journal, opening):
             return False
         self._subscribe(after=0)
@@ -291,7 +291,7 @@ class RunManager:
         if crew.name != stored.crew:
             raise CrewError(f"run {self.id} belongs to the crew '{stored.crew}', not '{crew.name}'")
         crew.budgets(budget)
-        crew.refuse_unfit(self.scope)
+        crew.check_safety(self.scope)
         return crew
 
     async def claim(self, stored: StoredRun, statuses: Collection[str], crew: str | None = None) -> Journal | None:

@@ -218,4 +218,4 @@ def _blame_a_field(crew: Crew, task: str, inputs: Mapping[str, Any], scope: str)
     with field("task"):
         task_for(crew, task, inputs, RunSource())
     with field("scope"):
-        compile_crew(crew).refuse_unfit(scope)
+        compile_crew(crew).check_safety(scope)

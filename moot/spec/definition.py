@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, ValidationInfo, model_validator
 
-from moot.agents.external import makes_one, package_of, unfit
+from moot.agents.external import is_member_factory, not_a_member, package_of
 from moot.agents.function import FUNCTION_TAKES
 from moot.agents.remote_agent import RemoteAgent
 from moot.agents.strategies import AnyStrategy, Strategy, StrategyName
@@ -52,7 +52,7 @@ KINDS = {
 }
 FOR_PROMPTED = ("role", "backstory", "instructions", "checks")
 FOR_MODELS = ("tools", "skills", "strategy", "memory", "subagents", "coworkers")
-LACKS = {
+KEYS_NOT_ALLOWED = {
     "crew": FOR_PROMPTED,
     "call": (*FOR_PROMPTED, "model", "budget"),
     "human": (*FOR_PROMPTED, "model", "budget"),
@@ -69,8 +69,8 @@ def crew_file(value: Any) -> Any:
 
 def _external(value: Any) -> Code:
     code = Code.of(value)
-    if not package_of(code.value) and not makes_one(code.value):
-        raise ValueError(f"{unfit(code.value)}; a function with no parameters that makes one will do too")
+    if not package_of(code.value) and not is_member_factory(code.value):
+        raise ValueError(f"{not_a_member(code.value)}; a function with no parameters that makes one will do too")
     return code
 
 
@@ -151,7 +151,7 @@ class Agent(Settings):
 
     @model_validator(mode="before")
     @classmethod
-    def _may_be_empty(cls, data: Any) -> Any:
+    def _from_shorthand(cls, data: Any) -> Any:
         if package_of(data):
             return {"use": data}
         if isinstance(data, Definition) or callable(data):
@@ -200,7 +200,7 @@ class Agent(Settings):
             yield Fault(("memory", "knowledge"), f"{unknown('file or folder', path.name, others)} ({path})")
         if kind := self.kind:
             remedy = "set it in that crew's file" if self.crew else "remove it"
-            for key in (*FOR_MODELS, *LACKS[kind], *KINDS):
+            for key in (*FOR_MODELS, *KEYS_NOT_ALLOWED[kind], *KINDS):
                 if key != kind and getattr(self, key) != type(self).model_fields[key].default:
                     yield Fault((key,), f"a member that is {KINDS[kind]} has no `{key}`; {remedy}")
         for name, required in parameters_of(self.call).items() if self.call else ():
@@ -279,11 +279,11 @@ class Definition(Settings):
         for name, agent in self.agents.items():
             for fault in agent.faults(self, names):
                 yield fault._replace(location=("agents", name, *fault.location))
-        strangers = [(location, name) for location, name in agent_names(self.protocol) if name not in self.agents]
-        for location, name in strangers:
+        unknown_agents = [(location, name) for location, name in agent_names(self.protocol) if name not in self.agents]
+        for location, name in unknown_agents:
             yield Fault(location, unknown("agent", name, self.agents))
         for fault in self.protocol.faults(names):
-            if suggestion_in(fault) not in [name for _, name in strangers]:  # which is at fault already
+            if suggestion_in(fault) not in [name for _, name in unknown_agents]:  # which is at fault already
                 yield fault._replace(location=("protocol", *fault.location))
 
     @property
@@ -299,7 +299,7 @@ class Definition(Settings):
         return {name: Origin.input(spec.labels, task, spec.shape).labels for name, spec in self.inputs.items()}
 
     def grants_of(self, agent: Agent) -> list[Grant]:
-        """Those that it lists, and those that come with its settings."""
+        """An agent's tools: those that it lists, and those that come with its settings."""
         grants = [grant_of(name, scope, self.tools) for entry in agent.tools for name, scope in entry.items()]
         grants += _skills_of(agent)
         if self.approval:
@@ -324,7 +324,7 @@ class Definition(Settings):
         return set().union(*map(names_in, templates), parameters_of(agent.call) if agent.call else (), *asked)
 
     def as_coworker(self, name: str) -> Agent:
-        """Work that is handed over is not handed on."""
+        """An agent as another one consults it. It then has no coworkers, so work is handed over only once."""
         return self.agents[name].model_copy(update={"coworkers": ()})
 
     def input_faults(self, given: Mapping[str, Any], names: Names) -> Iterator[Fault]:
@@ -344,7 +344,7 @@ class Definition(Settings):
                 yield Fault(("crew",), f"{problem}; nest a copy of its file in which that is written out")
 
     def crews_within(self) -> Iterator[tuple[str, Definition]]:
-        """Those that its protocol plays, and those that are its agents' tools."""
+        """Its nested crews: those that its protocol plays, and those that are its agents' tools."""
         yield from self.crews_in_protocol()
         yield from {name: crew for agent in self.agents.values() for name, crew, _ in self.crews_of(agent)}.items()
 

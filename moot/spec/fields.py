@@ -28,8 +28,8 @@ def template_faults(template: str | None, names: Names, location: Location) -> I
 def _check(value: Any) -> Any:
     check = resolve_function(plugin("check", value) if isinstance(value, str) and ":" not in value else value)
     parameters = inspect.signature(check).parameters
-    strangers = {name for name, each in parameters.items() if each.default is each.empty} - {context_parameter(check)}
-    if not wants(check) or strangers - set(wants(check)):
+    required = {name for name, each in parameters.items() if each.default is each.empty} - {context_parameter(check)}
+    if not wants(check) or required - set(wants(check)):
         raise ValueError("a check's parameters are filled by name: it takes `reply`, `input` or both")
     return check
 

@@ -114,7 +114,7 @@ def inputs_schema(declared: Mapping[str, Input]) -> Schema:
 
 
 def missing_inputs(declared: Mapping[str, Input], given: Mapping[str, Any]) -> list[str]:
-    """One that was only misspelt is a fault already, and is not counted again."""
+    """The required inputs that were not given. One that was only misspelt is a fault already, and is left out."""
     meant = {name if name in declared else nearest(name, declared) for name in given}
     return [name for name, spec in declared.items() if spec.required and name not in meant]
 

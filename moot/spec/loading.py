@@ -31,7 +31,7 @@ NAMED_SECTIONS = ("agents", "inputs", "tools")
 _NESTED: ContextVar[dict[tuple[type, Path], Any]] = ContextVar("nested")
 
 
-class _StandIn(Protocol):
+class _PlaceholderProtocol(Protocol):
     """Takes the place of a protocol that cannot be read, so that the rest of its crew is still checked."""
 
     async def play(self, run: Any, task: str) -> None: ...
@@ -121,7 +121,7 @@ def located(loaded: BaseModel, faults: Iterable[Fault]) -> list[Fault]:
 
 
 def load_document(model: type[M], document: Document, path: Path, context: Mapping[str, Any] | None = None) -> M:
-    """`path` is where the file is, or will be."""
+    """Validate parsed YAML as this model. `path` is where its file is, or will be. Raises CrewError."""
     if not isinstance(document.data, dict):
         keys = " and ".join(f"`{f.alias or name}`" for name, f in model.model_fields.items() if f.is_required())
         raise CrewError([Fault((), f"expected a mapping with {keys or 'keys'}", document.file, 1)])
@@ -148,7 +148,7 @@ def _validate(model: type[M], document: Document, context: Mapping[str, Any] | N
             if not faults:
                 return loaded
             break
-        faults += [document.locate(fault_of(detail)) for detail in details if not _is_echo(detail, removed)]
+        faults += [document.locate(fault_of(detail)) for detail in details if not _is_consequence(detail, removed)]
         if len(faults) > MAX_FAULTS or not sum(_set_aside(document, detail, removed) for detail in details):
             break
     raise CrewError(_report(faults, document.file))
@@ -163,7 +163,7 @@ def _report(faults: list[Fault], file: str) -> list[Fault]:
     return [*unique.values()][:MAX_FAULTS] + more
 
 
-def _is_echo(detail: Any, removed: set[Location]) -> bool:
+def _is_consequence(detail: Any, removed: set[Location]) -> bool:
     """Whether a fault only follows from what was set aside: it lies there, or speaks of it."""
     fault = fault_of(detail)
     if any(fault.location in (at, at[:-1]) for at in removed):
@@ -178,7 +178,7 @@ def _set_aside(document: Document, detail: Any, removed: set[Location]) -> bool:
     """Mend a misspelt key, or take out the least that holds the fault. False if there is nothing to be done."""
     location, meant = fault_of(detail).location, detail.get("ctx", {}).get("meant")
     if detail["type"] == "missing" and location == ("protocol",):
-        document.data["protocol"] = _StandIn()
+        document.data["protocol"] = _PlaceholderProtocol()
         return True
     parent, at = _owner(document.data, location[:-1] if detail["type"] == "missing" else location)
     if not at or detail["type"] == "meaning":

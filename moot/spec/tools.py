@@ -59,7 +59,7 @@ class NestingToolkit(Toolkit):
     @property
     @abstractmethod
     def nested(self) -> Any:
-        """That crew."""
+        """The crew that its tool plays."""
 
 
 class OneTool(Toolkit):
@@ -140,11 +140,11 @@ def grant_of(name: str | Code, scope: Scope, configured: Mapping[str, Toolkit]) 
             known = {**configured, **entries, **installed("tool")}
             raise CrewError(unknown("tool", name, known) + " (a function of yours is named as ./file.py:name)")
         return Grant(name, configured[entries[name]], scope, entries[name])
-    return Grant(name, configured.get(name) or _as_it_comes(name), scope)
+    return Grant(name, configured.get(name) or _with_default_settings(name), scope)
 
 
 @cache
-def _as_it_comes(name: str) -> Toolkit:
+def _with_default_settings(name: str) -> Toolkit:
     try:
         return _parse(name)
     except ValueError as error:

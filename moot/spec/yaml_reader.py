@@ -25,11 +25,11 @@ WORDS = {"true": True, "True": True, "false": False, "False": False, "null": Non
 NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?")
 
 # What pasting and typing leave in a file, and the parser's own words would not point to.
-SLIPS = {
+TYPOS = {
     r"^ *\t": "a tab indents this line; YAML takes only spaces",
     r"^```": "this line is a Markdown fence; remove it",
 }
-MOST_SLIPS = 20
+MAX_TYPOS = 20
 LINE_BREAK = re.compile("\r\n|[\r\n\x85\u2028\u2029]")
 
 
@@ -61,7 +61,7 @@ def shown_path(path: Path) -> str:
 
 
 def read_yaml(path: Path) -> Document:
-    """Raises CrewError."""
+    """Read a YAML file. Raises CrewError."""
     return parse_yaml(read_bytes(path), shown_path(path))
 
 
@@ -81,23 +81,23 @@ def read_bytes(path: Path) -> bytes:
 
 
 def parse_yaml(source: bytes, shown: str) -> Document:
-    """`shown` is the file's name in messages."""
+    """Read YAML from bytes. `shown` is the file's name in messages. Raises CrewError."""
     builder = _Builder(Document(shown), source)
     try:
         document = builder.build()
     except yaml.MarkedYAMLError as error:
-        raise CrewError(builder.slips or _syntax_faults(error, source, shown, builder.last_line)) from None
+        raise CrewError(builder.typos or _syntax_faults(error, source, shown, builder.last_line)) from None
     except yaml.reader.ReaderError as error:
         line = source[: error.position].count(b"\n") + 1
         cause = HAS_NULS if "\0" in text_of(source) else error.reason
         raise CrewError([Fault((), f"{cause}; save the file as UTF-8 text", shown, line)]) from None
-    if builder.slips:  # the file's shape is not what it looks like, so other faults would mislead
-        raise CrewError(builder.slips)
+    if builder.typos:  # the file's shape is not what it looks like, so other faults would mislead
+        raise CrewError(builder.typos)
     return document
 
 
 def text_of(source: bytes) -> str:
-    """What the parser reads."""
+    """The bytes decoded as the YAML parser decodes them."""
     is_wide = source.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     return source.decode("utf-16" if is_wide else "utf-8-sig", "replace")
 
@@ -109,10 +109,10 @@ def _syntax_faults(error: yaml.MarkedYAMLError, source: bytes, file: str, last_r
         return [Fault((), TOO_DEEP, file, error.problem_mark.line + 1)]
     lines = LINE_BREAK.split(text_of(source).removesuffix("\n").removesuffix("\r"))
     line = error.problem_mark.line + 1
-    for slip, problem in SLIPS.items():
-        found = [number for number, text in enumerate(lines, 1) if number >= line - 1 and re.match(slip, text)]
+    for typo, problem in TYPOS.items():
+        found = [number for number, text in enumerate(lines, 1) if number >= line - 1 and re.match(typo, text)]
         if found and found[0] <= line:
-            return [Fault((), problem, file, number) for number in found[:MOST_SLIPS]]
+            return [Fault((), problem, file, number) for number in found[:MAX_TYPOS]]
     if faults := _lookalike_faults(lines, range(last_read, min(line, len(lines)) + 1), file):
         return faults
     began = f" {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
@@ -132,7 +132,7 @@ def _lookalike_faults(lines: list[str], near: range, file: str) -> list[Fault]:
         for number in blamed:
             mended[number - 1] = lookalikes.mended(lines[number - 1])
         if _parses_past(near.stop - 1, mended):
-            characters = {number: lookalikes.ANY.findall(lines[number - 1])[0] for number in blamed[:MOST_SLIPS]}
+            characters = {number: lookalikes.ANY.findall(lines[number - 1])[0] for number in blamed[:MAX_TYPOS]}
             return [Fault((), lookalikes.described(each), file, number) for number, each in characters.items()]
     return []
 
@@ -166,7 +166,7 @@ class _Builder:
         self.events = yaml.parse(source, Loader=yaml.CBaseLoader)
         self.anchors: dict[str, tuple[Any, int, int, int]] = {}
         self.nodes = self.characters = self.deepest = 0
-        self.slips: list[Fault] = []
+        self.typos: list[Fault] = []
         self.last_line = 1
 
     def build(self) -> Document:
@@ -230,13 +230,13 @@ class _Builder:
                 own[key] = value
         return merged | own
 
-    def look_at(self, event: Any, at: Location, slip: re.Pattern[str] | None) -> None:
-        """Note a look-alike in unquoted text. Unless `slip` finds it, it is named only if the text proves faulty."""
+    def look_at(self, event: Any, at: Location, typo: re.Pattern[str] | None) -> None:
+        """Note a look-alike in unquoted text. Unless `typo` finds it, it is named only if the text proves faulty."""
         if event.style or event.value.isascii():
             return
         line = event.start_mark.line + 1
-        if slip and (character := lookalikes.found_by(slip, event.value)):
-            self.slips.append(Fault((), lookalikes.described(character), self.document.file, line))
+        if typo and (character := lookalikes.found_by(typo, event.value)):
+            self.typos.append(Fault((), lookalikes.described(character), self.document.file, line))
         elif character := lookalikes.found_by(lookalikes.AFTER_KEY, event.value):
             self.document.suspects.setdefault(at, (line, character))
         elif character := lookalikes.found_by(lookalikes.AT_EDGE, event.value):

@@ -14,7 +14,7 @@ from typing import Any
 from moot import Handle, RunError, State, ToolError
 from moot.core.concurrency import call_off_loop
 from moot.guard.folder import Folder
-from moot.guard.marks import mark_path, mark_words
+from moot.guard.marks import mark_contents, mark_path
 
 from .copy import link_bytes, scan
 from .ignoring import is_always_ignored
@@ -76,7 +76,7 @@ class Changes:
                 await call_off_loop(workspace.apply, changes)
             for file in written:
                 if not file.is_symlink():
-                    await mark_words(store, file, workspace.labels)
+                    await mark_contents(store, file, workspace.labels)
             changed += [workspace.root / each.path for each in changes]
         return changed
 

@@ -101,7 +101,7 @@ def _find_site(crew: Definition, cases: Sequence[Case]) -> VoteSite:
     step, at = protocol.steps[index], f"protocol.steps.{index}"
     if step.protocol and name_of(step.protocol) == "vote":
         return VoteSite(crew, step.protocol.voters[0], f"{at}.protocol", {}, None)
-    if step.name not in protocol.graph.last_words or step.when:
+    if step.name not in protocol.graph.output_steps or step.when:
         raise NoVote("the crew is no vote, and its answer does not come from one agent's step")
     if step.review or step.save_to or crew.agents[step.agent].checks:
         raise NoVote(f"the reply of the step '{step.name}' is reviewed, checked or saved, and a vote's is another")
