@@ -74,9 +74,7 @@ class Debate(Protocol, Typed):
         sides = {name: fill(side, run.values) for name, side in self.sides.items()}
         sourced = run.has_sources(self.debaters)
 
-        heard: dict[str, Round] = {
-            name: {"Question": run.task} for name in self.debaters
-        }  # in the rounds that are over
+        heard: dict[str, Round] = {name: {"Question": run.task} for name in self.debaters}  # of finished rounds
 
         async def speak(name: str, number: int, also: Round) -> None:
             key = f"{_round_name(number)}/{name}"
@@ -108,9 +106,10 @@ class Debate(Protocol, Typed):
 
         run.partial(said, ["verdict"])
         speeches = [(_round_name(n), name, spoken[name]) for n, spoken in enumerate(rounds) for name in self.debaters]
-        for when, name, speech in speeches[:] if sourced else ():
-            if report := await check_quotations(run, self.debaters, f"#quotations/{when}/{name}", speech):
-                speeches.append((f"{when}: its quotations, checked by code against the sources", name, report))
+        if sourced:
+            for when, name, speech in list(speeches):
+                if report := await check_quotations(run, self.debaters, f"#quotations/{when}/{name}", speech):
+                    speeches.append((f"{when}: its quotations, checked by code against the sources", name, report))
         if agreed or not self.judge:
             return await self.panel.sum_up(run, (*self.judge, *self.debaters)[0], speeches, sides, agreed)
         return await self.panel.decide(run, self.judge, speeches, sides)
@@ -121,8 +120,10 @@ class Debate(Protocol, Typed):
         The others go unnamed. A speech would repeat any name or letter, and a judge's letters change with the order.
         """
         place = self.debaters.index(name)
-        others = [other for other in self.debaters if other != name]
-        others = [self.debaters[place - 1]] if self.topology == "ring" else others
+        if self.topology == "ring":
+            others = [self.debaters[place - 1]]
+        else:
+            others = [other for other in self.debaters if other != name]
         heard = {f"You, {_round_name(number)}": spoken[name]} if name in spoken else {}
         speakers = [other for other in others if other in spoken]
         for count, other in enumerate(speakers, 1):

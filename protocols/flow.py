@@ -78,16 +78,20 @@ class Flow:
         if not (round := self.round):
             return {name: self.messages[name] for name in self.graph.shown[step.name] if name in self.messages}
         if step.needs is not None:
-            holders = [(name, holder) for name in step.needs if (holder := self.holder(name, step))]
-            return self.notes() | {k: v for name, holder in holders for k, v in holder.titled([name], self).items()}
+            sees = dict(self.notes())
+            for name in step.needs:
+                if holder := self.holder(name, step):
+                    sees |= holder.titled([name], self)
+            return sees
         before = round.before.titled(self.graph.order, self) if round.before else {}
         earlier = self.titled(list(self.graph.order)[: self.graph.order[step.name]], self)
         return round.outer.sees(round.loop) | before | round.note | earlier
 
     def titled(self, names: Iterable[str], reader: Flow) -> Sees:
         """These steps' outputs. A heading says which round it is from, unless `reader` is still in that round."""
-        is_past = self.round and not reader.is_within(self)
-        when = f", in round {self.round.number} of {self.round.loop.name}" if self.round and is_past else ""
+        when = ""
+        if self.round and not reader.is_within(self):
+            when = f", in round {self.round.number} of {self.round.loop.name}"
         return {name + when: self.messages[name] for name in names if name in self.messages}
 
     def is_within(self, other: Flow) -> bool:

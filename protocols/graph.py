@@ -174,8 +174,10 @@ class Graph:
 
     def cycle_faults(self) -> Iterator[Fault]:
         """Steps that wait for each other. Those of a loop cannot, since they wait only for earlier ones."""
+        if len(self.order) < len(self.steps):  # two have one name, which is a fault already
+            return
         try:
-            TopologicalSorter(self.waits if len(self.order) == len(self.steps) else {}).prepare()
+            TopologicalSorter(self.waits).prepare()
         except CycleError as error:
             cycle = error.args[1][::-1]
             problem = f"a cycle: {' waits for '.join(cycle)} (a step with no `needs` waits for all before it)"

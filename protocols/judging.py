@@ -125,8 +125,9 @@ class Panel:
 def _majority(rulings: Sequence[Outcome], vote: Callable[[Outcome], Hashable]) -> list[Outcome]:
     """The rulings of the judges, if more than half, who all vote alike in both orders. Each judge has two in a row."""
     steady = [pair for pair in zip(rulings[::2], rulings[1::2], strict=True) if vote(pair[0]) == vote(pair[1])]
+    panel_size = len(rulings) // 2
     for choice, judges in Counter(vote(first) for first, _ in steady).items():
-        if judges > len(rulings) / 4:
+        if judges > panel_size / 2:
             return [ruling for pair in steady for ruling in pair if vote(ruling) == choice]
     return []
 

@@ -6,7 +6,6 @@ import inspect
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
@@ -27,7 +26,6 @@ from moot.spec import (
     expressions,
     names_in,
     parameters_of,
-    placeholders,
     schema_at,
     template_faults,
     unknown,
@@ -41,6 +39,14 @@ FOR_LOOPS = ("until", "max_rounds", "on_exhausted")
 NOT_FOR_LOOPS = ("task", "review", "hide", "output", "output_schema")
 DEFAULT_MAX_ROUNDS = 3
 NOT_LISTS = ("object", "string", "number", "integer", "boolean")
+
+
+def _names_read(expression: str) -> list[str]:
+    """Such as `plan` for `len(plan.items) > 0`. An expression that is not valid reads none, and is a fault."""
+    try:
+        return [path.partition(".")[0] for path in expressions.paths(expression)]
+    except ValueError:
+        return []
 
 
 def _expression_or_list(value: Any) -> Any:
@@ -155,7 +161,7 @@ class Step(Typed):
 
     @property
     def templates(self) -> dict[tuple[str, ...], str]:
-        """By their places among its keys."""
+        """Its templates, each by the path of its key, such as `("review", "task")`."""
         found = {("task",): self.task, ("review", "task"): self.review and self.review.task}
         found["save_to",] = self.save_to
         found |= {("inputs", name): value for name, value in self.inputs.items()}
@@ -175,20 +181,19 @@ class Step(Typed):
     @cached_property
     def reads(self) -> set[str]:
         """Every name that its templates, conditions and function use. A loop's steps add those from outside it."""
-        used = [*self.parameters, *(path for text in self.templates.values() for path in placeholders(text))]
+        used = set(self.parameters).union(*map(names_in, self.templates.values()))
         for key, source in self.conditions.items():
-            with suppress(ValueError):
-                used += [p for p in expressions.paths(source) if key != "stop_when" or p.partition(".")[0] != self.name]
-        within = self.until_reads.union(*({*step.reads, *(step.needs or ()), *step.after} for step in self.steps or ()))
+            used.update(name for name in _names_read(source) if key != "stop_when" or name != self.name)
+        within = set(self.until_reads)
+        for step in self.steps or ():
+            within.update(step.reads, step.needs or (), step.after)
         within -= {self.name, *(step.name for step in self.steps or ())}
-        return {path.partition(".")[0] for path in used} | within
+        return used | within
 
     @cached_property
     def until_reads(self) -> set[str]:
         """The names that its `until` uses."""
-        with suppress(ValueError):
-            return {path.partition(".")[0] for path in expressions.paths(self.until)} if self.until else set()
-        return set()
+        return set(_names_read(self.until)) if self.until else set()
 
     @property
     def most_rounds(self) -> int:
@@ -224,25 +229,32 @@ class Step(Typed):
     @cached_property
     def item_sources(self) -> list[str]:
         """The names that its items come from."""
-        paths = expressions.paths(self.for_each) if isinstance(self.for_each, str) else []
-        return [path.partition(".")[0] for path in paths]
+        return _names_read(self.for_each) if isinstance(self.for_each, str) else []
 
     def turns(self, shown: tuple[str, ...]) -> Iterator[Turn]:
-        """A condition only chooses among the author's branches, so what it reads is not heard."""
+        """Its part of the outline, given the steps that it is `shown`.
+
+        A condition only chooses among the author's branches, so what it reads is not heard.
+        """
         used = {*self.parameters, *self.item_sources}.union(*map(names_in, self.templates.values())) - {"item", "index"}
-        hears = (*(() if self.call else shown), *sorted(used.difference(() if self.call else shown)))
-        reads = used if self.call else used | {"task", "attachments"}.difference(self.hide)
+        if self.call:  # a function is given only its parameters
+            hears, reads = tuple(sorted(used)), used
+        else:
+            hears = (*shown, *sorted(used.difference(shown)))
+            reads = used | {"task", "attachments"}.difference(self.hide)
         usual, most = self.item_counts
         both: dict[str, Any] = {"key": self.name, "reads": reads, "times": usual}
         if self.review:
             critique, most = f"{self.name}#review", most * (1 + self.review.rounds)
             for reviewer in self.review.reviewers:
                 yield Turn(reviewer, name=critique, hears=(*hears, self.name), most=most, task=self.review.task, **both)
-            hears += (critique, self.name) if self.review.rounds else ()
-        doer, plays = None if self.call else self.agent or self.name, self.protocol or self.crew
+            if self.review.rounds:
+                hears += (critique, self.name)
+        agent = None if self.call else self.agent or self.name
+        plays = self.protocol or self.crew
         items = f"Do this for each of: {', '.join(map(str, self.for_each))}" if isinstance(self.for_each, list) else ""
         task = "\n".join(filter(None, [self.task, items]))
-        yield Turn(doer, hears=hears, most=most, reply=self.reply, plays=plays, saves=self.save_to, task=task, **both)
+        yield Turn(agent, hears=hears, most=most, reply=self.reply, plays=plays, saves=self.save_to, task=task, **both)
 
     def output_fields(self) -> dict[str, Any] | None:
         """The schema of its output, if that is known."""
@@ -264,8 +276,9 @@ class Step(Typed):
         return {**names, "item": items if isinstance(items, dict) else None, "index": {"type": "integer"}}
 
     def faults(self, inputs: Names, names: Names, reviewed: Mapping[str, bool]) -> Iterator[Fault]:
-        """`inputs` are the crew's own names, and `names` adds the steps to them."""
-        if not any(kinds := [key for key in STEP_KINDS if getattr(self, key)]):
+        """What is wrong with it. `inputs` are the crew's own names, and `names` adds the steps to them."""
+        kinds = [key for key in STEP_KINDS if getattr(self, key)]
+        if not kinds:
             yield Fault((), "a step needs one of `agent`, `protocol`, `crew` or `call`, or `steps` to repeat")
         elif len(kinds) > 1:
             yield Fault((kinds[1],), f"a step has `{kinds[0]}` or `{kinds[1]}`, not both")
@@ -307,14 +320,16 @@ class Step(Typed):
         yield from self._loop_faults()
 
     def _loop_faults(self) -> Iterator[Fault]:
-        for key in NOT_FOR_LOOPS if self.steps else ():
+        if not self.steps:
+            hint = "; a review has its own `rounds` and `on_exhausted`" if self.review else ""
+            for key in FOR_LOOPS:
+                if getattr(self, key) is not None:
+                    yield Fault((key,), f"`{key}` goes with `steps`, the list of steps to repeat{hint}")
+            return
+        for key in NOT_FOR_LOOPS:
             if getattr(self, key):
                 yield Fault((key,), f"a loop takes no `{key}`; put it on one of its `steps`")
-        for key in () if self.steps else FOR_LOOPS:
-            if getattr(self, key) is not None:
-                hint = "; a review has its own `rounds` and `on_exhausted`" if self.review else ""
-                yield Fault((key,), f"`{key}` goes with `steps`, the list of steps to repeat{hint}")
-        if self.steps and self.on_exhausted and not self.until:
+        if self.on_exhausted and not self.until:
             yield Fault(("on_exhausted",), "`on_exhausted` goes with `until`; without one, every round is run")
-        if self.steps and self.until is not None and not self.until.strip():
+        if self.until is not None and not self.until.strip():
             yield Fault(("until",), "this is empty; give a condition, or leave it out to run every round")

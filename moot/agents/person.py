@@ -55,7 +55,8 @@ class PersonMember:
 
 def _form(shape: Shape | None) -> str:
     def kind(field: Schema) -> str:
-        field = field.get("anyOf", [field])[0] if field.get("anyOf", [])[1:] == [{"type": "null"}] else field
+        if field.get("anyOf", [])[1:] == [{"type": "null"}]:  # it is optional
+            field = field["anyOf"][0]
         choices = " or ".join(map(as_text, field.get("enum", [field["const"]] if "const" in field else ())))
         return choices or {"string": "text", "boolean": "yes or no"}.get(field.get("type", ""), as_text(field))
 

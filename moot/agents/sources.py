@@ -106,15 +106,14 @@ class Sources:
             if message.to != self._job.agent:
                 continue
             if message.kind == "recall" and StepPath(message.step).work_name == KNOWLEDGE:
-                yield from (
-                    Source(name, text, message.labels, is_passage=True) for name, text in _passages(message.body)
-                )
+                for name, text in _passages(message.body):
+                    yield Source(name, text, message.labels, is_passage=True)
             elif message.kind != "tool_result" or message.body.error:
                 continue
             elif message.sender == "search_knowledge" and self._memory:
                 _, *parts = PASSAGE_HEADING.split(message.text)
-                passages = zip(parts[::2], parts[1::2], strict=True)
-                yield from (Source(name, text, message.labels, is_passage=True) for name, text in passages)
+                for name, text in zip(parts[::2], parts[1::2], strict=True):
+                    yield Source(name, text, message.labels, is_passage=True)
             elif any(f"{message.sender}_".startswith(f"{name}_") for name in grants):
                 yield self._from_a_tool(message)
 

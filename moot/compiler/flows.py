@@ -120,7 +120,9 @@ class Flows:
                     start = min(count for inner, count in starts.items() if f"{inner}/".startswith(f"{key}/"))
                     self.loops.append((turn.loop, list(self.graph.nodes)[start:]))
                 if turn.saves:
-                    self._places[place := str(Path(turn.saves.partition("{")[0] + "x").parent.resolve())] = None
+                    fixed_part = turn.saves.partition("{")[0]
+                    place = str(Path(fixed_part + "x").parent.resolve())  # "x" stands for the rest of the name
+                    self._places[place] = None
                     self.graph.add_edge(self._node(spoken, name=turn.saves, kind="tool"), ("written", place))
                 closed = turn.reply not in (None, str) and is_closed(shape_of(turn.reply).value_schema)
                 for heard_as in turn.heard_as:
@@ -152,8 +154,10 @@ class Flows:
         agent = context.crew.agents.get(name) if len(played) < len(turns) else None
         if agent:
             heard += [context.given.get(each) for each in context.crew.reads_of(agent)]
-            heard += [everything] if agent.subscribes else []
-            played += [agent.crew] if agent.crew else []
+            if agent.subscribes:
+                heard.append(everything)
+            if agent.crew:
+                played.append(agent.crew)
         if agent and not agent.crew:
             node = self._node(*heard, name=context.prefix + name, kind="agent", key=key)
             self._add_member(node, name, agent, context)

@@ -46,7 +46,7 @@ class Safety:
         self._flows = flows
         self._reached = {label: flows.reach(label) for label in (UNTRUSTED, PRIVATE)}
         self._from_outside = flows.reach(UNTRUSTED, OUTSIDE)
-        found: dict[tuple[type | str, str, str | None], Unsafe | Noted] = {}
+        found: dict[tuple[str, str, str | None], Unsafe | Noted] = {}
         for member in sorted(
             flows.members, key=lambda member: -len(self._labels(member))
         ):  # an agent's worst place counts
@@ -113,15 +113,14 @@ class Safety:
         return "it asks a person" if tool.asks else ", and ".join(cases) or None
 
     def _when_auto_waits(self, member: AgentNode, tool: Tool, scope: Scope) -> str:
-        held, rule = (
-            scope.held(tool, member.steerable),
-            "once the agent holds untrusted text, unless the call was planned",
-        )
+        held = scope.held(tool, member.steerable)
+        rule = "once the agent holds untrusted text, unless the call was planned"
         if not (destinations := scope.destinations(tool)):
             return f"{rule} (it has no destination to vouch for)"
         names: dict[str, list[str]] = {}
         for name in destinations:
-            voucher = self._vouchers() if name not in held else "`bind`" if name in scope.bind else "`allow`"
+            limit = "`bind`" if name in scope.bind else "`allow`"
+            voucher = limit if name in held else self._vouchers()
             names.setdefault(voucher, []).append(name)
         vouchers = "; ".join(f"{_listed(arguments)} by {voucher}" for voucher, arguments in names.items())
         is_undeclared = tool.destination is None and not held.issuperset(destinations)
@@ -164,11 +163,14 @@ class Safety:
         remedies = [
             f"have a person approve each call: in the tools of {member.name}, {tool.name}: {{approval: always}}",
             allowlist,
-            *([f"keep private data from {member.name}"] if tool.effect == "send" else []),
-            *([briefing] if UNTRUSTED not in tool.yields else []),
-            *([] if tool.effect else ["declare the tool's `effect`, if it is read or write"]),
-            'accept it in the scope: accept_risk: "why"',
         ]
+        if tool.effect == "send":
+            remedies.append(f"keep private data from {member.name}")
+        if UNTRUSTED not in tool.yields:
+            remedies.append(briefing)
+        if not tool.effect:
+            remedies.append("declare the tool's `effect`, if it is read or write")
+        remedies.append('accept it in the scope: accept_risk: "why"')
         return Unsafe(
             agent=member.name,
             tool=tool.name,

@@ -102,9 +102,11 @@ def _mismatches(node: ast.expr, names: Names) -> Iterator[str]:
             yield f"'{path}' is true for each of its choices; compare it, as in {path} == {schema['enum'][0]!r}"
     else:
         for (left, right), how in zip(pairwise([node.left, *node.comparators]), node.ops, strict=True):
-            listed = isinstance(right, ast.List | ast.Tuple) and isinstance(how, ast.In | ast.NotIn)
-            pairs = [] if isinstance(how, ast.In | ast.NotIn) else [(left, right), (right, left)]
-            for named, other in [(left, item) for item in getattr(right, "elts", ())] if listed else pairs:
+            if isinstance(how, ast.In | ast.NotIn):
+                pairs = [(left, item) for item in right.elts] if isinstance(right, ast.List | ast.Tuple) else []
+            else:
+                pairs = [(left, right), (right, left)]
+            for named, other in pairs:
                 if isinstance(other, ast.Constant) or ast.unparse(other) in WORDS:
                     value = other.value if isinstance(other, ast.Constant) else WORDS[ast.unparse(other)]
                     yield from _unlike(ast.unparse(named), value, names, ordered=type(how) in ORDERINGS)

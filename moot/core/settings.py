@@ -71,7 +71,9 @@ class _OneOrMany:
 
     @staticmethod
     def _listed(value: Any) -> Any:
-        return () if value is None else value if isinstance(value, list | tuple) else [value]
+        if value is None:
+            return ()
+        return value if isinstance(value, list | tuple) else [value]
 
 
 OneOrMany = _OneOrMany()

@@ -144,8 +144,8 @@ class ToolGuard:
 
     async def _carry_out(self, request: ToolRequest, step: Step) -> Output:
         call = self._admit(request)
-        may_repeat = call.waits or not call.tool.repeatable
-        if self.session.calls_in_thread and may_repeat and not step.announced:
+        repeat_matters = call.waits or not call.tool.repeatable
+        if self.session.calls_in_thread and repeat_matters and not step.announced:
             call = _checked_against_thread(await self.session.calls_in_thread(), request.call, call)
         counted = self._count(request, call)
         acts, simulating = call.tool.acts(request.labels), self.journal.task.body.simulated

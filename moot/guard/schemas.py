@@ -165,7 +165,9 @@ def _find(node: Any, key: str, value: str) -> Schema | None:
     """The first schema in which this key has this value."""
     if isinstance(node, dict) and node.get(key) == value:
         return node
-    parts = node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
+    if not isinstance(node, dict | list):
+        return None
+    parts = node.values() if isinstance(node, dict) else node
     return next(filter(None, (_find(part, key, value) for part in parts)), None)
 
 

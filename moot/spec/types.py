@@ -124,17 +124,19 @@ def _detailed(spec: dict[str, Any], at: Location, faults: list[Fault]) -> Any:
 def _limits(spec: dict[str, Any], built: Any, at: Location, faults: list[Fault]) -> dict[str, Any]:
     """`min` and `max` bound a number, and the length of text or a list."""
     sized = built is str or get_origin(built) is list
+    number = DECIMAL if built is float else WHOLE
     found: dict[str, float] = {}
     for key in [key for key in ("min", "max") if key in spec]:
         if not sized and built not in (int, float):
             faults.append(Fault((*at, key), f"`{key}` goes with a number, text or a list"))
-        elif re.fullmatch(LENGTH if sized else DECIMAL if built is float else WHOLE, text := str(spec[key])):
+        elif re.fullmatch(LENGTH if sized else number, text := str(spec[key])):
             found[key] = int(text) if re.fullmatch(WHOLE, text) else float(text)
         else:
             faults.append(Fault((*at, key), "expected a number" if built is float else "expected a whole number"))
     if len(found) == 2 and found["min"] > found["max"]:
         faults.append(Fault((*at, "min"), "`min` is above `max`"))
-    return {f"{key}_length" if sized else {"min": "ge", "max": "le"}[key]: limit for key, limit in found.items()}
+    names = {"min": "min_length", "max": "max_length"} if sized else {"min": "ge", "max": "le"}
+    return {names[key]: limit for key, limit in found.items()}
 
 
 def _fields(spec: dict[str, Any], at: Location, faults: list[Fault]) -> Any:
@@ -211,8 +213,8 @@ class Declared:
         return reference_to(self.source) if isinstance(self.source, type) else self.source
 
 
-def _declare(value: Any, *, short: bool) -> Declared:
-    if isinstance(value, Declared):
+def _declare(value: Any, *, short: bool) -> Declared | None:
+    if value is None or isinstance(value, Declared):
         return value
     if isinstance(value, str) and value.endswith(".json"):
         if short:
@@ -244,10 +246,8 @@ _DUMP = PlainSerializer(lambda declared: declared and declared.dump())
 class Typed(Settings):
     """Adds `output` and `output_schema` to a protocol or a step."""
 
-    output: Annotated[Any, PlainValidator(lambda v: None if v is None else _declare(v, short=True)), _DUMP] = None
-    output_schema: Annotated[Any, PlainValidator(lambda v: None if v is None else _declare(v, short=False)), _DUMP] = (
-        None
-    )
+    output: Annotated[Any, PlainValidator(lambda value: _declare(value, short=True)), _DUMP] = None
+    output_schema: Annotated[Any, PlainValidator(lambda value: _declare(value, short=False)), _DUMP] = None
 
     @model_validator(mode="after")
     def _one_or_the_other(self) -> Self:

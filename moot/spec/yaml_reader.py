@@ -127,7 +127,10 @@ def _lookalike_faults(lines: list[str], near: range, file: str) -> list[Fault]:
         for number, text in enumerate(lines[: near.stop - 1], 1)
         if (lookalikes.ANY if number in near else lookalikes.IN_INDENT).search(text)
     ]
-    for blamed in [*([number] for number in odd[:-4:-1]), odd] if odd else []:
+    if not odd:
+        return []
+    nearest = [[number] for number in reversed(odd[-3:])]  # each is tried alone, before all are together
+    for blamed in [*nearest, odd]:
         mended = list(lines)
         for number in blamed:
             mended[number - 1] = lookalikes.mended(lines[number - 1])

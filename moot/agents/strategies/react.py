@@ -47,9 +47,8 @@ class TextLoop(Loop):
     """The loop, with tool calls read from a reply's text."""
 
     async def next(self, shape: Shape | None, tools: bool) -> Message[ModelReply]:
-        return await self.conversation.next(
-            None if tools else shape, may_call_tools=False
-        )  # a schema would forbid an Action
+        # A schema would forbid an Action.
+        return await self.conversation.next(None if tools else shape, may_call_tools=False)
 
     def calls(self, reply: ModelReply) -> tuple[Sequence[ToolCall], str] | None:
         parts = sections(reply.text)
