@@ -208,7 +208,7 @@ class Flow:
             if holds or not progress.may_start(f"{key}/{number}"):
                 break
             flow = await self.run_round(loop, f"{key}/{number}", number, flow, values)
-            holds = flow.until_holds(loop)
+            holds = not progress.is_cut_short(key) and flow.until_holds(loop)
         if not flow or progress.is_cut_short(key):
             return None
         if loop.until and not holds:
@@ -290,7 +290,7 @@ class Flow:
     async def call(self, step: Step, key: str, values: Values) -> Message[Any]:
         """Call a step's function, with values for its parameters."""
         assert step.call
-        given = {"task", "scope", "item", "index", *self.run.inputs, *self.graph.keys}
+        given = {"task", "scope", "item", "index", *self.run.inputs, *self.graph.keys} - self.graph.enclosing
         # A parameter with a default keeps it, unless it has one of those names: `today=None` is the function's own.
         names = (name for name, required in step.parameters.items() if name in values and (required or name in given))
         arguments = {name: plain(values[name]) for name in names}  # copies, free to change

@@ -26,7 +26,9 @@ class Graph:
         self.order = {step.name: n for n, step in enumerate(steps)}
         # The steps that these can name, each with its key in the outline: `fix/*/change` for `fix/2/change`.
         self.keys: dict[str, str] = {name: name for name in self.order}
+        self.enclosing: set[str] = set()  # the loops around these steps, which have no output yet
         if loop and outer:
+            self.enclosing = {loop.name, *outer.enclosing}
             self.keys = outer.keys | {name: f"{outer.item_key(loop)}/*/{name}" for name in self.order}
         self.loops = {step.name: Graph(step.steps, loop=step, outer=self) for step in steps if step.steps}
 

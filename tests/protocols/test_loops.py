@@ -340,3 +340,17 @@ async def test_a_review_can_fail_the_run_and_go_on_when_given_more_rounds():
     result = await crew.attach(result.run).resume()
     assert (result.output, result.warnings, result.usage.calls) == ("a3", [], 6)
     assert crew.protocol.steps[0].review.by == "b"
+
+
+def test_a_parameter_named_as_a_loop_around_it_keeps_its_default():
+    def settings(fix=3, retry=5):
+        return [fix, retry]
+
+    crew, _ = crew_of([loop(loop(step("settings", call=settings), name="retry"), max_rounds=2)])
+    assert crew.run("Go.").output == [3, 5]
+
+
+def test_until_is_not_tested_on_a_round_that_was_stopped():
+    crew, _ = crew_of([loop(step("a", stop_when="true"), step("loss", call=lambda: 1), until="-loss < 0")])
+    result = crew.run("Go.")
+    assert (result.status, result.output) == ("done", "a1")
