@@ -10,7 +10,7 @@ from moot.agents.readable import readable
 from moot.core.labels import UNTRUSTED
 from moot.core.messages import Attachment, Earlier, Message, Pending, Said, Status, ToolCall, ToolResult, as_text
 from moot.core.paths import HISTORY, StepPath
-from moot.core.result import read_result
+from moot.core.result import LIVE, read_result
 from moot.journal.bus import Bus
 from moot.journal.intents import NO_ANSWER, never_began
 from moot.store import Store
@@ -81,7 +81,7 @@ class Exchange:
 def exchange_of(run: str, store: Store, messages: list[Message[Any]]) -> Exchange:
     """The exchange that a run's messages make, as far as they go."""
     bus, last = Bus(run, store, messages), messages[-1]
-    has_stopped = isinstance(last.body, Status) and last.body.status not in ("running", "queued")
+    has_stopped = isinstance(last.body, Status) and last.body.status not in LIVE
     result = read_result(run, last.body.status if has_stopped else "interrupted", messages)
     opening = bus.find("history", HISTORY)
     answer = readable(result.output)

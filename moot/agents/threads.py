@@ -15,6 +15,7 @@ from moot.agents.history import History
 from moot.core.messages import Earlier, Message, Status
 from moot.core.origins import Origin
 from moot.core.paths import HISTORY
+from moot.core.result import LIVE
 from moot.guard.session import OtherCalls
 from moot.journal.bus import Bus
 from moot.journal.intents import HistoryIntent
@@ -159,7 +160,7 @@ async def _runs_before_when_stopped(bus: Bus, scope: str, id: str, limit: int) -
     passed_over: set[int] = set()
     while True:
         runs = await _runs_before(bus, scope, id, limit)
-        live = [run for run in runs if run.status in ("running", "queued") and run.key not in passed_over]
+        live = [run for run in runs if run.status in LIVE and run.key not in passed_over]
         if not live:
             return runs
         if not await _wait_until_stopped(bus, live[-1]):
@@ -181,6 +182,6 @@ async def _wait_until_stopped(bus: Bus, run: StoredRun) -> bool:
         await asyncio.sleep(pause)
         pause = min(1.5 * pause, LONGEST_PAUSE)
         found = await store.runs(id=run.id, scope=run.scope)
-        if not found or found[0].status not in ("running", "queued"):
+        if not found or found[0].status not in LIVE:
             return True
         run = found[0]

@@ -41,7 +41,7 @@ COMMANDS = {
     "memory": "List, search, forget or export memories, or erase a scope.",
     "store": "Copy a SQLite store into Postgres, or prune old runs.",
     "worker": "Work on the runs that Temporal hands out.",
-    "serve": "Serve crews over HTTP and MCP, with a viewer.",
+    "serve": "Serve crews over HTTP, MCP, A2A and AG-UI, with a viewer.",
     "token": "Make a server's token for one scope.",
 }
 

@@ -16,8 +16,7 @@ from moot.cli.runner import with_runtime
 from moot.cli.screen import Screen, screen_for
 from moot.core.messages import Usage, plain
 from moot.core.progress import progress
-from moot.core.result import Result
-from moot.evals.report import add_up
+from moot.core.result import Result, add_up
 from moot.runtime.batch import Batch
 from moot.runtime.crew import Crew, RunOptions
 from moot.runtime.runtime import Runtime

@@ -16,13 +16,12 @@ from moot.cli.threads import show_exchange
 from moot.compiler.compiled import compile_crew
 from moot.core.errors import CrewError, RunError
 from moot.core.messages import MAX_BYTES, plain
-from moot.core.result import Result
+from moot.core.result import LIVE, Result
 from moot.runtime.crew import Crew, RunOptions, Where
 from moot.runtime.handle import Handle, limits_in
 from moot.runtime.runtime import Runtime
 from moot.runtime.start import RunSource, task_for
 from moot.runtime.text import words_in
-from moot.runtime.watcher import LIVE
 from moot.store import StoredRun
 from moot.views.text import one_line
 from moot.views.transcript import Speech

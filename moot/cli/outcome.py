@@ -11,9 +11,8 @@ from moot.cli.options import on_workers
 from moot.cli.screen import Screen
 from moot.core.errors import RunError
 from moot.core.messages import Pending
-from moot.core.result import Result, last_status
+from moot.core.result import LIVE, Result, last_status
 from moot.runtime.handle import Handle
-from moot.runtime.watcher import LIVE
 from moot.store import locate
 from moot.views.diffs import changes_of
 from moot.views.requests import facts, sources, title
@@ -121,7 +120,7 @@ def _next_steps(result: Result, store: str | None, scope: str | None) -> Iterato
     if not result.pending or result.status == "stopped":
         yield "To continue", moot("resume", result.run, budget=_higher_budget(result))
     if result.status == "failed" and not on_workers():
-        yield "Or, if you mend the crew file", f"{moot('resume', result.run)} --crew FILE"
+        yield "Or, if you edit the crew file", f"{moot('resume', result.run)} --crew FILE"
 
 
 def _higher_budget(result: Result) -> str | None:

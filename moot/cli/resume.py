@@ -21,7 +21,7 @@ from moot.runtime.runtime import Runtime
 @options.run
 @options.budget
 @options.model
-@click.option("--crew", metavar="FILE", help="Go on with this mended crew, in place of the one stored in the run.")
+@click.option("--crew", metavar="FILE", help="Go on with this edited crew, in place of the one stored in the run.")
 @options.following
 def resume(run: str, crew: str | None, budget: tuple[str, ...], model: tuple[str, ...], **how: Any) -> None:
     """Continue RUN from where it stopped. No committed call is made again."""

@@ -41,7 +41,7 @@ SOCKETS = 65_536
 @options.store
 @options.temporal
 def serve(crews: tuple[str, ...], host: str, port: int, model: tuple[str, ...], stdio: bool, **settings: Any) -> None:
-    """Serve crews over HTTP, as chat models and as MCP tools, with a viewer for the store's runs.
+    """Serve crews over HTTP, OpenAI's APIs, MCP, A2A and AG-UI, with a viewer for the store's runs.
 
     With no CREW, it serves the ready ones but `code`, and you can continue any run in the store with its own crew. The
     token is MOOT_TOKEN, or one that it makes and prints.

@@ -9,8 +9,8 @@ import click
 from moot.cli import options
 from moot.cli.runner import with_runtime
 from moot.cli.screen import print_json, screen_for
+from moot.core.result import LIVE
 from moot.runtime.runtime import Runtime
-from moot.runtime.watcher import LIVE
 
 
 @click.command()

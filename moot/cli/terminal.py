@@ -18,6 +18,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from moot.cli.plain_screen import Screen
+from moot.core.result import LIVE
 from moot.views.text import BULLET, Rows, clean, fields, spending
 from moot.views.transcript import Aside, Speech, activity, place
 from moot.views.tree import Tree, Turn
@@ -32,7 +33,7 @@ TONES = {
     "done": "green",
     "failed": "red",
     **dict.fromkeys(("warning", "stopped", "waiting", "interrupted", "cancelled"), "yellow"),
-    **dict.fromkeys(("running", "queued"), "cyan"),
+    **dict.fromkeys(LIVE, "cyan"),
 }
 SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 WIDEST = 110  # longer lines are hard to read

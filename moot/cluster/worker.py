@@ -19,11 +19,11 @@ from moot.cluster.settings import Temporal
 from moot.compiler.compiled import compile_crew
 from moot.compiler.models import Models
 from moot.core.errors import CrewError, MootError, RunError
+from moot.core.result import LIVE
 from moot.runtime.crew import Crew, by_name
 from moot.runtime.executors import LocalExecutor, warm_up
 from moot.runtime.manager import LocalOptions, RunManager
 from moot.runtime.runtime import Runtime
-from moot.runtime.watcher import LIVE
 from moot.store import StoredRun
 from moot.store.damage import Damaged
 

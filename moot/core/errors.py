@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from typing import Any, NamedTuple
 
@@ -108,6 +108,13 @@ class Unknown(str):
         longer = Unknown(f"{self}{more}")
         longer.suggestion = self.suggestion
         return longer
+
+
+def check_keywords(given: Iterable[str], known: Collection[str]) -> None:
+    """For a function that takes `**options`: raise TypeError, as Python would, for one that is not `known`."""
+    for name in given:
+        if name not in known:
+            raise TypeError(unknown("keyword argument", name, sorted(known)))
 
 
 def unknown(what: str, name: str, choices: Iterable[str]) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import Any, Generic, Self
 
@@ -20,6 +20,7 @@ Output = TypeVar("Output", default=Any)
 
 # The kinds of message that begin and end a call of a hosted embedding model. Each body has `input_tokens` and `usd`.
 EMBEDDING_CALL, EMBEDDING_REPLY = "embedding_call", "embedding_reply"
+LIVE = ("running", "queued")  # the statuses of a run that has not stopped
 UNRECORDED_ENDS = {"interrupted": "its process ended before it did", "cancelled": "it was cancelled"}
 
 
@@ -114,7 +115,7 @@ def seconds_spent(messages: Sequence[Message[Any]]) -> float:
     def worked_for(message: Message[Any]) -> bool:
         if message.kind != "status":
             return True
-        return message.body.status not in ("running", "queued") and message.sender != "user"
+        return message.body.status not in LIVE and message.sender != "user"
 
     return sum(later.at - earlier.at for earlier, later in pairwise(own_part(messages)) if worked_for(later))
 
@@ -145,3 +146,14 @@ def total_usage(messages: Sequence[Message[Any]]) -> Usage:
             usd += used.usd or 0
     cost = round(usd, 10) if is_priced else None
     return new_usage(calls=calls, input_tokens=input_tokens, output_tokens=output_tokens, usd=cost)
+
+
+def add_up(usages: Iterable[Usage]) -> Usage:
+    """The total of several runs or calls."""
+    parts = list(usages)
+    return Usage(
+        calls=sum(part.calls for part in parts),
+        input_tokens=sum(part.input_tokens for part in parts),
+        output_tokens=sum(part.output_tokens for part in parts),
+        usd=None if any(part.usd is None for part in parts) else round(sum(part.usd or 0 for part in parts), 10),
+    )

@@ -16,6 +16,7 @@ from moot.core.concurrency import work_through
 from moot.core.digest import digest
 from moot.core.errors import CrewError, unknown
 from moot.core.progress import progress
+from moot.core.result import add_up
 from moot.evals.baselines import poll_of, refuse_shared_state
 from moot.evals.cases import Case, pick, without_duplicates
 from moot.evals.exposure import exposure_in, worst_of
@@ -23,7 +24,7 @@ from moot.evals.figures import figures
 from moot.evals.grading import Grader
 from moot.evals.plan import Entrant, Plan, baselines_among, compared_crews, entrant, key_of, plan_of, with_injection
 from moot.evals.preflight import preflight
-from moot.evals.report import Evaluation, Score, Trial, add_up
+from moot.evals.report import Evaluation, Score, Trial
 from moot.evals.runs import EvalBudgetSpent, Runs, run_id
 from moot.evals.settings import CONCURRENCY, EvalOptions, ScenarioSettings, budget_in, check_options
 from moot.journal.budget import EVAL, Account

@@ -7,8 +7,9 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean, median
 from typing import Any
 
+from moot.core.result import add_up
 from moot.evals.agreement import agreement_figures
-from moot.evals.report import Debates, Difference, Latency, Trial, add_up
+from moot.evals.report import Debates, Difference, Latency, Trial
 from moot.evals.statistics import paired_difference, pass_interval
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import Any
 
 from moot.core.messages import ProbeOutcome, Usage
@@ -139,14 +138,3 @@ class Evaluation(Score):
     def scores(self) -> list[Score]:
         """The crew's own, then those of the compared crews and the baselines."""
         return [self, *self.compared.values(), *self.baselines.values()]
-
-
-def add_up(usages: Iterable[Usage]) -> Usage:
-    """The total of several runs."""
-    parts = list(usages)
-    return Usage(
-        calls=sum(part.calls for part in parts),
-        input_tokens=sum(part.input_tokens for part in parts),
-        output_tokens=sum(part.output_tokens for part in parts),
-        usd=None if any(part.usd is None for part in parts) else round(sum(part.usd or 0 for part in parts), 10),
-    )

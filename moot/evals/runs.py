@@ -10,9 +10,8 @@ from typing import Any
 from moot.agents.samples import Samples, paid_part
 from moot.core.digest import digest
 from moot.core.messages import Usage
-from moot.core.result import Result, last_status, read_result, total_usage
+from moot.core.result import Result, add_up, last_status, read_result, total_usage
 from moot.evals.cases import Case, decide
-from moot.evals.report import add_up
 from moot.journal.budget import EVAL, RUN, Account, Budget, Ledger
 from moot.runtime.crew import Crew, RunOptions, start_run
 from moot.runtime.handle import Handle

@@ -9,7 +9,7 @@ from typing import Annotated, Any, TypedDict
 
 from pydantic import BeforeValidator, Field, PrivateAttr
 
-from moot.core.errors import CrewError, Fault, unknown
+from moot.core.errors import CrewError, Fault, check_keywords, unknown
 from moot.core.settings import Settings, Text
 from moot.core.templates import path_problem
 from moot.evals.baselines import Baseline
@@ -63,8 +63,7 @@ class TuneOptions(TypedDict, total=False):
 
 def check_options(options: Mapping[str, Any], known: Collection[str]) -> None:
     """Check what an eval and a search both take. Raises CrewError, or TypeError for a keyword that is not `known`."""
-    if unexpected := options.keys() - known:
-        raise TypeError(f"unexpected keyword argument '{min(unexpected)}'")
+    check_keywords(options, known)
     for name in ("limit", "repeats", "concurrency"):
         if (value := options.get(name)) is not None and not (isinstance(value, int) and value > 0):
             raise CrewError(f"{name}: expected a whole number above 0")

@@ -17,7 +17,7 @@ from moot.core.concurrency import call_off_loop, work_through
 from moot.core.digest import digest
 from moot.core.errors import CrewError, Fault, MootError
 from moot.core.messages import Attachment, Usage, as_text, well_formed
-from moot.core.result import Result
+from moot.core.result import LIVE, Result
 from moot.documents.rows import read_cases, read_lines
 from moot.documents.tables import Row, column_name
 from moot.runtime.batch_files import UnreadableFile, checked_path, content_of, files_in, files_named
@@ -25,7 +25,6 @@ from moot.runtime.crew import Crew, RunOptions, start_run
 from moot.runtime.handle import limits_in
 from moot.runtime.manager import RunManager
 from moot.runtime.start import Attachments, RunSource, task_for
-from moot.runtime.watcher import LIVE
 from moot.store.damage import Damaged
 
 VIA = RunSource(via="batch", no_deltas=True)

@@ -11,7 +11,7 @@ from moot.compiler.compiled import compile_crew
 from moot.compiler.models import Models, with_model
 from moot.compiler.outputs import asked_for
 from moot.compiler.roster import price_faults
-from moot.core.errors import CrewError, Fault, unknown
+from moot.core.errors import CrewError, Fault, check_keywords
 from moot.core.messages import Message, well_formed
 from moot.core.result import Output, Result
 from moot.core.settings import LOADING
@@ -193,8 +193,7 @@ class Crew(Definition):
         return await self._start(task, output, options, no_deltas=False)
 
     async def _start(self, task: str, output: Any, options: RunOptions, *, no_deltas: bool) -> Handle[Any]:
-        if strangers := options.keys() - RunOptions.__optional_keys__:
-            raise TypeError(unknown("keyword argument", strangers.pop(), sorted(RunOptions.__optional_keys__)))
+        check_keywords(options, RunOptions.__optional_keys__)
         return Handle(await start_run(self, task, RunSource(no_deltas=no_deltas), options, output))
 
     @overload
@@ -209,8 +208,7 @@ class Crew(Definition):
         self, run_id: str, *, scope: str | None = None, output: Any = None, **where: Unpack[Where]
     ) -> Handle[Any]:
         """Reopen one of this crew's runs."""
-        if strangers := where.keys() - Where.__optional_keys__:
-            raise TypeError(unknown("keyword argument", strangers.pop(), sorted(Where.__optional_keys__)))
+        check_keywords(where, Where.__optional_keys__)
         return Handle(_manager(self, run_id, scope, output, where))
 
     @overload

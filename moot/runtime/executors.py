@@ -10,7 +10,7 @@ from moot.agents.session import Providers, Session
 from moot.compiler.compiled import CompiledCrew, compile_crew
 from moot.core.errors import CrewError, Halt, ModelError
 from moot.core.messages import Status
-from moot.core.result import Result, budget_changes, own_part, run_task, total_usage, undecided
+from moot.core.result import LIVE, Result, budget_changes, own_part, run_task, total_usage, undecided
 from moot.guard.session import ToolSession
 from moot.journal.budget import BudgetSpent, Ledger
 from moot.journal.journal import Journal, Outcome
@@ -20,7 +20,7 @@ from moot.runtime.approvers import Approver, put_to
 from moot.runtime.execution import Execution
 from moot.runtime.manager import Executor, Limits, RunManager, has_decision
 from moot.runtime.resources import Resources
-from moot.runtime.watcher import LIVE, NO_WORKER
+from moot.runtime.watcher import NO_WORKER
 from moot.spec.definition import Definition
 from moot.store import Store, StoredRun
 from moot.store.damage import Damaged, whole_run

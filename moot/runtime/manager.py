@@ -19,7 +19,7 @@ from moot.core.errors import CrewError, RunError, StoreError, unknown
 from moot.core.messages import Decision, Message, Pending, Status, Usage
 from moot.core.paths import ROOT
 from moot.core.restoring import output_as
-from moot.core.result import Result, last_status, read_result, total_usage, undecided
+from moot.core.result import LIVE, Result, last_status, read_result, total_usage, undecided
 from moot.core.settings import faults_of
 from moot.core.shapes import Shape
 from moot.journal.budget import Account
@@ -29,7 +29,7 @@ from moot.runtime.approvers import Approver
 from moot.runtime.execution import LOOK_SECONDS, Execution
 from moot.runtime.resources import Resources
 from moot.runtime.titles import title_of
-from moot.runtime.watcher import LIVE, Callback, Watcher
+from moot.runtime.watcher import Callback, Watcher
 from moot.spec.definition import Definition
 from moot.store import NewRun, Store, StoredRun
 from moot.store.damage import read_crew, whole_run

@@ -11,6 +11,7 @@ from typing import Any
 from moot.core.concurrency import call_off_loop
 from moot.core.errors import CrewError, RunError, describe, unknown
 from moot.core.messages import KINDS, Message
+from moot.core.result import LIVE
 from moot.runtime.execution import Execution, log
 from moot.runtime.resources import Resources
 from moot.store import Store, StoredRun
@@ -20,7 +21,6 @@ Callback = Callable[[Message[Any]], object]
 WhyQueued = Callable[[Store, StoredRun], Awaitable[str | None]]
 
 NO_WORKER = "no worker"  # the key of a warning
-LIVE = ("running", "queued")
 FIRST_PAUSE, LONGEST_PAUSE = 0.02, 0.5  # seconds
 CALLBACK_SECONDS = 1  # how long a result waits for callbacks that are behind
 

@@ -10,6 +10,7 @@ from pydantic_core import PydanticSerializationError, to_json
 from moot.core.messages import Pending, Usage
 from moot.runtime.steering import LONGEST
 
+LARGEST = 2**62  # of a number that a query may give
 MOST_FILES = 100
 
 

@@ -12,10 +12,10 @@ from typing import NamedTuple, Self
 
 from moot.core.concurrency import call_off_loop
 from moot.core.errors import CrewError, Fault
-from moot.core.messages import IMAGE_TYPES, Attachment
+from moot.core.messages import IMAGE_TYPES, MAX_BYTES, Attachment
 from moot.documents.formats import format_of
 from moot.server.bodies import MOST_FILES, File
-from moot.server.runs import attachments_in
+from moot.server.refusals import field
 
 SPEAKERS = ("user", "assistant")
 DATA_URL = re.compile(r"data:([^;,]*)(?:;[^;,]*){0,5};base64,(.*)", re.DOTALL)
@@ -113,3 +113,19 @@ def _file(upload: Upload, fallback: str) -> File:
     if upload.content is None:
         raise CrewError(f"send the bytes of {name} in base64; no URL is fetched, and no file is kept by its id")
     return File(name=with_suffix(name, upload.media_type), content=upload.content)
+
+
+def attachments_in(files: list[File]) -> list[Attachment]:
+    """A small upload may unpack to much text, so the limit on one file is also that on all of them."""
+    attachments, size = [], 0
+    for index, file in enumerate(files):
+        try:
+            data = base64.b64decode("".join(file.content.split()), validate=True)
+        except ValueError:
+            raise CrewError([Fault(("attachments", index, "content"), "expected the file's bytes in base64")]) from None
+        with field("attachments"):
+            attachments.append(attachment := Attachment.from_bytes(file.name, data))
+            size += len(attachment.text) + sum(len(scan.base64) for scan in attachment.scans)
+            if index and size > MAX_BYTES:
+                raise CrewError("what the files hold is over the limit of 20 MB; send fewer")
+    return attachments

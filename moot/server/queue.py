@@ -12,10 +12,10 @@ from fastapi import HTTPException
 
 from moot.compiler.compiled import CompiledCrew
 from moot.core.errors import CrewError, StoreError
+from moot.core.result import LIVE
 from moot.runtime.execution import Execution
 from moot.runtime.executors import LocalExecutor, QueueExecutor, RemoteExecutor
 from moot.runtime.manager import Executor, RunManager
-from moot.runtime.watcher import LIVE
 from moot.spec.definition import Definition
 from moot.store import Store, StoredRun
 

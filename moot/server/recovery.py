@@ -13,6 +13,7 @@ from typing import Protocol
 from fastapi import HTTPException
 
 from moot.core.errors import CrewError, MootError, RunError
+from moot.core.result import LIVE
 from moot.runtime.crew import Crew
 from moot.runtime.handle import Handle
 from moot.runtime.manager import has_decision
@@ -139,7 +140,7 @@ class Recovery:
             return False
         statuses = [each.body.status for each in await whole_run(store, run, brief=True) if each.kind == "status"]
         if run.status == "interrupted" and not at_start:  # it may have been resumed elsewhere, and stopped with Ctrl-C
-            statuses = [status for status in statuses if status in ("queued", "running")][-2:]
+            statuses = [status for status in statuses if status in LIVE][-2:]
         return "queued" in statuses
 
     async def _resume(self, run: StoredRun) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import base64
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from typing import Annotated, Any
@@ -15,7 +14,7 @@ from sse_starlette import EventSourceResponse
 from moot.compiler.compiled import compile_crew
 from moot.core.concurrency import call_off_loop
 from moot.core.errors import CrewError, Fault, MootError, unknown
-from moot.core.messages import MAX_BYTES, Attachment, Decision, Message, Usage
+from moot.core.messages import Decision, Message, Usage
 from moot.core.result import Result
 from moot.engine.outline import name_of
 from moot.models.model import Model
@@ -23,7 +22,20 @@ from moot.runtime.handle import Handle
 from moot.runtime.stats import with_usage
 from moot.runtime.steering import steer
 from moot.runtime.text import Withdrawn
-from moot.server.bodies import File, Fork, Listed, Page, Resume, ServedCrew, Settle, Start, Status, Steer, Waiting
+from moot.server.bodies import (
+    LARGEST,
+    Fork,
+    Listed,
+    Page,
+    Resume,
+    ServedCrew,
+    Settle,
+    Start,
+    Status,
+    Steer,
+    Waiting,
+)
+from moot.server.client_messages import attachments_in
 from moot.server.coalescing import coalesced
 from moot.server.gate import Calling, Served, operator_only
 from moot.server.privacy import message_for, result_for
@@ -35,7 +47,6 @@ from moot.store import StoredRun
 from moot.store.damage import passing_over_damage
 
 EVENTS_IN_A_WRITE = 500
-LARGEST = 2**62
 NOT_SERVED = "the decision is recorded, but this server does not serve the crew; continue the run with `moot resume`"
 LEFT = "this server will not go on with the run by itself; to continue it: {command}"
 
@@ -88,22 +99,6 @@ async def start_run(service: Served, caller: Calling, body: Start) -> Result:
         attachments=files,
     )
     return await _so_far(caller, handle)
-
-
-def attachments_in(files: list[File]) -> list[Attachment]:
-    """A small upload may unpack to much text, so the limit on one file is also that on all of them."""
-    attachments, size = [], 0
-    for index, file in enumerate(files):
-        try:
-            data = base64.b64decode("".join(file.content.split()), validate=True)
-        except ValueError:
-            raise CrewError([Fault(("attachments", index, "content"), "expected the file's bytes in base64")]) from None
-        with field("attachments"):
-            attachments.append(attachment := Attachment.from_bytes(file.name, data))
-            size += len(attachment.text) + sum(len(scan.base64) for scan in attachment.scans)
-            if index and size > MAX_BYTES:
-                raise CrewError("what the files hold is over the limit of 20 MB; send fewer")
-    return attachments
 
 
 @router.get("/runs")
@@ -219,8 +214,8 @@ async def settle(service: Served, caller: Calling, stored: Stored, id: str, body
     requests = {m.id: m.body for m in await service.store.messages(stored, brief=True) if m.kind == "approval"}
     if id not in requests:
         raise HTTPException(404, f"run {stored.id} has no request '{id[:200]}'")
-    if problem := requests[id].refuses(decision):
-        raise CrewError([Fault(("answer",), id + problem)])
+    if problem := requests[id].model_copy(update={"id": id}).refuses(decision):
+        raise CrewError([Fault(("answer",), problem)])
     if going_on := await service.handle_to_continue(caller, stored):
         return result_for(caller, await going_on.manager.settle(id, decision, wait=False))
     await handle.manager.decide(id, decision)

@@ -14,13 +14,12 @@ from fastapi import HTTPException
 from moot.compiler.compiled import compile_crew
 from moot.core.errors import CrewError, Fault, MootError, StoreError, unknown
 from moot.core.messages import Attachment
-from moot.core.result import Result
+from moot.core.result import LIVE, Result
 from moot.runtime.crew import Crew, RunOptions, by_name, start_run
 from moot.runtime.handle import Handle
 from moot.runtime.manager import LocalOptions, RunManager
 from moot.runtime.runtime import Runtime
 from moot.runtime.start import RunSource, checked_id, task_for
-from moot.runtime.watcher import LIVE
 from moot.server.queue import Queue
 from moot.server.quota import LimitedManager, Quotas
 from moot.server.recovery import Recovery

@@ -10,11 +10,10 @@ from pydantic import BaseModel, Field
 from moot.core.result import Result, run_task
 from moot.runtime import threads
 from moot.runtime.memories import Erased
-from moot.server.bodies import Status
+from moot.server.bodies import LARGEST, Status
 from moot.server.gate import Calling, Served
 from moot.server.privacy import message_for, result_for
 from moot.server.refusals import Problem
-from moot.server.runs import LARGEST
 from moot.store import StoredRun, StoredThread
 
 Limit = Annotated[int, Query(ge=1, le=500)]

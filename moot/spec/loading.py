@@ -159,7 +159,7 @@ def _report(faults: list[Fault], file: str) -> list[Fault]:
     unique: dict[Fault, Fault] = {}
     for fault in sorted(faults, key=lambda fault: (fault.file != file, fault.file, fault.line or 0)):
         unique.setdefault(fault if fault.file == file else fault._replace(location=()), fault)
-    more = [Fault((), "there are more faults; mend these first", file)] if len(unique) > MAX_FAULTS else []
+    more = [Fault((), "there are more faults; fix these first", file)] if len(unique) > MAX_FAULTS else []
     return [*unique.values()][:MAX_FAULTS] + more
 
 

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from moot.core.messages import Message, Status, Usage
 from moot.core.paths import ROOT, StepPath
-from moot.core.result import total_usage
+from moot.core.result import add_up, total_usage
 
 State = Literal["done", "failed", "running", "waiting", "unfinished"]
 
@@ -243,7 +243,7 @@ class Tree:
         if kind in ("model_call", "model_reply", "embedding_reply"):
             used = total_usage([event.message])
             for turn in event.turn.lineage():
-                turn.usage = _sum(turn.usage, used)
+                turn.usage = add_up([turn.usage, used])
 
     def _begin_call(self, event: Event, step: StepPath) -> None:
         turn, kind = event.turn, event.message.kind
@@ -266,12 +266,3 @@ class Tree:
             self.drafts.pop(step.subagent(), None)  # one that failed has left no reply
         elif message.kind == "model_reply" and (message.body.error or step.side_conversation):
             self.drafts.pop(turn.step, None)
-
-
-def _sum(one: Usage, other: Usage) -> Usage:
-    return Usage(
-        calls=one.calls + other.calls,
-        input_tokens=one.input_tokens + other.input_tokens,
-        output_tokens=one.output_tokens + other.output_tokens,
-        usd=None if one.usd is None or other.usd is None else round(one.usd + other.usd, 10),
-    )

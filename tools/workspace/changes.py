@@ -13,6 +13,7 @@ from typing import Any
 
 from moot import Handle, RunError, State, ToolError
 from moot.core.concurrency import call_off_loop
+from moot.core.result import LIVE
 from moot.guard.folder import Folder
 from moot.guard.marks import mark_contents, mark_path
 
@@ -62,7 +63,7 @@ class Changes:
     async def apply(self) -> list[Path]:
         """As `apply`."""
         run, plans = self._run, []
-        if (await run.result(wait=False)).status in ("running", "queued"):
+        if (await run.result(wait=False)).status in LIVE:
             raise RunError(f"run {run.id} is still at work; wait for it, or cancel it first")
         for workspace in await self._workspaces():
             with _as_run_error(run, workspace):
@@ -218,7 +219,7 @@ def _as_run_error(run: Handle[Any], workspace: _StoredWorkspace) -> Iterator[Non
         remedy = f"Undo that, or merge the patch that `moot diff {run.id}` prints"
         raise RunError(f"nothing was applied to {workspace.root}: {error}. {remedy}") from None
     except (OSError, ToolError) as error:
-        raise RunError(f"cannot finish with {workspace.root}: {error}. Mend that, and try again") from None
+        raise RunError(f"cannot finish with {workspace.root}: {error}. Fix that, and try again") from None
 
 
 def _remove_folder_of_no_files(path: Path) -> None:

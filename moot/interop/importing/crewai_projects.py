@@ -95,7 +95,7 @@ def _name_of(crew: OutsideCall) -> str:
 
 def _note_unread(project: Project) -> Project:
     for file, why in project.source.unreadable.items():
-        project.notes.append(f"{shown_path(file)} is not Python that can be read ({why}). Mend it, and import again.")
+        project.notes.append(f"{shown_path(file)} is not Python that can be read ({why}). Fix it, and import again.")
     for file, line in project.source.unfollowed:
         project.notes.append(f"{shown_path(file)}:{line} changes some settings as it runs. Make that change here too.")
     return project

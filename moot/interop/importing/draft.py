@@ -72,7 +72,7 @@ class Draft:
             mended = [fault for fault in faults if self._do_without(fault)]
             if not mended:
                 problems = (without_keys(str(Fault(fault.location, fault.message)), REMOVED) for fault in faults)
-                raise CrewError(Fault((), f"the crew would not load: {each}; mend its source") for each in problems)
+                raise CrewError(Fault((), f"the crew would not load: {each}; fix its source") for each in problems)
         return self
 
     def _faults(self) -> list[Fault]:

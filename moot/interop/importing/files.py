@@ -62,7 +62,7 @@ def read_json(path: Path) -> Any:
     except pyjson5.Json5Exception as error:
         said, _, place = str(error.args[0]).partition(" near ")
         line = text.count("\n", 0, int(at)) + 1 if (at := place.partition(",")[0]).isdecimal() else None
-        raise CrewError([Fault((), f"not valid JSON ({said.lower()}); mend it", shown_path(path), line)]) from None
+        raise CrewError([Fault((), f"not valid JSON ({said.lower()}); fix it", shown_path(path), line)]) from None
 
 
 def read_entries(path: Path) -> dict[str, Any]:

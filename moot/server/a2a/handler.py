@@ -28,8 +28,8 @@ from moot.server.a2a.card import full_card
 from moot.server.a2a.parts import answer_in, start_in
 from moot.server.a2a.tasks import FOR_A_PERSON, STATES, TaskView
 from moot.server.a2a.updates import updates
+from moot.server.client_messages import attachments_in
 from moot.server.refusals import error_message
-from moot.server.runs import attachments_in
 from moot.server.service import Service
 from moot.server.tokens import Caller
 from moot.store import StoredRun

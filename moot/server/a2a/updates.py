@@ -9,9 +9,10 @@ from a2a import types
 from a2a.helpers import new_text_part
 from a2a.types import TaskState
 
+from moot.core.result import LIVE
 from moot.runtime.handle import Handle
 from moot.runtime.text import Withdrawn
-from moot.runtime.watcher import LIVE, LONGEST_PAUSE
+from moot.runtime.watcher import LONGEST_PAUSE
 from moot.server.a2a.tasks import TaskView, answer_artifact
 
 Update = types.TaskStatusUpdateEvent | types.TaskArtifactUpdateEvent

@@ -6,7 +6,7 @@ from typing import Any
 
 from fastapi import APIRouter, Depends, HTTPException
 
-from moot.runtime.watcher import LIVE
+from moot.core.result import LIVE
 from moot.server.gate import Served, operator_only
 from moot.server.service import Service
 from moot.store import StoredEval
