@@ -27,6 +27,7 @@ CONTENDERS = [
     Contender("LangGraph, SQLite checkpoints", "pipeline.with_langgraph:sqlite", LANGGRAPH),
     Contender("AutoGen, a team", "pipeline.with_autogen:team", AUTOGEN),
     Contender("AutoGen, chained by hand", "pipeline.with_autogen", AUTOGEN),
+    Contender("AutoGen, by hand, on aiohttp", "pipeline.with_autogen_aiohttp", f"{AUTOGEN} openai[aiohttp]"),
     Contender("Pydantic AI", "pipeline.with_pydantic_ai", "pydantic-ai-slim[openai]"),
     Contender("AG2", "pipeline.with_ag2", "ag2[openai]"),
     Contender("CrewAI", "pipeline.with_crewai", "crewai"),

@@ -7,8 +7,8 @@ from autogen_ext.models.openai import OpenAIChatCompletionClient
 from pipeline import MODEL, ROLES, TASK, system
 
 
-async def prepare(url, team=None):
-    client = OpenAIChatCompletionClient(model=MODEL, base_url=url)
+async def prepare(url, team=None, **options):
+    client = OpenAIChatCompletionClient(model=MODEL, base_url=url, **options)
 
     async def run_team():
         agents = [AssistantAgent(role, client, system_message=system(role)) for role in ROLES]
