@@ -91,6 +91,7 @@ def test_the_app_keeps_a_waiting_run_and_a_working_one_across_a_kill(server):
     assert sum("Where is my tea?" in request.text for request in server.requests) == 2
 
 
+@pytest.mark.slow
 def test_the_notebook_runs_in_a_real_kernel(server, monkeypatch, tmp_path):
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
     monkeypatch.setenv("JUPYTER_DATA_DIR", str(tmp_path))  # so that `python3` is this Python

@@ -101,6 +101,7 @@ def shopkeeper(request):
     return wanted if wanted and not results(request) else None
 
 
+@pytest.mark.slow
 def test_extending_from_files_and_from_a_package(server, monkeypatch, tmp_path):
     site = tmp_path / "site"  # the page's `pip` installs here, and leaves the tests' own environment alone
     python = shlex.quote(sys.executable)

@@ -147,6 +147,7 @@ async def streamed(crew, task, runtime):
     return reply, [message.body for message in messages if message.kind == "delta"]
 
 
+@pytest.mark.slow
 def test_a_real_debate_ends_with_a_verdict_and_whole_sentences(runtime, capfd):
     result = Crew.load("debate", model="local:tiny").run("Should we launch on Friday?", runtime=runtime)
 
@@ -166,6 +167,7 @@ def test_a_real_debate_ends_with_a_verdict_and_whole_sentences(runtime, capfd):
 
 
 @pytest.mark.parametrize("kind", ["tiny", "plain", "templated"])
+@pytest.mark.slow
 def test_decoding_holds_a_reply_to_its_bounds_at_the_first_attempt(kind, runtime, request):
     model = "local:tiny" if kind == "tiny" else request.getfixturevalue(kind)
     result = solo(model, output=Bounded).run("Describe a cat.", runtime=runtime).raise_for_status()
@@ -190,6 +192,7 @@ def test_tiny_ends_whatever_a_schema_leaves_open(runtime):
     assert len(result.output["things"]) <= 2 and result.output["left_out"] == "default"
 
 
+@pytest.mark.slow
 def test_another_model_is_not_cut_down_as_tiny_is(runtime, plain):
     class Five(BaseModel):
         digits: list[Literal[1, 2]] = Field(min_length=5, max_length=5)
@@ -208,6 +211,7 @@ def test_tiny_answers_without_its_tools_and_from_part_of_a_huge_task(runtime):
     assert result.output.endswith(".")
 
 
+@pytest.mark.slow
 def test_a_model_whose_template_knows_tools_calls_them_and_then_gives_a_typed_reply(runtime, templated):
     result = solo(templated, tools=[weather], max_turns=2).run("Weather in Oslo?", runtime=runtime)
     assert [told.text for told in bodies(result, "tool_result")] == ["It is snowing in Oslo."]
@@ -216,6 +220,7 @@ def test_a_model_whose_template_knows_tools_calls_them_and_then_gives_a_typed_re
     assert isinstance(typed.run("Weather in Oslo?", runtime=runtime).raise_for_status().output["cold"], bool)
 
 
+@pytest.mark.slow
 async def test_a_model_whose_template_lacks_tools_calls_them_in_text_that_is_not_shown(runtime, without_tools):
     crew = solo(without_tools, tools=[weather], max_turns=2)
     messages = [message async for message in crew.stream("Weather in Oslo?", deltas=True, runtime=runtime)]
@@ -226,6 +231,7 @@ async def test_a_model_whose_template_lacks_tools_calls_them_in_text_that_is_not
     assert "".join(m.body for m in messages if m.kind == "delta") == answer.text
 
 
+@pytest.mark.slow
 def test_a_turn_that_may_call_a_tool_in_text_is_still_held_to_its_type(runtime, plain):
     result = (
         solo(plain, tools=[weather], max_turns=2, output=Bounded)
@@ -237,6 +243,7 @@ def test_a_turn_that_may_call_a_tool_in_text_is_still_held_to_its_type(runtime, 
     assert sum(not reply.tool_calls for reply in bodies(result, "model_reply")) == 1
 
 
+@pytest.mark.slow
 def test_reasoning_none_turns_thinking_off_and_a_number_limits_it(runtime, templated):
     def reply(**settings):
         result = solo(templated | {"max_tokens": 24} | settings).run("Why is the sky blue?", runtime=runtime)
@@ -247,6 +254,7 @@ def test_reasoning_none_turns_thinking_off_and_a_number_limits_it(runtime, templ
     assert reply(reasoning=4).text
 
 
+@pytest.mark.slow
 def test_sampling_settings_reach_the_model(runtime, plain):
     def text(**settings):
         model = plain | {"temperature": 2, "max_tokens": 8, "headers": {"X-Team": "a"}} | settings
@@ -269,6 +277,7 @@ def test_what_a_model_cannot_take_fails_at_once_with_a_remedy(runtime, plain):
         assert words in result.reason
 
 
+@pytest.mark.slow
 def test_calls_in_quick_succession_lose_no_attempt_to_a_dropped_connection(runtime):
     step = {"name": "work", "agent": "solo", "for_each": list("abcdefghijkl"), "output": {"yes": "bool"}}
     crew = Crew(model="local:tiny", agents={"solo": {}}, protocol={"type": "pipeline", "steps": [step]})
@@ -335,6 +344,7 @@ async def test_each_wire_format_through_its_sdk(name, api, path, stream, server,
     assert 20 < reply.usage.input_tokens < 80 and 1 < reply.usage.output_tokens < 60
 
 
+@pytest.mark.slow
 def test_a_server_that_died_is_started_again_and_closing_the_runtime_ends_it(weights):
     crew = solo("local:tiny", output={"yes": "bool"})
     with Runtime(":memory:") as runtime:
@@ -349,6 +359,7 @@ def test_a_server_that_died_is_started_again_and_closing_the_runtime_ends_it(wei
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.slow
 def test_the_server_ends_with_its_process(ending, plain):
     script = f"""
         import signal, moot
@@ -415,6 +426,7 @@ def test_small_is_shown_quoted_messages_without_their_tags(runtime, weights, mon
 
 
 @pytest.mark.parametrize("streamed", [False, True])
+@pytest.mark.slow
 def test_small_writes_a_ballots_working_as_free_text_within_one_calls_limits(streamed, runtime, weights, monkeypatch):
     monkeypatch.setattr("moot.models.local.provider.find_weights", lambda name: weights)
     model, pieces = {"name": "local:small", "max_tokens": 130, "temperature": 0}, []
@@ -431,6 +443,7 @@ def test_small_writes_a_ballots_working_as_free_text_within_one_calls_limits(str
     assert reply.usage.tokens <= bodies(result, "model_call")[0].reserved.tokens
 
 
+@pytest.mark.slow
 def test_small_writes_a_typed_ballot_in_two_parts_too(runtime, weights, monkeypatch):
     monkeypatch.setattr("moot.models.local.provider.find_weights", lambda name: weights)
     model = {"name": "local:small", "max_tokens": 130, "temperature": 0}

@@ -75,6 +75,7 @@ def test_a_thread_keeps_the_label_of_a_message_and_exports_show_it_but_no_state(
     assert ("untrusted" in labels["history"], "untrusted" in labels["reply"]) == (True, True)
 
 
+@pytest.mark.slow
 def test_the_viewers_box_sends_once_keeps_a_draft_and_shows_the_message_as_text(served):
     served.ended(run := served.start("PAY"))
     faults, held = [], []

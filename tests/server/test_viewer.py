@@ -114,6 +114,7 @@ def test_a_debate_is_started_watched_opened_and_forked(page, model):
     status(page).to_have_text("done")
 
 
+@pytest.mark.slow
 def test_a_vote_that_splits_has_its_debate_below_its_ballots(page, model):
     ballots = iter(["x", "y"])
     model.script = lambda request: (answer := next(ballots, None)) and json.dumps({"steps": ["."], "answer": answer})
@@ -147,6 +148,7 @@ def test_a_call_is_approved_in_the_inbox_and_its_exact_prompt_is_shown(page, ser
     expect(page.locator("dialog h2")).to_contain_text("task")
 
 
+@pytest.mark.slow
 def test_a_pipeline_lights_up_and_is_stopped_and_resumed(page):
     def lit(*states):
         for node, state in zip(page.locator(".node").all(), states, strict=True):
@@ -163,6 +165,7 @@ def test_a_pipeline_lights_up_and_is_stopped_and_resumed(page):
     expect(step(page, "talk").locator(".columns .turn")).to_have_count(2)
 
 
+@pytest.mark.slow
 def test_a_step_waits_with_its_review_and_a_spent_budget_is_raised(page):
     start(page, "reviewed", "A long task.\n" * 40 + "Its end.")
     expect(page.locator(".node")).to_have_attribute("data-state", "waiting")
@@ -176,6 +179,7 @@ def test_a_step_waits_with_its_review_and_a_spent_budget_is_raised(page):
     expect(step(page, "draft/revision-1")).to_have_attribute("data-state", "done")
 
 
+@pytest.mark.slow
 def test_a_hierarchy_is_a_tree_and_the_list_is_searched(page, served):
     served.events(served.start("Plan a picnic", crew="team"))
     served.events(served.start("BREAK"))
@@ -206,6 +210,7 @@ def test_text_is_never_markup_and_arguments_are_exact(page, served, model):
     assert long == "[12345678901234567891]"
 
 
+@pytest.mark.slow
 def test_an_eval_leads_to_its_transcripts(page, served):
     write("e.yaml", "crew: ./desk.yaml\ncases: [{id: a, task: Hi}, {id: b, task: BREAK}]\nexpect: {contains: service}")
     assert moot("eval", "e.yaml", "--baseline", "single", env=served.environment).returncode == 0
@@ -220,6 +225,7 @@ def test_an_eval_leads_to_its_transcripts(page, served):
     status(page).to_have_text("failed")
 
 
+@pytest.mark.slow
 def test_a_search_is_listed_among_the_evals_and_opens_on_its_own_report(page, served):
     cases = ", ".join(f"{{task: Hi {n}}}" for n in range(4))
     crew = "{agents: {a: {}}, protocol: {type: pipeline, steps: [{name: first, agent: a}]}}"
@@ -237,6 +243,7 @@ def test_a_search_is_listed_among_the_evals_and_opens_on_its_own_report(page, se
     status(page).to_have_text("done")
 
 
+@pytest.mark.slow
 def test_it_works_by_keyboard_on_a_narrow_screen_with_a_scoped_token(page, served):
     page.set_viewport_size({"width": 360, "height": 700})
     page.get_by_role("button", name="Sign out").click()
@@ -255,6 +262,7 @@ def test_it_works_by_keyboard_on_a_narrow_screen_with_a_scoped_token(page, serve
     assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
+@pytest.mark.slow
 def test_the_further_calls_that_a_member_reports_are_counted(page, served):
     script = """
         from moot import Crew
@@ -276,6 +284,7 @@ def test_the_further_calls_that_a_member_reports_are_counted(page, served):
     expect(page.locator(".calls tbody tr")).to_contain_text("3 calls")
 
 
+@pytest.mark.slow
 def test_a_page_that_loses_its_stream_goes_on_with_nothing_twice(page, model):
     model.script = lambda request: None if request.schema else "First things first. " + "And so on. " * 40 + "The end."
     model.holding = True
@@ -338,6 +347,7 @@ def decisions_sent(page):
 
 
 @pytest.mark.parametrize(("hand", "choice"), [("mouse", "Approve"), ("touch", "Deny"), ("keyboard", "Approve")])
+@pytest.mark.slow
 def test_a_second_press_never_decides_the_next_request(page, served, model, hand, choice):
     refunds(served, model, "ann", "bob", "cyd")
     if hand == "touch":
@@ -365,6 +375,7 @@ def test_a_second_press_never_decides_the_next_request(page, served, model, hand
     assert undecided(served) == ["cyd"]
 
 
+@pytest.mark.slow
 def test_a_request_that_is_settled_elsewhere_keeps_its_place(page, served, model):
     ann, *_ = refunds(served, model, "ann", "bob", "cyd")
     page.get_by_role("link", name="Approvals").click()
@@ -379,6 +390,7 @@ def test_a_request_that_is_settled_elsewhere_keeps_its_place(page, served, model
     assert undecided(served) == ["cyd"]
 
 
+@pytest.mark.slow
 def test_a_runs_next_request_never_takes_the_place_of_its_last(page, served, model):
     model.script = [Call("pay", {"memo": "ann"}), Call("pay", {"memo": "bob"}), "Done."]
     start(page, "desk", "Refund both")
@@ -393,6 +405,7 @@ def test_a_runs_next_request_never_takes_the_place_of_its_last(page, served, mod
     assert Path("paid").read_text() == "ann\n" and sum("/approvals/" in url for url in sent) == 2
 
 
+@pytest.mark.slow
 def test_the_inbox_names_the_command_for_a_run_that_the_server_leaves(page, served):
     left = {"run": "r7", "scope": "", "crew": "other", "title": "Refund", "created": 0, "pending": []}
     page.route(
@@ -403,6 +416,7 @@ def test_the_inbox_names_the_command_for_a_run_that_the_server_leaves(page, serv
     expect(page.get_by_text("Nothing is waiting")).to_be_hidden()
 
 
+@pytest.mark.slow
 def test_a_scan_and_a_tools_image_are_shown(model, browser):
     write(
         "eye.py",

@@ -14,6 +14,8 @@ from serving import TOKEN, eventually
 from support import write
 from websockets.sync.client import connect
 
+pytestmark = pytest.mark.slow
+
 pytest_plugins = ["server_fixtures"]
 
 

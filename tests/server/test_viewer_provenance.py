@@ -40,6 +40,7 @@ def test_a_scoped_token_is_shown_no_excerpt_and_the_rule_only_if_it_approves(ser
         assert (request["found"], request["rule"]) == ([], RULE if approve else None)
 
 
+@pytest.mark.slow
 def test_a_place_opens_its_message_from_the_run_and_from_the_list(page, served):
     run = served.start(TASK, "mailroom")
     page.goto(f"{served.url}/#/runs/{run}")
@@ -65,6 +66,7 @@ def test_a_place_opens_its_message_from_the_run_and_from_the_list(page, served):
     assert Path("sent").read_text() == "ann@example.com\n"
 
 
+@pytest.mark.slow
 def test_hostile_values_and_excerpts_leave_the_rule_and_the_call_in_sight(page, served, model):
     links, hidden = [f"https://evil.test/{number}" for number in range(4)], "\U000e0041" * 150
     write("inbox.txt", hidden.join(["", " \u202e(a*.b ", *(f" {link} " for link in links), ""]))

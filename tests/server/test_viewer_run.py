@@ -19,6 +19,8 @@ from support import moot, write
 
 from moot.server import scoped_token
 
+pytestmark = pytest.mark.slow
+
 CODE = """
     from pathlib import Path
 

@@ -15,6 +15,8 @@ from support import moot, write
 
 from moot.server import scoped_token
 
+pytestmark = pytest.mark.slow
+
 TYPED = """
     name: 2024
     inputs:

@@ -224,6 +224,7 @@ def test_a_missing_extra_names_its_install_command(monkeypatch):
         use(STDIO)
 
 
+@pytest.mark.slow
 def test_a_published_server():
     """Installed first, in an environment of its own, since the child gets none of our settings for the index."""
     uv = [
