@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import subprocess
 import sys
 import threading
 import tracemalloc
@@ -11,6 +10,7 @@ import urllib.request
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import forked
 import gguf
 import numpy as np
 import pytest
@@ -20,8 +20,7 @@ from moot.models.local.convert import convert
 
 
 def python(code, **env):
-    command = [sys.executable, "-c", code]
-    return subprocess.run(command, env=os.environ | env, capture_output=True, text=True, timeout=120)
+    return forked.run([sys.executable, "-c", code], env=os.environ | env)
 
 
 class Hub(BaseHTTPRequestHandler):
