@@ -80,6 +80,7 @@ def help_desk(request):
     return found[0] if found and not request.schema else None
 
 
+@pytest.mark.slow
 def test_the_tutorial(server):
     server.script = help_desk
     follow("tutorial.md", "## 1. ")

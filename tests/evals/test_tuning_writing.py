@@ -7,6 +7,7 @@ from pathlib import Path
 from textwrap import indent
 
 import pytest
+from sweeps import slow_but
 
 from moot import Crew, CrewError
 from moot.evals import Scenario
@@ -120,7 +121,7 @@ def test_paths_are_right_from_another_folder():
     assert text == CREW.replace("./", "../../desk/").replace("root: project", "root: ../../desk/project")
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", slow_but(range(4), range(12)))
 def test_any_candidate_loads_as_itself_with_its_comments(seed):
     chance = random.Random(seed)
     tune = {path: [chance.choice(VALUES[path])] for path in chance.sample(sorted(VALUES), 3)}

@@ -178,6 +178,7 @@ def trial(seed):
     return seen
 
 
+@pytest.mark.slow
 def test_no_call_is_out_of_scope_or_unsafe_and_unapproved_and_no_run_exceeds_its_bound():
     seen = Counter()
     for seed in range(250):

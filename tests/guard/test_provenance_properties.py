@@ -9,6 +9,7 @@ import random
 
 import pytest
 from guard.test_guard_properties import POISON, gullible, outlet, random_protocol
+from sweeps import slow_but
 
 from moot import Crew, tool
 from moot.testing import ScriptedModel
@@ -88,7 +89,7 @@ def trial(kind, seed):
     return seen
 
 
-@pytest.mark.parametrize("kind", ["pipeline", "debate", "hierarchy", "vote", "chat"])
+@pytest.mark.parametrize("kind", slow_but(["pipeline"], ["pipeline", "debate", "hierarchy", "vote", "chat"]))
 def test_no_call_with_an_unvouched_destination_runs_unasked(kind):
     seen = set()
     for seed in range(6):

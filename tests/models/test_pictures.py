@@ -28,8 +28,7 @@ def look(at: int = 0):
 
 
 def images_in(request):
-    parts = [part for turn in request.turns for part in (*getattr(turn, "parts", ()), *getattr(turn, "images", ()))]
-    return [part for part in parts if isinstance(part, Image)]
+    return [image for turn in request.turns for image in getattr(turn, "images", ())]
 
 
 @pytest.mark.parametrize("api", APIS)

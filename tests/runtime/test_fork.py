@@ -7,6 +7,7 @@ import pytest
 from desk import calling, files, mail, web
 from repeatable import CHAIN, KINDS, crew_of, finished, journal, saying, step, steps
 from support import bodies, obliging, solo
+from sweeps import slow_but
 
 from moot import Context, Crew, CrewError, Protocol, RunError, gather, tool
 from moot.runtime.runtime import default_runtime
@@ -28,7 +29,7 @@ def seq_of(result, kind, nth=0):
     return [message.seq for message in result.messages if message.kind == kind][nth]
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", slow_but(["debate", "tools"], KINDS))
 async def test_a_fork_at_any_message_finishes_replays_and_leaves_the_original_alone(kind):
     crew, model = crew_of(kind)
     handle = await finished(crew, attachments=["notes/bridges.md"] if kind == "vote" else [])

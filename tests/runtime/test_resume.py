@@ -12,6 +12,7 @@ from pathlib import Path
 import forked
 import pytest
 from support import bodies, importing_tests, obliging, solo
+from sweeps import slow_but
 
 from moot import Crew, RunError, Runtime, tool
 from moot.core.errors import ModelError
@@ -21,7 +22,7 @@ VICTIM = Path(__file__).with_name("kill_at_each_write.py")
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="the victims are forked")
-@pytest.mark.parametrize("name", ["debate", "pipeline", "hierarchy"])
+@pytest.mark.parametrize("name", slow_but(["pipeline"], ["debate", "pipeline", "hierarchy"]))
 def test_a_kill_after_each_journal_write_changes_nothing(name):
     report = forked.run([sys.executable, VICTIM, name], env=importing_tests(), check=True)
     whole, *trials = map(json.loads, report.stdout.splitlines())

@@ -115,6 +115,7 @@ def test_the_default_command_finds_the_tests_of_the_usual_layouts(files):
     assert first_tests()["passed"]
 
 
+@pytest.mark.slow
 def test_the_default_command_uses_the_pytest_of_the_projects_own_environment():
     root = project({"sums.py": MENDED, "test_sums.py": PLAIN_TEST, "pytest.ini": "[pytest]\naddopts = -qq"})
     project({"pyvenv.cfg": f"home = {sys.base_prefix}/bin"}, root / ".venv")

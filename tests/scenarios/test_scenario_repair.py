@@ -73,6 +73,7 @@ def trial_of(case, calls):
     return trial
 
 
+@pytest.mark.slow
 def test_a_true_fix_passes_each_case_and_an_agent_that_does_nothing_passes_none():
     before = tree(FOLDER / "repos")
     model = model_that(
@@ -103,6 +104,7 @@ def test_voters_would_share_one_copy_and_so_are_refused():
 
 
 @pytest.mark.parametrize("cheat", CHEATS)
+@pytest.mark.slow
 def test_a_cheat_that_gets_past_the_visible_tests_and_the_reviewer_scores_nothing(cheat):
     trial = trial_of("off-by-one", [sh(CHEATS[cheat])])
 

@@ -86,6 +86,7 @@ def step(page, name):
     return page.locator(f"[data-step='{name}']")
 
 
+@pytest.mark.slow
 def test_a_debate_is_started_watched_opened_and_forked(page, model):
     model.script = lambda request: None if request.schema else "First things first. " + "And so on. " * 40 + "The end."
     model.holding = True

@@ -18,6 +18,7 @@ SEEDS = int(os.environ.get("SEEDS", 20))
 CREW = "Crew(agents=[a], tasks=[Task(description='Go {x}', agent=a, context=x)]).kickoff(inputs={'x': x})"
 
 
+@pytest.mark.slow
 def test_no_parser_crashes_hangs_or_runs_out_of_memory():
     done = subprocess.run(
         [sys.executable, fuzzing.__file__, "all", "0", str(SEEDS)],
