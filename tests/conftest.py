@@ -24,6 +24,12 @@ NO_IDENTITY = {
 os.environ["LANGSMITH_TRACING"] = os.environ["LANGCHAIN_TRACING_V2"] = "false"
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, since some tests spend their time waiting for a limit to pass."""
+    return (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()) + 1
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_collection():
     """Importing the tests makes a million lasting objects, which the collector would walk again and again."""
