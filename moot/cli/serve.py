@@ -23,7 +23,7 @@ from moot.spec.loading import shipped
 
 SHUTDOWN_SECONDS = 3
 IDLE_SECONDS = 75  # longer than clients keep a connection, so that none is closed as they send on it
-YOUNG_OBJECTS = 50_000
+YOUNG_OBJECTS = 100_000
 BACKLOG = 2048
 SOCKETS = 65_536
 

@@ -520,10 +520,10 @@ def load_message(run: str, data: str) -> Message[Any]:
         fields = from_json(data)
         if body_type := BODIES.get(fields["kind"]):
             fields["body"] = body_type.model_validate(fields["body"])
+        fields["run"] = run
         if "validated_as" in fields:
-            return Validated(**fields | {"run": run})
-        kind = TypedPost if "types" in fields else Message
-        return kind(**fields | {"run": run})
+            return Validated(**fields)
+        return TypedPost(**fields) if "types" in fields else Message(**fields)
     except (ValueError, LookupError, TypeError):
         raise StoreError(f"the store holds a damaged message of run {run}; restore it from a backup") from None
 

@@ -44,7 +44,8 @@ def unchecked(kind: Callable[Fields, R]) -> Callable[Fields, R]:
 
 def changed(record: R, **fields: Any) -> R:
     """A copy with other values in these fields, which are not validated."""
-    return cast("R", _constructor_of(type(record))(**vars(record) | fields))
+    copy: R = _constructor_of(type(record))(**vars(record) | fields)
+    return copy
 
 
 _constructor_of = cache(unchecked)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from collections import deque
 from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Coroutine, Iterable, Iterator
 from contextlib import aclosing
 from functools import partial
@@ -172,26 +173,34 @@ def kinds_among(kinds: Collection[str] | None) -> list[str] | None:
 
 async def _listen(execution: Execution, after: int, unstored: Collection[str]) -> AsyncGenerator[Message[Any], None]:
     journal = execution.journal
-    queue: asyncio.Queue[Message[Any] | None] = asyncio.Queue()
-    for message in (*journal.messages[after : journal.committed], *(execution.drafts() if unstored else ())):
-        queue.put_nowait(message)
+    # Not an asyncio.Queue, which costs more than all else about a delta.
+    unread = deque((*journal.messages[after : journal.committed], *(execution.drafts() if unstored else ())))
+    news = asyncio.Event()
+
+    def hear(message: Message[Any]) -> None:
+        if not unread:
+            news.set()
+        unread.append(message)
 
     def finished(_: object) -> None:
-        queue.put_nowait(None)
+        news.set()
 
     audiences = [journal.listeners, journal.delta_listeners] if unstored else [journal.listeners]
     for audience in audiences:
-        audience.append(queue.put_nowait)
+        audience.append(hear)
     execution.task.add_done_callback(finished)
     try:
-        while heard := await queue.get():
-            if heard.seq > after or heard.kind in unstored:
+        while unread or not execution.task.done():
+            if not unread:
+                news.clear()
+                await news.wait()
+            elif (heard := unread.popleft()).seq > after or heard.kind in unstored:
                 yield heard
         execution.task.result()  # raises if the store failed
     finally:
         execution.task.remove_done_callback(finished)
         for audience in audiences:
-            audience.remove(queue.put_nowait)
+            audience.remove(hear)
 
 
 def _due(subscription: Subscription | None, after: int, kinds: Collection[str]) -> Iterable[Message[Any]]:

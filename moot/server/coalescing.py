@@ -15,8 +15,9 @@ async def coalesced(events: AsyncGenerator[bytes, None]) -> AsyncGenerator[bytes
     async def collect() -> None:
         async with aclosing(events):
             async for event in events:
+                if not ready:
+                    news.set()
                 ready.append(event)
-                news.set()
 
     collecting = asyncio.create_task(collect())
     collecting.add_done_callback(lambda _: news.set())

@@ -279,8 +279,8 @@ async def with_command(service: Service, caller: Caller, run: StoredRun, result:
 def _event(caller: Caller, message: Message[Any]) -> bytes:
     if not (shown := message_for(caller, message)):
         return b""
-    id = f"id: {shown.seq}\n" if shown.seq else ""
-    return f"{id}event: {shown.kind}\ndata: {shown.model_dump_json(by_alias=True)}\n\n".encode()
+    event = b"event: %b\ndata: %b\n\n" % (shown.kind.encode(), to_json(shown, inf_nan_mode="null"))
+    return b"id: %d\n%b" % (shown.seq, event) if shown.seq else event
 
 
 def _named(name: str, data: Any) -> bytes:

@@ -47,7 +47,7 @@ def is_undecided(start: str, request: Request, *, unmarked: bool) -> bool:
     if unmarked and not OPENING.match(start) and not _lone_closing(start):
         return True
     answer = answer_in(start, request, is_whole=False).lstrip()
-    return any(mark.startswith(answer) for mark in MARKS)
+    return not answer or (_may_hold_mark(answer) and any(mark.startswith(answer) for mark in MARKS))
 
 
 def _may_hold_mark(text: str) -> bool:

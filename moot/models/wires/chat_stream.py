@@ -33,13 +33,16 @@ async def gather(events: AsyncIterator[Json], on_text: OnText) -> Json | None:
             if choice.get("error"):
                 raise reported_error(choice)
             delta, finish = choice.get("delta") or {}, choice.get("finish_reason") or finish
-            if text := text_of(delta.get("content")):
+            content = delta.get("content")
+            if text := text_of(content):
                 texts.setdefault("content", []).append(text)
                 on_text(well_formed(text))
+            if len(delta) == 1 and isinstance(content, str):  # as nearly all are
+                continue
             for key in TEXTS:
                 if isinstance(delta.get(key), str):
                     texts.setdefault(key, []).append(delta[key])
-            for piece in thoughts_in(delta.get("content")):
+            for piece in thoughts_in(content):
                 _add_thought(thoughts, piece)
             for piece in delta.get("reasoning_details") or ():
                 _add_detail(details, piece)

@@ -35,6 +35,8 @@ class StoreFile:
         db = self._db = self._db or reconnect(self._location)
         if not self._pragmas:
             pragmas |= {"wal_autocheckpoint": 0, "journal_size_limit": BUSY_LOG_BYTES}
+        elif pragmas.items() <= self._pragmas.items():
+            return db
         for name, value in pragmas.items():
             if self._pragmas.get(name) != value:
                 db.execute(f"PRAGMA {name} = {value}")
