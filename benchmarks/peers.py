@@ -7,6 +7,7 @@ contenders/pipeline/. Writes the chart docs/speed.svg.
 import argparse
 import subprocess
 import time
+from dataclasses import replace
 from statistics import median
 
 from chart import bars
@@ -20,6 +21,7 @@ LANGGRAPH = "langgraph langchain-openai langgraph-checkpoint-sqlite"
 MOOT = Contender("Moot", "pipeline.with_moot", "moot")
 CONTENDERS = [
     Contender("raw aiohttp", "pipeline.with_aiohttp", "aiohttp", floor=True),
+    Contender("aiohttp and SQLite, by hand", "pipeline.with_sqlite", "aiohttp pydantic pyyaml", floor=True),
     Contender("bare openai SDK", "pipeline.with_openai", "openai", floor=True),
     MOOT,
     Contender("openai-agents", "pipeline.with_agents", "openai-agents"),
@@ -88,6 +90,24 @@ def print_verdicts(medians: dict[Contender, dict[str, float]]) -> None:
     print(f"moot --help, in seconds: {at_most(median(seconds_for_help() for _ in range(21)), HELP_SECONDS)}")
 
 
+def print_breakdown() -> None:
+    """What Moot holds before any load, and what Python's collector costs it under load."""
+    with serving(LATENCY) as slow:
+
+        def under_load(contender: Contender) -> tuple[float, Cost]:
+            with running(contender, slow) as work:
+                return work(1, 1).peak_megabytes, work(AT_ONCE, AT_ONCE)
+
+        no_collector = replace(MOOT, title="Moot, with the collector off", module=f"{MOOT.module}:no_collector")
+        figures = in_turns([*CONTENDERS[:2], MOOT, no_collector], under_load, rounds=3, seconds=60)
+    print("| | MB before | kB a live run | CPU s | Runs a second |\n|---|---|---|---|---|")
+    for contender, rounds in figures.items():
+        before = median(megabytes for megabytes, _ in rounds)
+        cpu, seconds, peak = map(median, zip(*(cost for _, cost in rounds), strict=True))
+        each = 1024 * (peak - before) / AT_ONCE
+        print(f"| {contender.title} | {before:.0f} | {each:.0f} | {cpu:.2f} | {AT_ONCE / seconds:.0f} |")
+
+
 def main() -> None:
     peers = [each.title for each in CONTENDERS if each.is_peer]
     parser = argparse.ArgumentParser(description=__doc__)
@@ -103,6 +123,7 @@ def main() -> None:
         print(f"| {contender.title} {versions[contender]} | {' | '.join(cells)} |")
     medians = {contender: {key: median(each[key]) for key in COLUMNS} for contender, each in figures.items()}
     print_verdicts(medians)
+    print_breakdown()
     if not only:
         rows = {contender.title: each for contender, each in medians.items()}
         floors = [each.title for each in contenders if each.floor]

@@ -45,7 +45,10 @@ def git_url(source):
 
 def test_a_wheel_holds_every_file_of_the_scenarios_and_the_viewer(source):
     files = {f"moot/{file.relative_to(source).as_posix()}" for file in source.glob("scenarios/**/*") if file.is_file()}
-    files |= {file.relative_to(source).as_posix() for file in [*source.glob("moot/server/static/*"), *source.glob("moot/server/vendor/*")]}
+    files |= {
+        file.relative_to(source).as_posix()
+        for file in [*source.glob("moot/server/static/*"), *source.glob("moot/server/vendor/*")]
+    }
     sh(sys.executable, "-m", "compileall", source / "scenarios")
     with ZipFile(wheel(source)) as archive:
         folders = ("moot/scenarios/", "moot/server/static/", "moot/server/vendor/")

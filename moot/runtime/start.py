@@ -18,6 +18,7 @@ from moot.core.errors import CrewError, RunError
 from moot.core.messages import MAX_BYTES, Attachment, Quote, Said, Status, Task, well_formed
 from moot.core.origins import Origin
 from moot.core.paths import ROOT
+from moot.core.records import changed
 from moot.core.result import run_task
 from moot.guard.marks import labels_of_file, labels_of_text
 from moot.journal.budget import Account
@@ -141,7 +142,7 @@ def _completed(task: Task, run: RunManager, thread: str | None) -> Task:
         if not isinstance(thread, str) or not 0 < len(thread) <= 200 or not thread.isprintable():
             raise CrewError("a thread's name is 1 to 200 printable characters")
         changes["thread"] = thread
-    return task.model_copy(update=changes)
+    return changed(task, **changes)
 
 
 async def _receive_file(

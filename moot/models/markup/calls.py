@@ -77,6 +77,8 @@ def may_be_a_call(start: str, request: Request) -> bool:
 
 def has_call_markup(text: str) -> bool:
     """Whether a text tries to call a tool. Markup that is set as code is only being shown."""
+    if "<" not in text and "[" not in text:  # far quicker than the search
+        return False
     return bool(MARKUP.search(text) and MARKUP.search(CODE.sub("", text)))
 
 
