@@ -7,6 +7,7 @@ Nothing is taken off the store.
 
 import argparse
 import asyncio
+import gc
 import json
 import tempfile
 import time
@@ -33,7 +34,18 @@ WINDOW = 1_000_000  # tokens, so that no prompt is cut
 class Cost(NamedTuple):
     cpu: float  # seconds to load and run the crew
     sending: float  # seconds to encode and post its requests
+    collecting: float  # seconds, of `cpu`, in Python's collector
     megabytes: float
+
+
+class Collector:
+    """Adds up the CPU time that the collector takes."""
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+
+    def __call__(self, phase: str, info: dict) -> None:
+        self.seconds += time.thread_time() if phase == "stop" else -time.thread_time()
 
 
 def chain(size: int) -> dict:
@@ -81,8 +93,8 @@ SHAPES = {
 }
 
 
-async def load_and_run(shape: Shape, size: int, url: str, store: Path) -> float:
-    """Returns its CPU seconds."""
+async def load_and_run(shape: Shape, size: int, url: str, store: Path) -> tuple[float, float]:
+    """Returns its CPU seconds, and those of them that went on collecting."""
     async with Runtime(store) as runtime:
         await pipeline(model(url), 1).arun(TASK, runtime=runtime)  # opens the store and the provider
         defaults = {"model": model(url) | {"context_window": WINDOW}, "budget": {"calls": 10_000}}
@@ -121,9 +133,9 @@ async def measure(shape: Shape, sizes: list[int], url: str, rounds: int) -> list
         for number in range(rounds):
             for size in sizes:
                 store = Path(folder, f"{size}-{number}.db")
-                cpu = await load_and_run(shape, size, url, store)
+                cpu, collecting = await load_and_run(shape, size, url, store)
                 added = store.stat().st_size - empty.stat().st_size
-                costs[size].append(Cost(cpu, await send_again(requests[size], url), added / 1e6))
+                costs[size].append(Cost(cpu, await send_again(requests[size], url), collecting, added / 1e6))
     return [Cost(*map(median, zip(*each, strict=True))) for each in costs.values()]
 
 
@@ -133,6 +145,7 @@ def row(title: str, small: Cost, large: Cost) -> str:
         f"{small.cpu:.3f} to {large.cpu:.3f}",
         f"{small.sending:.3f} to {large.sending:.3f}",
         at_most((large.cpu - large.sending) / (small.cpu - small.sending), TARGET),
+        f"{small.collecting:.3f} to {large.collecting:.3f}",
         f"{small.megabytes:.2f} to {large.megabytes:.2f}",
         at_most(large.megabytes / small.megabytes, TARGET),
     ]
@@ -144,7 +157,8 @@ async def main() -> None:
     parser.add_argument("--only", nargs="+", choices=SHAPES, default=list(SHAPES))
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
-    print("| | CPU, s | Of which sending | Times, without it | Store, MB | Times |\n|---|---|---|---|---|---|")
+    print("| | CPU, s | Of which sending | Times, without it | Collecting, s | Store, MB | Times |")
+    print("|---" * 7 + "|")
     with serving() as url:
         for name in options.only:
             shape, sizes = SHAPES[name]
