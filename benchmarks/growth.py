@@ -98,12 +98,15 @@ async def load_and_run(shape: Shape, size: int, url: str, store: Path) -> tuple[
     async with Runtime(store) as runtime:
         await pipeline(model(url), 1).arun(TASK, runtime=runtime)  # opens the store and the provider
         defaults = {"model": model(url) | {"context_window": WINDOW}, "budget": {"calls": 10_000}}
+        gc.collect()  # what earlier runs have left is not this one's cost
+        gc.callbacks.append(collector := Collector())
         began = time.process_time()
         result = await Crew(**defaults | shape(size)).arun(TASK, runtime=runtime)
         seconds = time.process_time() - began
+        gc.callbacks.remove(collector)
     if any(each.kind == "model_reply" and each.body.error for each in result.raise_for_status().messages):
         print("Some calls failed and were made again, which inflates the next row. Is the machine busy?")
-    return seconds
+    return seconds, collector.seconds
 
 
 async def send_again(requests: Path, url: str) -> float:
