@@ -260,7 +260,7 @@ class Flow:
                 sources[name] = [key] if message and "untrusted" in message.labels else []
         return self.run.fill(template or "", values, sources=sources)
 
-    async def assign(self, step: Step, values: Values, key: str, brief: Brief) -> Message[Any]:
+    def assign(self, step: Step, values: Values, key: str, brief: Brief) -> Awaitable[Message[Any]]:
         """Give a task to the step's agent, protocol or crew."""
         how: dict[str, Any] = {
             "sees": brief.sees,
@@ -272,11 +272,11 @@ class Flow:
             "streams": self.gives_the_output(step),
         }
         if step.agent:
-            return await self.run.ask(step.agent, brief.task, **how)
+            return self.run.ask(step.agent, brief.task, **how)
         nested = step.protocol or step.crew
         assert nested
         inputs = {name: fill_value(value, values) for name, value in step.inputs.items()}
-        return await self.run.play(nested, brief.task, name=step.name, inputs=inputs, **how)
+        return self.run.play(nested, brief.task, name=step.name, inputs=inputs, **how)
 
     def gives_the_output(self, step: Step) -> bool:
         """Whether it is sure by now that this step's reply will be the output, with nothing left to hold it back."""

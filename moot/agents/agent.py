@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -189,9 +189,9 @@ class AgentContext(Context):
 class Strategy(Settings):
     """By itself, native tool calling."""
 
-    async def solve(self, work: Assignment) -> Any:
+    def solve(self, work: Assignment) -> Awaitable[Any]:
         """The job's answer. Each strategy is a way to use `Loop`, with a known number of replies."""
-        return await Loop(work).answer()
+        return Loop(work).answer()
 
     def usual_calls(self, *, tools: bool) -> int:
         """When all goes well, with one round of tool calls if there are tools."""
@@ -232,11 +232,11 @@ class Loop:
             quote_of(self.job.task.id),
         )
 
-    async def answer(self, *request: str | Quote, tools: bool = True) -> Any:
+    def answer(self, *request: str | Quote, tools: bool = True) -> Awaitable[Any]:
         """The job's own answer: of its type, and passed by the agent's checks."""
         if self.job.streams and not checks_replies(self.work.agent.checks):  # what a check rejects, no user may see
             self.conversation.answer_in = self.answer_so_far
-        return await self.reply(*request, shape=self.job.shape, tools=tools, answers=lambda value: value)
+        return self.reply(*request, shape=self.job.shape, tools=tools, answers=lambda value: value)
 
     async def reply(
         self,
@@ -269,9 +269,9 @@ class Loop:
                 tools = tools and flaw.needs_tools  # without them, every server can hold the reply to its schema
                 conversation.add("user", flaw.request)
 
-    async def next(self, shape: Shape | None, tools: bool) -> Message[ModelReply]:
+    def next(self, shape: Shape | None, tools: bool) -> Awaitable[Message[ModelReply]]:
         """The model's next reply. A strategy may override this and the four methods below."""
-        return await self.conversation.next(shape, may_call_tools=tools)
+        return self.conversation.next(shape, may_call_tools=tools)
 
     def calls(self, reply: ModelReply) -> tuple[Sequence[ToolCall], str] | None:
         """The calls that a reply asks for, and its reason."""

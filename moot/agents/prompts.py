@@ -47,8 +47,10 @@ class SpanCache:
         quotes, (start, end) = self._bus.sees_of(self._bus.by_id[quote.id].body), quote.span
         parts: list[str | Image] = []
         while start < end:
-            sizes = (block - start % block for block in BLOCKS)
-            size = next(size for size in sizes if start + size <= end)
+            for block in BLOCKS:
+                size = block - start % block
+                if start + size <= end:
+                    break
             parts += self._block(quotes[start : start + size])
             start += size
         return parts

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Awaitable, Callable, Collection, Iterable
 from functools import partial
 
 from moot.agents.session import Providers, Session
@@ -212,10 +212,10 @@ async def _ledger_before_resume(run: RunManager, stored: StoredRun, crew: Compil
 def _execute(
     run: RunManager, crew: CompiledCrew, journal: Journal, ledger: Ledger, providers: Providers, stop: Halt | None
 ) -> None:
-    async def play(session: Session) -> Outcome:
+    def play(session: Session) -> Awaitable[Outcome]:
         if stop:
             raise stop
-        return await crew.play(session, options.output)
+        return crew.play(session, options.output)
 
     resources, options = run.resources, run.options
     tools = ToolSession(journal, ledger, run.scope, options.deps)
