@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import asyncio
 from abc import abstractmethod
-from collections.abc import Awaitable, Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import partial
 
 from moot.agents.session import Providers, Session
@@ -26,6 +27,8 @@ from moot.store import Store, StoredRun
 from moot.store.damage import Damaged, whole_run
 from moot.store.memories import Namespace, NoVectors
 from moot.store.trouble import notify
+
+HEAD_START = 3  # turns of the event loop
 
 
 class LocalExecutor(Executor):
@@ -151,7 +154,7 @@ class RemoteExecutor(QueueExecutor):
         return (await run.crew_to_resume(stored, budget, self)).stored
 
     async def _hand_over(self, run: RunManager) -> None:
-        if run.options.on_delta or not run.options.no_deltas:
+        if run.options.may_want_deltas:
             await run.watcher.subscribe_early()
         await self.dispatch(run)
         if run.options.approver and not run.watcher.attendant:
@@ -212,10 +215,13 @@ async def _ledger_before_resume(run: RunManager, stored: StoredRun, crew: Compil
 def _execute(
     run: RunManager, crew: CompiledCrew, journal: Journal, ledger: Ledger, providers: Providers, stop: Halt | None
 ) -> None:
-    def play(session: Session) -> Awaitable[Outcome]:
+    async def play(session: Session) -> Outcome:
         if stop:
             raise stop
-        return crew.play(session, options.output)
+        if options.may_want_deltas:  # a model streams only if someone listens, so let the caller's tasks begin to
+            for _ in range(HEAD_START):
+                await asyncio.sleep(0)
+        return await crew.play(session, options.output)
 
     resources, options = run.resources, run.options
     tools = ToolSession(journal, ledger, run.scope, options.deps)

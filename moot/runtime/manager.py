@@ -56,6 +56,11 @@ class LocalOptions:
     brief: bool = False  # whether its results and streams may leave out what each prompt was made of
     no_deltas: bool = False  # whether it is known that its caller will not stream deltas from it
 
+    @property
+    def may_want_deltas(self) -> bool:
+        """Whether its caller listens for deltas, or may be about to."""
+        return bool(self.on_delta) or not self.no_deltas
+
 
 class Executor(ABC):
     """Where runs are worked on. The defaults are for this process. `runtime.executors` has the kinds."""

@@ -103,7 +103,7 @@ async def test_a_provider_that_never_waits_does_not_keep_the_loop_to_itself(monk
 
     monkeypatch.setattr(Model, "connect", lambda model: Instant(model))
     handle = await chain("openai:instant", 100).start("Go", store=STORE)
-    for _ in range(3):
+    for _ in range(8):
         await asyncio.sleep(0)
     assert 0 < stored_kinds().count("model_call") < 10
     assert (await handle.result()).status == "done"

@@ -5,6 +5,7 @@ import json
 
 import pytest
 from desk import refund
+from fake_server import FakeServer
 from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import BaseModel
@@ -172,3 +173,19 @@ async def test_an_output_that_nobody_writes_comes_whole():
 async def test_other_streams_carry_no_drafts():
     kinds = {message.kind async for message in solo(typist(WORDS)).stream("Where?", deltas=True)}
     assert "delta" in kinds and "draft" not in kinds
+
+
+@pytest.mark.parametrize("how", ["on_delta", "a task of its own"])
+async def test_the_first_call_streams_for_whoever_listens_at_once(how):
+    heard = []
+
+    async def listen(handle):
+        heard.extend([each async for each in handle.stream(kinds=["delta"])])
+
+    with FakeServer([WORDS]) as server:
+        crew = solo(server.model())
+        if how == "on_delta":
+            await crew.arun("Go", on_delta=heard.append)
+        else:
+            await asyncio.create_task(listen(await crew.start("Go")))
+    assert "".join(delta.body for delta in heard) == WORDS
