@@ -13,11 +13,14 @@ import signal
 import socket
 import subprocess
 import sys
+from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
 from types import ModuleType
+
+from moot import CrewError
 
 PACKAGES = ["moot.cli", "moot.models.wires", "moot.protocols", "moot.server", "moot.store.sqlite"]
 MODULES = ["aiohttp", "docstring_parser", "genai_prices.data", "moot.agents.abilities", "moot.testing"]
@@ -83,11 +86,11 @@ def _server():
 
 def _import_moot():
     gc.disable()
-    for package in map(import_module, PACKAGES):
-        for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
-            import_module(module.name)
-    for name in MODULES:
-        import_module(name)
+    for name in (*PACKAGES, *MODULES):
+        with suppress(ImportError, CrewError):  # the environment of `make test-interop` lacks most extras
+            imported = import_module(name)
+            for module in pkgutil.iter_modules(imported.__path__, f"{name}.") if name in PACKAGES else ():
+                import_module(module.name)
     _build_validators(import_module("pydantic").BaseModel)
     gc.freeze()  # or each child's collector would touch, and so copy, all that it shares
     gc.enable()
