@@ -136,7 +136,9 @@ class Execution:
             output, origin = await self._play_out()
         except asyncio.CancelledError:
             error = Halt("interrupted", "its task was cancelled")
-        except (Exception, Halt, BaseExceptionGroup) as raised:
+        except (KeyboardInterrupt, SystemExit, GeneratorExit):  # which end the process, and not only the run
+            raise
+        except BaseException as raised:
             error = raised
         finally:
             self._is_playing = False
