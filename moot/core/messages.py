@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any, Generic, Literal, TypeVar, get_args
 
 from pydantic import Field, SerializeAsAny
-from pydantic_core import from_json, to_json, to_jsonable_python
+from pydantic_core import from_json, to_jsonable_python
 
 from moot.core.errors import CrewError, StoreError
+from moot.core.json_data import as_json
 from moot.core.plugins import plugin
 from moot.core.records import Record, unchecked
 
@@ -537,7 +538,7 @@ def as_text(value: Any) -> str:
     """Text as it is, None as nothing, and any other value as JSON."""
     if value is None:
         return ""
-    return value if isinstance(value, str) else to_json(value, fallback=str).decode()
+    return value if isinstance(value, str) else as_json(value)
 
 
 def well_formed(text: str) -> str:

@@ -66,7 +66,9 @@ class Outline:
 
     def head(self, key: str | None) -> str:
         """The longest of the turns' keys that a step's key begins with, or else its first part."""
-        parts = StepPath(key or "").keys
+        if not key or "/" not in key:
+            return key or ""
+        parts = StepPath(key).keys
         for long in self._long_keys:
             if _begins_with(parts, long):
                 return "/".join(long)
@@ -74,7 +76,7 @@ class Outline:
 
     def place(self, agent: str | None, key: str | None) -> Place | None:
         """The place of a step, if the outline has one for it."""
-        if key and (place := (agent, self.head(key) if "/" in key else key)) in self.places:
+        if key and (place := (agent, self.head(key))) in self.places:
             return place
         return (agent, None) if (agent, None) in self.places else None
 

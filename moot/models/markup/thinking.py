@@ -39,7 +39,7 @@ def answer_in(text: str, request: Request, *, is_whole: bool = True) -> str:
 
 def begins_unmarked(text: str) -> bool:
     """Whether the text begins with thinking that has no opening mark."""
-    return _may_hold_mark(text) and _lone_closing(text) is not None
+    return _lone_closing(text) is not None
 
 
 def is_undecided(start: str, request: Request, *, unmarked: bool) -> bool:
@@ -56,7 +56,9 @@ def _may_hold_mark(text: str) -> bool:
 
 
 def _lone_closing(text: str) -> re.Match[str] | None:
-    if OPENING.match(text) or not any(mark in text for mark in ("think>", "/THINK", "/think")):  # the pattern is slow
+    if not _may_hold_mark(text) or OPENING.match(text):
+        return None
+    if not any(mark in text for mark in ("think>", "/THINK", "/think")):  # the pattern is slow
         return None
     if not (closing := LONE_CLOSING.search(text)):
         return None
