@@ -138,7 +138,7 @@ class Crew(Definition):
     ) -> Result[Output]: ...
     async def arun(self, task: str = "", *, output: Any = None, **options: Unpack[RunOptions]) -> Result[Any]:
         """As `run`. Cancelling this interrupts the run, and leaves it resumable."""
-        handle = await self._start(task, output, options, no_deltas=True)
+        handle = await self._start(task, output, options, deltas=False)
         return await handle.manager.result_or_interrupt()
 
     async def stream(
@@ -152,7 +152,7 @@ class Crew(Definition):
     ) -> AsyncGenerator[Message[Any], None]:
         """Run, yielding each message once it is committed. Leaving early interrupts the run."""
         kinds = kinds_among(kinds)
-        handle = await self._start(task, output, options, no_deltas=not deltas and "delta" not in (kinds or ()))
+        handle = await self._start(task, output, options, deltas=deltas or "delta" in (kinds or ()))
         try:
             async for message in handle.stream(kinds=kinds, deltas=deltas):
                 yield message
@@ -190,11 +190,13 @@ class Crew(Definition):
     ) -> Handle[Output]: ...
     async def start(self, task: str = "", *, output: Any = None, **options: Unpack[RunOptions]) -> Handle[Any]:
         """Begin a run that outlives its caller. A `run_id` used before resumes that run if it was interrupted."""
-        return await self._start(task, output, options, no_deltas=False)
+        return Handle(await start_run(self, task, RunSource(), options, output))
 
-    async def _start(self, task: str, output: Any, options: RunOptions, *, no_deltas: bool) -> Handle[Any]:
-        check_keywords(options, RunOptions.__optional_keys__)
-        return Handle(await start_run(self, task, RunSource(no_deltas=no_deltas), options, output))
+    async def _start(self, task: str, output: Any, options: RunOptions, *, deltas: bool) -> Handle[Any]:
+        """As `start`, but quicker if no `deltas` are wanted. If an app has overridden that, every run goes its way."""
+        if deltas or type(self).start is not _OWN_START:
+            return await self.start(task, output=output, **options)
+        return Handle(await start_run(self, task, RunSource(no_deltas=True), options, output))
 
     @overload
     def attach(
@@ -235,10 +237,14 @@ class Crew(Definition):
             yield from price_faults(self)
 
 
+_OWN_START = Crew.start
+
+
 async def start_run(
     crew: Definition, text: str, source: RunSource, options: RunOptions, output: Any = None
 ) -> RunManager:
     """As `Crew.start`, for the faces that must say what the run is part of."""
+    check_keywords(options, RunOptions.__optional_keys__)
     task, id = task_for(crew, text, options.get("inputs") or {}, source), options.get("run_id")
     if (history := options.get("history")) is not None:
         task = task.model_copy(update={"history": history_in(history)})
