@@ -29,7 +29,7 @@ class Owners(ForkAware):
             with setting_up(self._store):
                 for file in self._folder.iterdir():
                     _probe(file)
-                self._let_go = lock(self._folder / self.me, wait=True)
+                self._let_go = lock(self._folder / self.me)
         return self.me
 
     def alive(self, owner: str) -> bool:
@@ -59,8 +59,8 @@ class Owners(ForkAware):
 
 def _probe(file: Path) -> bool:
     try:
-        lock(file, wait=False)()
-    except (BlockingIOError, TimeoutError):
+        lock(file, seconds=0)()
+    except TimeoutError:
         return True
     file.unlink(missing_ok=True)
     return False

@@ -128,7 +128,7 @@ def connect(location: str) -> sqlite3.Connection:
     path = Path(location)
     make_folder(path.parent)
     # Switching to WAL can ignore the busy timeout, so processes that open the store together take turns.
-    with setting_up(location):
+    with setting_up(location, BUSY_SECONDS):
         if not path.exists():
             os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
         db = sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False)

@@ -49,7 +49,7 @@ def explain(error: BaseException, location: str) -> StoreError:
     """Any failure as a StoreError with its remedy. It has no traceback, which could keep a cursor open."""
     if isinstance(error, StoreError):
         return error.with_traceback(None)
-    code = getattr(error, "sqlite_errorname", "")
+    code = "SQLITE_BUSY" if isinstance(error, TimeoutError) else getattr(error, "sqlite_errorname", "")
     remedy = REMEDIES.get(code, "check that it is a writable file on a disk with room")
     kind = Damaged if code == "SQLITE_CORRUPT" else StoreError
     return kind(f"cannot use the store {location}: {error}; {remedy}")
