@@ -141,6 +141,7 @@ class Assignment:
         self.provenance: Provenance | None = None
         self._granted = tools
         self.schemas = [grant.shown(tool, job.values) for tool, grant in tools.values()]
+        self.has_validators = any(not tool.signature or tool.signature.has_validators for tool, _ in tools.values())
 
     @property
     def may_use_tools(self) -> bool:
@@ -254,6 +255,8 @@ class Loop:
         while True:
             tools = tools and self.work.may_use_tools
             self.last = reply = await self.next(shape, tools)
+            if self.work.has_validators or (shape and shape.has_validators):
+                await self.job.journal.commit()  # the reply is paid for, and a validator may be slow or may crash
             if tools and reply.body.stop == "end" and (asked := self.calls(reply.body)):
                 await self._serve(reply, *asked)
                 continue

@@ -17,6 +17,7 @@ from moot.core.nested_json import decode_nested
 from moot.core.storable import check_storable
 
 MAX_CANDIDATES = 50
+HOOKS = ("function", "post_init", "custom_init")  # the keys of a core schema that stand for a call
 
 
 class Shape:
@@ -28,6 +29,7 @@ class Shape:
         self.type = reply
         self.name: str = getattr(reply, "__name__", "reply")
         self._adapter: TypeAdapter[Any] = TypeAdapter(reply)
+        self.has_validators = has_validators(self._adapter.core_schema)
         self.value_schema = inline_refs(self._adapter.json_schema())
         self._asked: Schema = as_asked(self.value_schema)
         self.has_cited = self._asked != self.value_schema
@@ -85,6 +87,13 @@ def _only_its_value(given: Any) -> dict[str, Any]:
 def shape_of(reply: Any) -> Shape:
     """A type's shape, made once."""
     return reply if isinstance(reply, Shape) else Shape(reply)
+
+
+def has_validators(schema: Any) -> bool:
+    """Whether checking a value against this core schema of pydantic's calls any function, which may take long."""
+    if isinstance(schema, dict):
+        return any(schema.get(key) for key in HOOKS) or any(map(has_validators, schema.values()))
+    return isinstance(schema, list | tuple) and any(map(has_validators, schema))
 
 
 def problems(error: ValidationError) -> str:

@@ -24,7 +24,7 @@ from pydantic.fields import FieldInfo
 from pydantic_core import to_json
 from typing_extensions import get_type_hints, is_typeddict
 
-from moot.core.shapes import Schema, inline_refs, problems
+from moot.core.shapes import Schema, has_validators, inline_refs, problems
 
 ABSENT = object()  # the value of an optional argument that was not given, and has no default to pass on
 PREFIX = "arg_"  # a parameter may have a name that pydantic keeps for itself
@@ -58,6 +58,7 @@ class Signature:
             typed_extras["__pydantic_extra__"] = dict[str, self._others]  # type: ignore[name-defined]
         self._model = create_model("Arguments", __config__=config, **self._fields, **typed_extras)
         self.schema: Schema = inline_refs(self._model.model_json_schema())
+        self.has_validators = has_validators(self._model.__pydantic_core_schema__)
 
     def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """A model's arguments as the function's, by the names of its parameters. Raises ValueError."""
