@@ -481,6 +481,11 @@ new_usage = unchecked(Usage)
 new_status = unchecked(Status)
 
 
+def new_delta(run: str, kind: str, step: str, sender: str, body: Any, at: float) -> Message[Any]:
+    """A `delta` or a `draft`. Neither is stored, so it has no id and no place among the run's messages."""
+    return new_message(id="", run=run, seq=0, kind=kind, sender=sender, step=step, body=body, at=at)
+
+
 def sees_of(task: Task, messages: Mapping[str, Message[Any]]) -> tuple[Quote, ...]:
     """All that a task sees, with what it has from the tasks that it continues."""
     parts = [task.sees]

@@ -10,7 +10,18 @@ from typing import Any, TypeVar
 
 from moot.core.digest import digest
 from moot.core.errors import StepError, StoreError
-from moot.core.messages import Message, Quote, Task, TypedPost, Usage, Validated, new_message, sees_of, well_formed
+from moot.core.messages import (
+    Message,
+    Quote,
+    Task,
+    TypedPost,
+    Usage,
+    Validated,
+    new_delta,
+    new_message,
+    sees_of,
+    well_formed,
+)
 from moot.core.origins import Origin
 from moot.core.paths import ROOT
 from moot.core.retyping import types_of
@@ -155,9 +166,7 @@ class Bus:
 
     def delta(self, step: str, sender: str, body: Any, kind: str = "delta") -> None:
         """Pass on text as a model writes it, or a `draft` of the run's whole output. Neither is ever stored."""
-        message = new_message(
-            id="", run=self.run, seq=0, kind=kind, sender=sender, step=step, body=body, at=time.time()
-        )
+        message = new_delta(self.run, kind, step, sender, body, time.time())
         for listener in self.delta_listeners:
             listener(message)
 

@@ -15,7 +15,7 @@ from typing import Any, TypedDict
 
 from typing_extensions import override
 
-from moot.core.messages import Message
+from moot.core.messages import Message, new_delta
 from moot.store.base import StoredRun
 from moot.store.postgres.database import awaitable
 from moot.store.subscription import Subscription
@@ -118,8 +118,7 @@ class Inbox(Subscription):
             arrival.set_result(None)
 
     def _add(self, item: Item, body: Any) -> None:
-        kind, step, sender = item["kind"], item["step"], item["sender"]
-        message = Message(id="", run=self.run.id, seq=0, kind=kind, sender=sender, step=step, body=body, at=item["at"])
+        message = new_delta(self.run.id, item["kind"], item["step"], item["sender"], body, item["at"])
         self._messages.append((item["after"], message))
 
     @override
