@@ -40,6 +40,12 @@ class Graph:
         """In a loop, a step that names itself or a later one means that of the round before."""
         return bool(self.loop) and name in self.order and self.order[name] >= self.order[step.name]
 
+    def comes_too_late(self, name: str, step: Step) -> bool:
+        """Whether a step cannot wait for this one, which is later in its own loop or in one around that."""
+        if name not in self.order and self.loop and self.outer:
+            return self.outer.comes_too_late(name, self.loop)
+        return self.is_from_round_before(name, step)
+
     @cached_property
     def shown(self) -> dict[str, tuple[str, ...]]:
         """The steps that each step sees. In a loop that is by default all of them, in this round or the one before."""
@@ -158,7 +164,7 @@ class Graph:
             elif "." in step.name or placeholders(f"{{{step.name}}}") != [step.name]:
                 yield Fault((*at, "name"), "a name starts with a letter, and holds letters, digits, _ and -")
             for place, other in enumerate(step.after):
-                if self.is_from_round_before(other, step):
+                if self.comes_too_late(other, step):
                     yield Fault(
                         (*at, "after", place), f"in a loop, a step waits only for earlier ones; move '{other}' up"
                     )

@@ -289,6 +289,7 @@ def test_the_schema_covers_loops_and_reviews():
         ([step("a", until="a")], "`until` goes with `steps`"),
         ([loop(step("z"))], "steps[0].steps[0].agent: unknown agent 'z'"),
         ([loop(step("a", after="b"), step("b"))], "steps[0].after[0]: in a loop, a step waits only for earlier ones"),
+        ([loop(loop(step("a", after="b"), name="in"), step("b"))], "steps[0].steps[0].after[0]: in a loop, a step"),
         ([step("a"), loop(step("a"))], "steps[1].steps[0].name: duplicate step name 'a'"),
         ([loop(step("a")), step("b", task="{a}")], "steps[1].task: unknown"),
         ([loop(step("a", output=VERDICT)), step("b", when="fix.ok")], "in 'fix': unknown field 'ok'"),
