@@ -5,7 +5,8 @@ from __future__ import annotations
 import asyncio
 from collections import deque
 from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Coroutine, Iterable, Iterator
-from contextlib import aclosing
+from contextlib import aclosing, closing
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -52,9 +53,7 @@ class Watcher:
         """Wait until the run has none of these statuses."""
         pauses = _pauses()
         while (stored := await self.stored()).status in statuses:
-            await self._explain_wait(stored)
-            change = partial(self._store.changed, stored, None, next(pauses))
-            if execution := await self._resources.execution_of(self._store, stored.key, change):
+            if execution := await self._next_change(stored, None, next(pauses)):
                 await asyncio.wait([execution.task])
         return stored
 
@@ -66,39 +65,29 @@ class Watcher:
         Those that are never stored come too, in their places, if they are of a kind in `unstored`.
         """
         pauses, store = _pauses(), self._store
-        subscription = self._claim_early(after) if unstored else None
-        try:
+        with closing(_Cursor(after, unstored, self._claim_early(after) if unstored else None)) as cursor:
             while not execution:
                 attendant = self.attendant
                 stored = await self.stored()
                 if execution := await self._resources.execution_of(store, stored.key):
                     break
-                if unstored and not subscription and (stored.status in LIVE or attendant):
-                    subscription = store.subscribe(stored)
-                messages = await store.messages(stored, after, brief=self._brief)
-                if subscription and messages:
-                    await subscription.catch_up()
-                for message in messages:
-                    for delta in _due(subscription, after, unstored):
-                        yield delta
-                    after, pauses = message.seq, _pauses()
-                    yield message
-                if stored.status in LIVE:
-                    await self._explain_wait(stored)
-                    change = partial(store.changed, stored, after, next(pauses))
-                    changed = asyncio.ensure_future(self._resources.execution_of(store, stored.key, change))
-                    async with aclosing(_deltas_until(changed, subscription, after, unstored)) as deltas:
-                        async for delta in deltas:
-                            yield delta
-                    execution = changed.result()
-                elif attendant:  # whose approver may yet let it go on
+                if stored.status in LIVE or attendant:
+                    cursor.subscribe(store, stored)
+                if messages := await store.messages(stored, cursor.after, brief=self._brief):
+                    pauses = _pauses()
+                    for message in await cursor.advance(messages):
+                        yield message
+                if stored.status not in LIVE:
+                    if not attendant:  # whose approver might yet let it go on
+                        return
                     await asyncio.wait([attendant], timeout=next(pauses))
-                else:
-                    return
-        finally:
-            if subscription:
-                subscription.close()
-        async with aclosing(_listen(execution, after, unstored)) as heard:
+                    continue
+                changed = asyncio.ensure_future(self._next_change(stored, cursor.after, next(pauses)))
+                async with aclosing(cursor.deltas_until(changed)) as deltas:
+                    async for delta in deltas:
+                        yield delta
+                execution = changed.result()
+        async with aclosing(_listen(execution, cursor.after, unstored)) as heard:
             async for message in heard:
                 yield message
 
@@ -115,9 +104,12 @@ class Watcher:
         early, self._early = self._early, None
         return early if early and early.claim(after) else None
 
-    async def _explain_wait(self, stored: StoredRun) -> None:
+    async def _next_change(self, stored: StoredRun, after: int | None, seconds: float) -> Execution | None:
+        """Wait as `Store.changed` does, or until the run has an execution here."""
         if stored.status == "queued" and (why := await self._why_queued(self._store, stored)):
             self.warnings[NO_WORKER] = f"the run is queued, but {why}"
+        change = partial(self._store.changed, stored, after, seconds)
+        return await self._resources.execution_of(self._store, stored.key, change)
 
     def attend(self, work: Coroutine[Any, Any, None]) -> None:
         """Do work that may let a waiting run go on. Until it ends, the run does not count as having stopped."""
@@ -158,6 +150,48 @@ class Watcher:
         """Give callbacks a moment to finish."""
         if behind := _if_going_on_here(self._subscriber):
             await asyncio.wait([behind], timeout=CALLBACK_SECONDS)
+
+
+@dataclass
+class _Cursor:
+    """How far a follower has read in the store, and its subscription to the `unstored` kinds that a worker sends."""
+
+    after: int
+    unstored: Collection[str]
+    subscription: Subscription | None
+
+    def subscribe(self, store: Store, run: StoredRun) -> None:
+        if self.unstored and not self.subscription:
+            self.subscription = store.subscribe(run)
+
+    async def advance(self, messages: Iterable[Message[Any]]) -> list[Message[Any]]:
+        """The next stored messages, with the deltas that came before each."""
+        if self.subscription:
+            await self.subscription.catch_up()
+        merged = []
+        for message in messages:
+            merged += [*self._due(), message]
+            self.after = message.seq
+        return merged
+
+    async def deltas_until(self, end: asyncio.Future[Any]) -> AsyncGenerator[Message[Any], None]:
+        """Those that are due, as they come, until `end` is done. Leaving early cancels it."""
+        try:
+            while self.subscription and not end.done():
+                for delta in self._due():
+                    yield delta
+                await asyncio.wait([end, self.subscription.arrival()], return_when="FIRST_COMPLETED")
+            await end
+        finally:
+            end.cancel()
+
+    def close(self) -> None:
+        if self.subscription:
+            self.subscription.close()
+
+    def _due(self) -> Iterable[Message[Any]]:
+        come = self.subscription.take(self.after) if self.subscription else ()
+        return (each for each in come if each.kind in self.unstored)
 
 
 def kinds_among(kinds: Collection[str] | None) -> list[str] | None:
@@ -201,24 +235,6 @@ async def _listen(execution: Execution, after: int, unstored: Collection[str]) -
         execution.task.remove_done_callback(finished)
         for audience in audiences:
             audience.remove(hear)
-
-
-def _due(subscription: Subscription | None, after: int, kinds: Collection[str]) -> Iterable[Message[Any]]:
-    return (each for each in subscription.take(after) if each.kind in kinds) if subscription else ()
-
-
-async def _deltas_until(
-    end: asyncio.Future[Any], subscription: Subscription | None, after: int, kinds: Collection[str]
-) -> AsyncGenerator[Message[Any], None]:
-    """Those that are due, as they come, until `end` is done. Leaving early cancels it."""
-    try:
-        while subscription and not end.done():
-            for delta in _due(subscription, after, kinds):
-                yield delta
-            await asyncio.wait([end, subscription.arrival()], return_when="FIRST_COMPLETED")
-        await end
-    finally:
-        end.cancel()
 
 
 def _if_going_on_here(task: asyncio.Task[None] | None) -> asyncio.Task[None] | None:
