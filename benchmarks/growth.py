@@ -13,14 +13,14 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
-from statistics import median
+from statistics import fmean, median
 from typing import NamedTuple
 
 import aiohttp
-from paths import TASK, debate_of, model, pipeline
 from pydantic_core import to_json
 from reply_server import serving
 from targets import at_most
+from workloads import TASK, debate_of, model, pipeline
 
 from moot import Crew, Runtime, tool
 from moot.testing import ScriptedModel, call
@@ -34,6 +34,7 @@ WINDOW = 1_000_000  # tokens, so that no prompt is cut
 class Cost(NamedTuple):
     cpu: float  # seconds to load and run the crew
     sending: float  # seconds to encode and post its requests
+    by_hand: float  # the same, but at once if the crew sends them so
     collecting: float  # seconds, of `cpu`, in Python's collector
     megabytes: float
 
@@ -123,32 +124,64 @@ async def send_again(requests: Path, url: str) -> float:
     return seconds
 
 
-async def measure(shape: Shape, sizes: list[int], url: str, rounds: int) -> list[Cost]:
-    """The median cost of each size. They take turns, and each run has a store of its own."""
-    costs = {size: [] for size in sizes}
+async def send_at_once(requests: Path, url: str) -> float:
+    """The least that a vote can cost: each request from a task of its own, with no engine. Returns its CPU seconds."""
+
+    async def post(body: dict) -> object:
+        async with http.post(f"{url}/chat/completions", json=body) as response:
+            return await response.json()
+
+    bodies = [json.loads(line) for line in requests.read_text().splitlines()[1:]]
+    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as http:
+        gc.collect()
+        began = time.process_time()
+        await asyncio.gather(*map(post, bodies))
+        return time.process_time() - began
+
+
+async def cost_of(shape: Shape, size: int, url: str, requests: Path) -> Cost:
+    """That of one run, in a store of its own."""
     with tempfile.TemporaryDirectory() as folder:
-        requests = {size: Path(folder, f"{size}.jsonl") for size in sizes}
-        for size in sizes:
-            with serving(record=requests[size]) as recording:
-                await load_and_run(shape, size, recording, Path(folder, "recorded.db"))
-        empty = Path(folder, "empty.db")
+        empty, store = Path(folder, "empty.db"), Path(folder, "run.db")
         await load_and_run(chain, 1, url, empty)
-        for number in range(rounds):
-            for size in sizes:
-                store = Path(folder, f"{size}-{number}.db")
-                cpu, collecting = await load_and_run(shape, size, url, store)
-                added = store.stat().st_size - empty.stat().st_size
-                costs[size].append(Cost(cpu, await send_again(requests[size], url), collecting, added / 1e6))
-    return [Cost(*map(median, zip(*each, strict=True))) for each in costs.values()]
+        cpu, collecting = await load_and_run(shape, size, url, store)
+        added = store.stat().st_size - empty.stat().st_size
+    sending = await send_again(requests, url)
+    by_hand = await send_at_once(requests, url) if shape is vote else sending
+    return Cost(cpu, sending, by_hand, collecting, added / 1e6)
 
 
-def row(title: str, small: Cost, large: Cost) -> str:
+async def measure(shape: Shape, size: int, url: str, rounds: int) -> list[tuple[Cost, Cost]]:
+    """For each round, the cost of this size and of ten times it.
+
+    A machine's speed drifts, so the large run stands amid ten small ones, whose mean takes in as long a time.
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        requests = {each: Path(folder, f"{each}.jsonl") for each in (size, 10 * size)}
+        for each, file in requests.items():
+            with serving(record=file) as recording:
+                await load_and_run(shape, each, recording, Path(folder, "recorded.db"))
+        found = []
+        for _ in range(rounds):
+            costs = [await cost_of(shape, each, url, requests[each]) for each in [*[size] * 5, 10 * size, *[size] * 5]]
+            large = costs.pop(5)
+            found.append((Cost(*map(fmean, zip(*costs, strict=True))), large))
+    return found
+
+
+def row(title: str, rounds: list[tuple[Cost, Cost]]) -> str:
+    def times(figure: Callable[[Cost], float]) -> list[float]:
+        return [figure(large) / figure(small) for small, large in rounds]
+
+    small, large = (Cost(*map(median, zip(*costs, strict=True))) for costs in zip(*rounds, strict=True))
+    own = times(lambda cost: cost.cpu - cost.sending)
     cells = [
         title,
         f"{small.cpu:.3f} to {large.cpu:.3f}",
         f"{small.sending:.3f} to {large.sending:.3f}",
-        at_most((large.cpu - large.sending) / (small.cpu - small.sending), TARGET),
-        f"{small.collecting:.3f} to {large.collecting:.3f}",
+        f"{at_most(median(own), TARGET)}, from {min(own):.1f} to {max(own):.1f}",
+        f"{median(times(lambda cost: cost.cpu - cost.sending - cost.collecting)):.1f}",
+        f"{median(times(lambda cost: cost.by_hand)):.1f}" if small.by_hand else "",
         f"{small.megabytes:.2f} to {large.megabytes:.2f}",
         at_most(large.megabytes / small.megabytes, TARGET),
     ]
@@ -160,14 +193,14 @@ async def main() -> None:
     parser.add_argument("--only", nargs="+", choices=SHAPES, default=list(SHAPES))
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
-    print("| | CPU, s | Of which sending | Times, without it | Collecting, s | Store, MB | Times |")
-    print("|---" * 7 + "|")
+    print("| | CPU, s | Of which sending | Times, without it | Nor collecting | By hand | Store, MB | Times |")
+    print("|---" * 8 + "|")
     with serving() as url:
         for name in options.only:
             shape, sizes = SHAPES[name]
             for size in sizes:
-                small, large = await measure(shape, [size, 10 * size], url, options.rounds)
-                print(row(f"{size} to {10 * size:,} {name}", small, large), flush=True)
+                rounds = await measure(shape, size, url, options.rounds)
+                print(row(f"{size} to {10 * size:,} {name}", rounds), flush=True)
 
 
 if __name__ == "__main__":

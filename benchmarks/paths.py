@@ -14,13 +14,13 @@ import anthropic
 import openai
 from contenders.script import TEXT, TOOL_CALLS
 from reply_server import serving
+from workloads import TASK, debate_of, model, pipeline
 
 from moot import Crew, Model, Runtime, tool
 from moot.testing import ScriptedModel
 
 Run = Callable[[], Awaitable[object]]
 
-TASK = "Write a short note on how to take a flock across a river."
 ROUNDS, RUNS = 21, 8
 LATENCY = 1
 LOOK_UP = {"type": "function", "function": {"name": "look_up", "parameters": {"type": "object"}}}
@@ -29,15 +29,6 @@ LOOK_UP = {"type": "function", "function": {"name": "look_up", "parameters": {"t
 @tool(effect="read")
 async def look_up(number: int) -> str:
     return TEXT
-
-
-def model(url: str, provider: str = "openai") -> dict:
-    return {"name": f"{provider}:bench", "base_url": url, "price": {"input": 1, "output": 1}}
-
-
-def pipeline(model: dict, steps: int, **agent: object) -> Crew:
-    listed = [{"name": f"s{n}", "agent": "a"} for n in range(steps)]
-    return Crew(model=model, agents={"a": agent}, protocol={"type": "pipeline", "steps": listed})
 
 
 async def finish(crew: Crew, runtime: Runtime, calls: int, **options: object) -> None:
@@ -133,10 +124,6 @@ async def critical_paths(url: str, runtime: Runtime) -> None:
             serial = longest + result.usage.calls - calls  # a judge whose rulings differ then sums up
             times.append((time.perf_counter() - began) / (serial * LATENCY))
         print(f"{title}: {median(times[1:]) - 1:.1%} over its critical path")
-
-
-def debate_of(names: str, **more: object) -> dict:
-    return {"type": "debate", "debaters": list(names), "sides": {name: f"side {name}" for name in names}, **more}
 
 
 async def stable_prefixes(runtime: Runtime) -> None:

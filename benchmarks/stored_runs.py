@@ -8,8 +8,8 @@ from pathlib import Path
 from statistics import median
 
 import psutil
-from paths import TASK, model, pipeline
 from reply_server import serving
+from workloads import TASK, model, pipeline
 
 from moot import Runtime
 

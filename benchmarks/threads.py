@@ -8,8 +8,8 @@ from contextlib import closing
 from pathlib import Path
 from statistics import mean
 
-from paths import model, pipeline
 from reply_server import serving
+from workloads import model, pipeline
 
 from moot import Crew, Runtime
 
