@@ -52,7 +52,7 @@ def members(name, value):
             for key, member in dict(vars(owner)).items():
                 if f"{value.__name__}.{key}" in INTERNAL:
                     continue
-                if key[0] != "_" and re.search(rf"(\.|`|`await |def ){key}[(`]", MANUAL):
+                if key[0] != "_" and re.search(rf"(\.|`|`await |def ){key}([(`]| = )", MANUAL):
                     function = getattr(member, "__func__", member)
                     yield from (
                         parameters(f"{name}.{key}", function) if inspect.isfunction(function) else [f"{name}.{key}"]
