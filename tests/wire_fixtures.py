@@ -9,7 +9,7 @@ from moot.models.catalog import VENDORS
 
 @pytest.fixture
 def server(monkeypatch):
-    monkeypatch.setattr("moot.agents.conversation.FIRST_BACKOFF", 0.001)
+    monkeypatch.setattr("moot.models.backoff.FIRST_BACKOFF", 0.001)
     with FakeServer() as server:
         yield server
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import random
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
@@ -42,6 +41,7 @@ from moot.journal.budget import Reservation
 from moot.journal.intents import ModelIntent
 from moot.journal.journal import Outcome, Step
 from moot.memory.settings import Memory
+from moot.models.backoff import backoff
 from moot.models.failures import is_too_long
 from moot.models.markup import complete_plainly
 from moot.models.model import Model
@@ -49,9 +49,6 @@ from moot.models.prices import price_of
 from moot.models.provider import OnText, Provider, Request, ToolSchema
 from moot.models.vision import has_tool_images, refuses_images, without_images
 
-FIRST_BACKOFF = 0.5
-LONGEST_BACKOFF = 20
-LONGEST_RETRY_AFTER = 120  # seconds; past this a fallback, or a later resume, serves better than waiting
 REMINDER_LENGTH = 600
 SUM_UP = (
     "Above is the earlier part of an agent's work on its task. It is about to be dropped. Write the summary that the "
@@ -339,14 +336,15 @@ class Call:
                 )
                 await job.journal.commit()
                 continue
-            wait = _backoff(failure, model, retries)
+            can_shorten = is_too_long(failure) and retries < model.retries
+            wait = 0 if can_shorten else backoff(failure, model, retries)
             failed = reply.model_copy(update={"error": str(failure), "retry_in": wait})
             self.step.record(Outcome(failed, self._origin()))
             if wait is None:
                 raise failure
             retries += 1
             await job.journal.commit()
-            if is_too_long(failure) and not await self.conversation.compact(self, str(failure)):
+            if can_shorten and not await self.conversation.compact(self, str(failure)):
                 remedy = "shorten the task, or use a model with a larger window"
                 raise ModelError(f"{failure} (nothing is left to drop; {remedy})")
             await asyncio.sleep(wait)
@@ -442,17 +440,3 @@ def _storable(reply: ModelReply) -> ModelReply:
         calls = tuple(call.model_copy(update={"arguments": f"[{problem}]"}) for call in reply.tool_calls)
         return reply.model_copy(update={"tool_calls": calls, "native": None})
     return reply
-
-
-def _backoff(failure: BaseException, model: Model, retries: int) -> float | None:
-    """How long to wait before another attempt. None if there will be none."""
-    if not isinstance(failure, ModelError) or retries == model.retries:
-        return None
-    if not failure.retry:
-        return 0 if is_too_long(failure) else None
-    if failure.retry_after is None:
-        return float(round(min(FIRST_BACKOFF * 2**retries, LONGEST_BACKOFF) * random.uniform(0.5, 1), 3))
-    if failure.retry_after > LONGEST_RETRY_AFTER:
-        failure.args = (f"{failure} (it asks for a wait of {failure.retry_after:,.0f} seconds)",)
-        return None
-    return failure.retry_after

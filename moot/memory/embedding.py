@@ -15,12 +15,12 @@ from moot.core.errors import CrewError, ModelError, describe
 from moot.core.plugins import require
 from moot.memory.meter import Meter
 from moot.memory.settings import DEFAULT_EMBEDDINGS
+from moot.models.backoff import backoff
 from moot.models.model import Model
 from moot.models.pool import ProviderPool
 from moot.models.provider import CountedVectors
 
 LONGEST_TEXT = 4000  # characters; within every provider's limit, and more than small models read
-FIRST_BACKOFF, LONGEST_WAIT = 0.5, 60
 _registering = threading.Lock()
 
 
@@ -71,12 +71,14 @@ class Embedder:
                     if charge and isinstance(vectors, CountedVectors):
                         charge.reported_tokens = vectors.input_tokens
                     return vectors
-            except (ModelError, TimeoutError) as error:
-                wait = getattr(error, "retry_after", None) or FIRST_BACKOFF * 2**retries
-                if retries == model.retries or not getattr(error, "retry", True) or wait > LONGEST_WAIT:
-                    raise ModelError(f"no embeddings from {model.name}: {str(error) or 'it timed out'}") from None
+            except ModelError as error:
+                failure = error
+            except TimeoutError:
+                failure = ModelError("it timed out", retry=True)
             finally:
                 limiter.leave()
+            if (wait := backoff(failure, model, retries)) is None:
+                raise ModelError(f"no embeddings from {model.name}: {failure}")
             retries += 1
             await asyncio.sleep(wait)
 

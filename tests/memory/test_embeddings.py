@@ -124,3 +124,9 @@ def test_the_real_default_model_finds_a_paraphrase():
     write("docs/c.md", "Dogs are welcome.")
     questions = "Can I get my money back?", "Weekend opening hours", "May I bring a puppy?"
     assert [sources(question, True) for question in questions] == [["docs/a.md"], ["docs/b.md"], ["docs/c.md"]]
+
+
+def test_a_long_wait_ends_the_retries_as_it_does_for_a_reply(server):
+    server.embedding.script = [Status(429, headers={"retry-after": "3600"})]
+    with pytest.raises(CrewError, match=r"no embeddings from openai:animal.*asks for a wait of 3,600 seconds"):
+        ask("jaguar", hosted(server))

@@ -97,7 +97,7 @@ def test_both_send_the_same_request_and_read_the_same_reply(wire):
 
 @BOTH
 def test_each_fault_is_one_attempt_and_has_the_same_meaning(wire, way, monkeypatch):
-    monkeypatch.setattr("moot.agents.conversation.LONGEST_BACKOFF", 0.001)
+    monkeypatch.setattr("moot.models.backoff.LONGEST_BACKOFF", 0.001)
     faults = [
         Status(500),
         Status(429, headers={"Retry-After": "0"}),

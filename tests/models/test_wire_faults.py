@@ -16,7 +16,7 @@ SUM = {"a": 1, "b": 2}
 
 
 def test_passing_faults_and_empty_choices_are_retried(wire, monkeypatch):
-    monkeypatch.setattr("moot.agents.conversation.LONGEST_BACKOFF", 0.001)
+    monkeypatch.setattr("moot.models.backoff.LONGEST_BACKOFF", 0.001)
     faults = [*map(Status, (408, 409, 429, 500, 529)), *(fault for fault in Fault if fault is not Fault.STALL), b"[]"]
     result = wire.run(*faults, "At last.", model={"retries": len(faults)})
     assert (result.output, result.usage.calls) == ("At last.", len(faults) + 1)
@@ -80,7 +80,7 @@ def test_a_long_retry_after_is_reported_and_an_unreadable_one_ignored(server):
 
 
 def test_each_backoff_is_longer(server, monkeypatch):
-    monkeypatch.setattr("moot.agents.conversation.FIRST_BACKOFF", 0.04)
+    monkeypatch.setattr("moot.models.backoff.FIRST_BACKOFF", 0.04)
     server.script = [Status(500)] * 3
     solo(server.model()).run("task")
     times = [request.at for request in server.requests]

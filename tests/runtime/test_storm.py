@@ -105,7 +105,7 @@ def check_done(result):
 @pytest.mark.parametrize("streamed", [False, True], ids=["plain", "streamed"])
 @pytest.mark.parametrize("api", APIS)
 async def test_each_run_ends_in_a_true_status(api, streamed, monkeypatch, record_property):
-    monkeypatch.setattr("moot.agents.conversation.FIRST_BACKOFF", 0.001)
+    monkeypatch.setattr("moot.models.backoff.FIRST_BACKOFF", 0.001)
     cases, few = [f"Case {protocol}-{seed}" for seed in SEEDS for protocol in PROTOCOLS], asyncio.Semaphore(20)
 
     async def play(case):
