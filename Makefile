@@ -11,6 +11,8 @@ MODEL ?= local:tiny
 HISTORIES ?= 10000
 SEED ?= 1
 AG_UI_CLIENT := 1.0.5
+# Where bytecode is switched off, as in many containers, each worker would compile every test again.
+PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n auto --dist worksteal
 
 .PHONY: demo test pytest test-slow soak test-cluster test-interop lint docs bench vendor clean
 
@@ -23,11 +25,11 @@ test: .venv/dev .venv/node/ag-ui-$(AG_UI_CLIENT)
 
 pytest: .venv/dev
 	$(BIN)/python -m compileall -q $(SOURCE)
-	$(BIN)/pytest -q -n auto --dist worksteal -m "not slow"
+	$(PYTEST) -m "not slow"
 
 test-slow: .venv/dev
 	$(BIN)/python -m compileall -q $(SOURCE)
-	$(BIN)/pytest -q -n auto --dist worksteal -m slow
+	$(PYTEST) -m slow
 
 soak: .venv/dev
 	PYTHONPATH=tests $(BIN)/python -m simulation.soak $(HISTORIES) $(SEED)

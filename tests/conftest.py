@@ -1,5 +1,10 @@
 import gc
 import os
+import shutil
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 from hypothesis import settings
@@ -24,6 +29,14 @@ NO_IDENTITY = {
 os.environ["LANGSMITH_TRACING"] = os.environ["LANGCHAIN_TRACING_V2"] = "false"
 
 
+def pytest_configure():
+    """Most tests make a store, which is much quicker in memory. A container's /dev/shm is too small, or `noexec`."""
+    memory = "/dev/shm"
+    is_usable = os.access(memory, os.W_OK) and not os.statvfs(memory).f_flag & os.ST_NOEXEC
+    if is_usable and shutil.disk_usage(memory).free > 2 << 30:
+        os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", memory)
+
+
 @pytest.hookimpl(optionalhook=True)
 def pytest_xdist_auto_num_workers():
     """One more than the cores, since some tests spend their time waiting for a limit to pass."""
@@ -38,7 +51,27 @@ def pytest_collection():
         return (yield)
     finally:
         gc.freeze()
+        gc.set_threshold(20_000)
         gc.enable()
+        # Tests rewrite a module within the second, and Python would take the old bytecode for the new file's.
+        sys.dont_write_bytecode = True
+        os.environ["PYTHONDONTWRITEBYTECODE"] = "1"
+
+
+@pytest.fixture
+def tmp_path(tmp_path_factory):
+    """Unlike pytest's own, it is removed after its test, and is named without a look at the thousands before it."""
+    with TemporaryDirectory(dir=tmp_path_factory.getbasetemp(), ignore_cleanup_errors=True) as folder:
+        yield Path(folder)
+
+
+@pytest.fixture
+def skip_time(monkeypatch):
+    """A function that puts the clock forward by some seconds. Call it from a tool or a script, so its loop is awake."""
+    now, monotonic, skipped = time.time, time.monotonic, []
+    monkeypatch.setattr(time, "time", lambda: now() + sum(skipped))
+    monkeypatch.setattr(time, "monotonic", lambda: monotonic() + sum(skipped))
+    return skipped.append
 
 
 @pytest.fixture(autouse=True)

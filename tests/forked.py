@@ -23,8 +23,10 @@ from types import ModuleType
 from moot import CrewError
 
 PACKAGES = ["moot.cli", "moot.models.wires", "moot.protocols", "moot.server", "moot.store.sqlite"]
+PACKAGES += ["moot.store.postgres", "moot.tools.workspace"]
 MODULES = ["aiohttp", "docstring_parser", "genai_prices.data", "moot.agents.abilities", "moot.testing"]
 MODULES += ["psycopg_pool", "pytest", "rich.console", "rich.live", "rich.table"]
+MODULES += ["anyio._backends._asyncio", "moot.agents.tools", "moot.tools.human", "uvicorn.protocols.http.auto"]
 
 
 class Popen(subprocess.Popen):

@@ -4,7 +4,6 @@ import json
 import os
 import runpy
 import socket
-import subprocess
 import sys
 import threading
 from contextlib import contextmanager
@@ -45,9 +44,9 @@ def test_the_script(server, capsys):
 def desk():
     """The app in a process of its own, which ends with kill -9."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        url, fd = f"http://127.0.0.1:{listener.getsockname()[1]}/tickets/", listener.fileno()
-        command = [sys.executable, "-m", "uvicorn", "app:app", "--app-dir", EXAMPLES / "approval_app", "--fd", str(fd)]
-        process = subprocess.Popen(command, pass_fds=[fd])
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}/tickets/"
+        command = [sys.executable, "-m", "uvicorn", "app:app", "--app-dir", EXAMPLES / "approval_app", "--fd", "0"]
+        process = forked.Popen(command, stdin=listener)
 
     def ask(method, path, **body):
         request = Request(url + path, json.dumps(body).encode(), {"Content-Type": "application/json"}, method=method)

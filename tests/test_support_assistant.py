@@ -4,11 +4,11 @@ import json
 import re
 import socket
 import sqlite3
-import subprocess
 import sys
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+import forked
 import httpx
 import pytest
 from fake_server import Call, FakeServer
@@ -64,9 +64,9 @@ def model(monkeypatch):
 def app():
     """It ends with kill -9."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        url, fd = f"http://127.0.0.1:{listener.getsockname()[1]}", listener.fileno()
-        command = [sys.executable, "-m", "uvicorn", "app:app", "--app-dir", APP, "--fd", str(fd)]
-        process = subprocess.Popen(command, pass_fds=[fd])
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        command = [sys.executable, "-m", "uvicorn", "app:app", "--app-dir", APP, "--fd", "0"]
+        process = forked.Popen(command, stdin=listener)
     try:
         with httpx.Client(base_url=url, timeout=60, trust_env=False) as http:
             yield http

@@ -5,7 +5,6 @@ import re
 
 import pytest
 from desk import calling
-from langchain_core import tools as langchain
 from support import bodies, load, solo, write
 
 from moot import CrewError, Runtime, ToolError, tool
@@ -79,6 +78,8 @@ def test_paging_reaches_no_other_tasks_results():
 
 
 def test_langchain_tools_are_accepted_as_they_are():
+    from langchain_core import tools as langchain
+
     @langchain.tool
     def multiply(a: int, b: int) -> int:
         """Multiply."""

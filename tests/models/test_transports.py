@@ -10,7 +10,6 @@ import sys
 import threading
 from pathlib import Path
 
-import anthropic
 import openai
 import pytest
 from certificates import self_signed
@@ -34,6 +33,8 @@ def reached(server, api, way, **settings):
     model = server.model(api, **settings)
     if way == "direct":
         return model
+    import anthropic  # here, so that only the worker with these tests pays for it
+
     kind = anthropic.AsyncAnthropic if api == "messages" else openai.AsyncOpenAI
     return Model(**model | {"base_url": None}, client=kind(base_url=model["base_url"], api_key="none"))
 

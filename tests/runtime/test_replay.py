@@ -59,9 +59,10 @@ async def test_a_replay_needs_no_key_and_sends_no_request(monkeypatch):
 @pytest.mark.parametrize("strategy", ["native", "react"])
 async def test_a_replay_starts_no_mcp_server(strategy, monkeypatch):
     monkeypatch.setenv("TOKEN", "n0tes-5e21b7")
-    script = write("server.py", (Path(__file__).parents[1] / "mcp_notes.py").read_text())
+    script = write("server.py", (Path(__file__).parents[1] / "mcp_bare.py").read_text())
     notes = {"mcp": {"command": [sys.executable, str(script.resolve())], "env": {"NOTES_TOKEN": "${TOKEN}"}}}
-    first = call("notes_look") if strategy == "native" else "Action: notes_look\nAction Input: {}"
+    first = call("notes_add", text="a") if strategy == "native" else 'Action: notes_add\nAction Input: {"text": "a"}'
+    notes["effect"] = "read"
     agents = {"a": {"tools": ["notes"], "strategy": strategy}}
     model = ScriptedModel([first, "Final Answer: 3"])
     handle = await finished(Crew(model=model, tools={"notes": notes}, agents=agents, protocol=steps(step("one"))))

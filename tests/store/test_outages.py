@@ -28,6 +28,7 @@ from moot.testing import ScriptedModel
 @pytest.fixture(autouse=True)
 def quick(monkeypatch):
     monkeypatch.setattr("moot.store.trouble.NOTICE_SECONDS", 0.1)
+    monkeypatch.setattr("moot.store.postgres.database.LOCK_TIMEOUT", "SET lock_timeout = '200ms'")
     monkeypatch.setattr("moot.server.recovery.SWEEP_SECONDS", 0.05)
 
 

@@ -118,6 +118,7 @@ async def test_a_write_whose_answer_was_lost_is_repeated_harmlessly(postgres, mo
 
     async with Runtime(postgres) as runtime:
         await runtime.runs()
+        monkeypatch.setattr(database, "PAUSE_SECONDS", 0.01)
         monkeypatch.setattr(database.Database, "attempt", losing_each_first_answer)
         crew = solo(ScriptedModel([call("mail", to="a@example.com"), "Sent."]), tools=[mail])
         waiting = await crew.arun("Go.", runtime=runtime)
