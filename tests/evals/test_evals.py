@@ -102,15 +102,17 @@ def test_a_dollar_budget_is_never_overshot_and_needs_a_price():
         sums(solo("openai:unheard-of")).evaluate(budget={"usd": 1})
 
 
-def test_a_time_limit_leaves_it_resumable():
+def test_a_time_limit_leaves_it_resumable(skip_time):
     slow = True
 
     async def script(request):
-        await asyncio.sleep(60 * (slow and asked(request) == 3))
+        if slow and asked(request) == 3:
+            skip_time(30)
+            await asyncio.sleep(60)
         return str(2 * asked(request))
 
     scenario = sums(solo(ScriptedModel(script)))
-    first = scenario.evaluate(budget={"seconds": 0.5})
+    first = scenario.evaluate(budget={"seconds": 30})
     slow = False
     second = scenario.evaluate()
     assert first.status == "stopped" and first.cases < 6

@@ -97,13 +97,14 @@ def test_a_callback_that_does_not_clearly_decide_leaves_the_run_waiting(approver
     assert (result.status, len(result.pending), done) == ("waiting", 1, [])
 
 
-async def test_a_callbacks_time_is_not_the_runs():
+async def test_a_callbacks_time_is_not_the_runs(skip_time):
     async def slow(request):
-        await asyncio.sleep(1.05)
+        skip_time(30)
+        await asyncio.sleep(0.01)  # in which a limit that had passed would stop the run
         return True
 
     crew, _, done = mailer()
-    assert (await crew.arun("go", deps=done, approver=slow, budget={"seconds": 1})).status == "done"
+    assert (await crew.arun("go", deps=done, approver=slow, budget={"seconds": 30})).status == "done"
 
 
 async def test_a_run_can_be_cancelled_while_its_callback_thinks():

@@ -74,21 +74,29 @@ async def test_a_person_may_give_its_result(kind):
     assert ((await handle.answer(None, '{"sum": 5}')).output, calls) == ({"sum": 5}, [0])
 
 
-async def test_one_that_the_seconds_budget_cut_off_is_in_doubt():
-    crew, calls = cut_off("step", False)
-    stopped = await crew.arun("Go", budget={"seconds": 1})
-    result = await crew.attach(stopped.run).resume(budget={"seconds": 60})
+async def test_one_that_the_seconds_budget_cut_off_is_in_doubt(skip_time):
+    def slowly(charge):
+        async def slow():
+            skip_time(30)
+            return await charge()
+
+        return slow
+
+    crew, calls = cut_off("step", False, slowly)
+    stopped = await crew.arun("Go", budget={"seconds": 30})
+    result = await crew.attach(stopped.run).resume(budget={"seconds": 90})
     assert (stopped.status, result.pending[0].kind, calls) == ("stopped", "in_doubt", [0])
 
 
 @pytest.mark.parametrize("end", ["timeout", "seconds", "cancel"])
 @pytest.mark.parametrize("catches", [asyncio.CancelledError, BaseException])
-async def test_a_tool_that_catches_its_cancellation_is_stopped_all_the_same(end, catches):
+async def test_a_tool_that_catches_its_cancellation_is_stopped_all_the_same(end, catches, skip_time):
     began, ended = asyncio.Event(), asyncio.Event()
 
-    @tool(effect="read", timeout=0.05 if end == "timeout" else 60)
+    @tool(effect="read", timeout=30 if end == "timeout" else 90)
     async def stubborn() -> str:
         began.set()
+        skip_time(30)
         try:
             for _ in range(5):
                 with suppress(catches):
@@ -98,7 +106,7 @@ async def test_a_tool_that_catches_its_cancellation_is_stopped_all_the_same(end,
             ended.set()
 
     crew = solo(ScriptedModel([call("stubborn"), "Gave up."]), tools=[stubborn])
-    handle = await crew.start("Go", budget={"seconds": 1} if end == "seconds" else {})
+    handle = await crew.start("Go", budget={"seconds": 30} if end == "seconds" else {})
     await began.wait()
     result = await (handle.cancel() if end == "cancel" else handle.result())
     await ended.wait()

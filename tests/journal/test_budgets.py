@@ -98,12 +98,15 @@ async def test_one_lost_call_does_not_use_up_a_tight_budget():
     assert (await crew.attach(failed.run).resume()).output == "fine"
 
 
-async def test_a_run_out_of_time_says_the_same_when_resumed():
+async def test_a_run_out_of_time_says_the_same_when_resumed(skip_time):
     async def slow(request):
-        return await asyncio.Event().wait() if "rebuttal" in request.text else "words"
+        if "rebuttal" in request.text:
+            skip_time(30)
+            await asyncio.Event().wait()
+        return "words"
 
     crew = Crew.load("debate", model=ScriptedModel(slow))
-    stopped = await crew.arun("Motion", budget={"seconds": 0.5})
+    stopped = await crew.arun("Motion", budget={"seconds": 30})
     assert (await crew.attach(stopped.run).resume()).model_dump() == stopped.model_dump()
 
 
@@ -115,31 +118,33 @@ async def test_an_agents_budget_stops_the_run_and_can_be_raised():
 
 
 @pytest.mark.parametrize("limit", ["seconds", "solo.seconds"])
-async def test_a_time_limit_cancels_the_call_in_flight(limit):
+async def test_a_time_limit_cancels_the_call_in_flight(limit, skip_time):
     async def forever(request):
+        skip_time(30)
         await asyncio.Event().wait()
 
     crew = solo(ScriptedModel([forever, "at last"]))
-    stopped = await crew.arun("go", budget={limit: 0.2})
+    stopped = await crew.arun("go", budget={limit: 30})
     assert stopped.status == "stopped"
     assert f"higher '{limit}'" in stopped.reason
     assert (await crew.attach(stopped.run).resume()).usage.calls == 1
-    assert (await crew.attach(stopped.run).resume(budget={limit: 60})).output == "at last"
+    assert (await crew.attach(stopped.run).resume(budget={limit: 90})).output == "at last"
 
 
 @pytest.mark.parametrize("limit", ["seconds", "solo.seconds"])
-async def test_a_time_limit_cancels_a_tool_in_flight(limit):
+async def test_a_time_limit_cancels_a_tool_in_flight(limit, skip_time):
     async def hang():
+        skip_time(30)
         await asyncio.Event().wait()
 
     crew = solo(ScriptedModel([call("hang")]), tools=[tool(hang, effect="read", timeout=3600)])
-    assert (await crew.arun("go", budget={limit: 0.2})).status == "stopped"
+    assert (await crew.arun("go", budget={limit: 30})).status == "stopped"
 
 
-async def test_time_between_stretches_is_not_spent():
-    crew = fan(ScriptedModel(obliging), 2, {"seconds": 1, "calls": 1})
+async def test_time_between_stretches_is_not_spent(skip_time):
+    crew = fan(ScriptedModel(obliging), 2, {"seconds": 30, "calls": 1})
     stopped = await crew.arun()
-    await asyncio.sleep(1.05)
+    skip_time(30)
     assert (await crew.attach(stopped.run).resume(budget={"calls": 2})).status == "done"
 
 

@@ -180,6 +180,8 @@ def test_sharded_safetensors_are_converted_once_and_run(dtype, hub, tmp_path):
 
 def test_converting_holds_little_of_the_model_in_memory(tmp_path):
     tensors = publish(tmp_path / "llama", layers=24, width=256)
+    publish(tmp_path / "small")
+    convert(tmp_path / "small", tmp_path / "small.gguf")  # so that what is imported on first use is not counted
     tracemalloc.start()
     convert(tmp_path / "llama", tmp_path / "llama.gguf")
     _, peak = tracemalloc.get_traced_memory()

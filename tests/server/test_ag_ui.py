@@ -6,10 +6,12 @@ import os
 import secrets
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from expiring import LIFETIME, Expiring
 from fake_server import Call, Reply
 from serving import TOKEN, Serving, bearer, eventually, for_scope
 from support import write
@@ -223,7 +225,10 @@ def test_hanging_up_cancels_the_run(served, model):
     assert events_in(post(served, "STALL", runId="r"))[-1]["outcome"] == {"type": "cancelled"}
 
 
-def test_a_stream_ends_with_an_error_when_its_token_expires(served):
-    events_in(post(served, "Hi"))  # which loads the SDK
-    events = events_in(post(served, "STALL", headers=for_scope("ann", seconds=3), threadId="brief"))
+def test_a_stream_ends_with_an_error_when_its_token_expires(model):
+    with Expiring(model, "desk.yaml") as served, ThreadPoolExecutor() as pool:
+        answer = pool.submit(post, served, "STALL", headers=for_scope("ann", seconds=LIFETIME))
+        eventually(lambda: model.requests)
+        served.expire()
+        events = events_in(answer.result())
     assert events[-1] == {"type": "RUN_ERROR", "message": "this token has expired", "code": "expired"}

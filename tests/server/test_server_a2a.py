@@ -16,6 +16,7 @@ from a2a.client import A2ACardResolver, A2AClientError, ClientConfig, create_cli
 from a2a.helpers import get_data_parts, get_message_text, get_text_parts, new_data_part, new_raw_part, new_text_part
 from a2a.server.tasks.task_manager import append_artifact_to_task
 from a2a.utils import errors
+from expiring import LIFETIME, Expiring
 from fake_server import Call, FakeServer, Reply
 from fastapi import FastAPI
 from google.protobuf.json_format import MessageToDict
@@ -83,7 +84,7 @@ def shared(tmp_path_factory):
         write("kit.py", KIT + MORE_TOOLS)
         files = [write(f"{name}.yaml", crew + PROTOCOL) for name, crew in CREWS.items()]
         write("typed.yaml", CREWS["typed"] + PROTOCOL.replace("clerk", "clerk, output: {reply: str, n: int}"))
-        with Serving(model, "desk.yaml", *files, "--store", folder / "runs.db") as server:
+        with Expiring(model, "desk.yaml", *files, "--store", folder / "runs.db") as server:
             server.model, server.folder = model, folder
             yield server
             patch.chdir(folder)
@@ -102,7 +103,8 @@ async def connect():
     opened = []
 
     async def connect(served, crew="desk", headers=None, **config):
-        opened.append(http := httpx.AsyncClient(headers=headers or served.token, timeout=60))
+        http = httpx.AsyncClient(headers=headers or served.token, timeout=60, verify=False)  # plain HTTP
+        opened.append(http)
         return await create_client(f"{served.url}/a2a/{crew}", ClientConfig(httpx_client=http, **config))
 
     yield connect
@@ -450,14 +452,17 @@ async def test_an_interrupted_run_has_not_ended_and_is_followed_when_it_goes_on(
 
 
 async def test_a_stream_ends_with_an_error_when_its_token_expires(served, connect):
-    await connect(served)  # which loads the SDK in the server
-    brief = for_scope(served.scope, seconds=3)
+    brief, asked = for_scope(served.scope, seconds=LIFETIME), len(served.model.requests)
     client = await connect(served, headers=brief)
     call = {"jsonrpc": "2.0", "id": 7, "method": "SendStreamingMessage", "params": MessageToDict(request("STALL"))}
     headers = brief | {"A2A-Version": "1.0"}
     raw = asyncio.create_task(asyncio.to_thread(served.http.post, "/a2a/desk", json=call, headers=headers))
+    events = client.send_message(request("STALL"))
+    await anext(events)
+    await asyncio.to_thread(eventually, lambda: len(served.model.requests) == asked + 2)
+    served.expire()
     with pytest.raises(A2AClientError, match="this token has expired"):
-        _ = [event async for event in client.send_message(request("STALL"))]
+        _ = [event async for event in events]
     last = json.loads((await raw).text.rpartition("data: ")[2])
     assert last == {"jsonrpc": "2.0", "id": 7, "error": {"code": -32000, "message": "this token has expired"}}
     client = await connect(served)

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import jwt
 import openai
 import pytest
+from expiring import LIFETIME, Expiring
 from fake_server import FakeServer
 from fastapi.testclient import TestClient
 from serving import TOKEN, Serving, bearer, clerk, eventually, for_scope, write_desk
@@ -99,18 +100,21 @@ def test_spend_is_limited_across_racing_runs_cancellations_and_a_restart(model):
 
 
 def test_whatever_is_open_ends_when_its_token_expires(model):
-    with serving(model) as served, ThreadPoolExecutor(6) as pool:
+    with Expiring(model, "desk.yaml") as served, ThreadPoolExecutor() as pool:
         run = served.start("STALL", scope="ann")
-        brief = for_scope("ann", seconds=3)
+        brief = for_scope("ann", seconds=LIFETIME)
         chat = {"model": "desk", "messages": [{"role": "user", "content": "STALL"}]}
         paths = [f"/runs/{run}/messages", f"/runs/{run}/text", f"/viewer/runs/{run}/tree"]
-        streams = [pool.submit(served.http.get, path, headers=brief) for path in paths]
+        streams = [served.http.send(served.http.build_request("GET", at, headers=brief), stream=True) for at in paths]
         whole = pool.submit(served.http.post, "/v1/chat/completions", json=chat, headers=brief)
         client = openai.OpenAI(base_url=f"{served.url}/v1", api_key=brief["Authorization"].split()[1], max_retries=0)
+        chunks = client.chat.completions.create(**chat, stream=True)
+        eventually(lambda: len(model.requests) == 3)
+        served.expire()
         with pytest.raises(openai.APIError, match="this token has expired"):
-            list(client.chat.completions.create(**chat, stream=True))
+            list(chunks)
         for stream in streams:
-            assert stream.result().text.endswith('event: expired\ndata: {"detail":"this token has expired"}\n\n')
+            assert stream.read().endswith(b'event: expired\ndata: {"detail":"this token has expired"}\n\n')
         assert whole.result().status_code == 401
         eventually(lambda: served.statuses() == ["running", "cancelled", "cancelled"])  # nobody awaits the chats
 

@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
 
 import httpx2
@@ -65,11 +67,16 @@ def test_what_is_not_an_answer_is_an_error_that_the_client_does_not_pay_for_agai
     assert Path("paid").read_text() == "SECRET-MEMO\n"
 
 
-def test_hanging_up_cancels_a_run_unless_it_has_a_key(client, served):
-    hasty = client.with_options(timeout=1, max_retries=0)
-    for headers in ({"Idempotency-Key": "k"}, {}):
-        with pytest.raises(openai.APITimeoutError):
-            chat(hasty, "STALL", extra_headers=headers)
+def test_hanging_up_cancels_a_run_unless_it_has_a_key(client, served, model):
+    def hang_up(headers):
+        body, asked = {"model": "desk", "messages": [{"role": "user", "content": "STALL"}]}, len(model.requests)
+        headers |= {"Authorization": f"Bearer {TOKEN}", "Content-Type": "application/json"}
+        with closing(HTTPConnection(served.url.removeprefix("http://"))) as connection:
+            connection.request("POST", "/v1/chat/completions", json.dumps(body), headers)
+            eventually(lambda: len(model.requests) > asked)
+
+    hang_up({"Idempotency-Key": "k"})
+    hang_up({})
     with chat(client, "STALL", stream=True) as stream:
         next(stream)
     eventually(lambda: served.statuses() == ["running", "cancelled", "cancelled"])

@@ -1,12 +1,14 @@
 """The viewer's lists, forms and threads, and how it meets an outage. Tests share one server and one Chromium."""
 
 import re
+import time
 import uuid
 from contextlib import ExitStack, chdir
 from pathlib import Path
 
 import pytest
 from browser import chromium
+from expiring import LIFETIME, Expiring
 from fake_server import Call, FakeServer
 from playwright.sync_api import expect
 from postgres import free_port
@@ -186,13 +188,17 @@ def test_an_outage_is_shown_on_any_page_and_then_cleared(model, tab):
             expect(page.get_by_text(AWAY)).to_be_hidden()
 
 
-def test_access_ends_when_the_token_expires(served, tab):
-    run = served.start("STALL", scope="brief")
-    page = tab(served, scoped_token("brief", seconds=4, token=TOKEN))
-    page.get_by_role("link", name="STALL").click()
-    expect(page.get_by_text("Your token has expired")).to_be_visible()
-    expect(page.get_by_text("STALL")).to_be_hidden()
-    served.http.post(f"/runs/{run}/cancel")
+def test_access_ends_when_the_token_expires(model, tab):
+    write_desk()
+    with Expiring(model, "desk.yaml") as served:
+        run = served.start("STALL", scope="brief")
+        page = tab(served, scoped_token("brief", seconds=LIFETIME, token=TOKEN))
+        with page.expect_response(re.compile(f"/runs/{run}/tree")):
+            page.get_by_role("link", name="STALL").click()
+        page.clock.set_fixed_time(time.time() + LIFETIME)
+        served.expire()
+        expect(page.get_by_text("Your token has expired")).to_be_visible()
+        expect(page.get_by_text("STALL")).to_be_hidden()
 
 
 def test_signing_out_or_in_reaches_every_tab(served, tab, mine):

@@ -292,8 +292,19 @@ async def test_processes_are_limited(box, nap):
 
 
 @everywhere
-@pytest.mark.parametrize("command", ["head -c 60M /dev/zero > a", "head -c 60M /dev/zero | split -b 1M; sleep 5"])
-async def test_writing_to_disk_is_limited(box, command):
+@pytest.mark.parametrize("files", ["one", "many"])
+async def test_writing_to_disk_is_limited(box, files, monkeypatch):
+    """The meter goes by free space, so it misses a write while another test deletes as much."""
+
+    def free_space(meter):
+        with suppress(FileNotFoundError):
+            return -(box.folder / "a").stat().st_size
+        return 0
+
+    command = "for each in a b c d e; do head -c 20M /dev/zero | split -b 1M - $each; sleep 1; done"
+    if files == "one":  # it has only one chance, so it gets a disk to itself
+        command = "head -c 60M /dev/zero > a"
+        monkeypatch.setattr("moot.tools.workspace.limits.DiskMeter._free_space", free_space)
     assert (await box(command, max_disk_mb=10)).limit == "disk"
     assert max(path.stat().st_size for path in box.folder.iterdir()) <= 20_000_000
     assert await box("rm ./*", max_disk_mb=10) == Finished(0, "")
