@@ -4,7 +4,6 @@ import re
 import time
 import uuid
 from contextlib import ExitStack, chdir
-from pathlib import Path
 
 import pytest
 from browser import chromium
@@ -49,12 +48,13 @@ def model(shared):
 
 
 @pytest.fixture
-def served(shared, model, monkeypatch):
+def served(shared, model, monkeypatch, tmp_path_factory):
     """The first test starts it, so that it has a test's clean environment."""
     if "served" not in shared:
+        shared["home"] = tmp_path_factory.mktemp("viewer")
+        monkeypatch.chdir(shared["home"])
         write_desk()
         write("typed.yaml", TYPED)
-        shared["home"] = Path.cwd()
         shared["served"] = Serving(model, "desk.yaml", "typed.yaml").__enter__()
         shared["stack"].callback(stop, shared)
     monkeypatch.chdir(shared["home"])
