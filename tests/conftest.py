@@ -67,7 +67,7 @@ def tmp_path(tmp_path_factory):
 
 @pytest.fixture
 def skip_time(monkeypatch):
-    """A function that puts the clock forward by some seconds. Call it from a tool or a script, so its loop is awake."""
+    """A function that puts the clock forward by some seconds. Call it on the run's loop, which it does not wake."""
     now, monotonic, skipped = time.time, time.monotonic, []
     monkeypatch.setattr(time, "time", lambda: now() + sum(skipped))
     monkeypatch.setattr(time, "monotonic", lambda: monotonic() + sum(skipped))

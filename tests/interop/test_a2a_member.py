@@ -26,7 +26,9 @@ COUNT = {"type": "object", "properties": {"count": {"type": "integer"}}, "requir
 
 
 @pytest.fixture
-def remote():
+def remote(monkeypatch, tmp_path):
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+    monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path))  # it is plain HTTP, and each call would load every authority
     with Remote() as remote:
         yield remote
 
@@ -174,13 +176,18 @@ async def test_a_task_that_ends_badly_is_an_error_and_a_resume_begins_another(re
     assert len({each.message_id for each in remote.messages}) == 2
 
 
-async def test_a_task_that_waits_for_an_approval_there_is_left_to_get_it(monkeypatch):
+async def test_a_task_that_waits_for_an_approval_there_is_left_to_get_it(monkeypatch, skip_time):
     monkeypatch.setenv("DESK_TOKEN", TOKEN)
     write_desk()
     with FakeServer(clerk) as model, Serving(model, "desk.yaml", "--store", "there.db") as served:
         desk = {"url": f"{served.url}/a2a/desk", "token": "${DESK_TOKEN}"}
         await crew_of(desk).arun("Hi")  # which loads the SDK at both ends
-        failed = await crew_of(desk | {"timeout": 2}).arun("PAY")
+        paying = asyncio.create_task(crew_of(desk | {"timeout": 30}).arun("PAY"))
+        await until(lambda: served.statuses() == ["done", "waiting"])
+        while not paying.done():  # in steps, so that it polls on the way
+            skip_time(1)
+            await asyncio.sleep(0.05)
+        failed = await paying
         assert code(failed) == "outage"
         assert all(words in failed.reason for words in ("a person's decision", "must decide there", "`token`"))
         assert (await crew_of(desk).attach(failed.run).replay()).status == "failed"
@@ -206,11 +213,13 @@ async def test_an_unreachable_agent_is_an_outage(remote, monkeypatch):
     assert (await crew.attach(failed.run).resume()).output == "Hello."
 
 
-async def test_a_resume_after_a_timeout_attaches(remote):
+async def test_a_resume_after_a_timeout_attaches(remote, skip_time):
     remote.script = [held("Late.")]
-    crew_of(remote.url).check()  # which loads the SDK
-    failed = await crew_of({"url": remote.url, "timeout": 1}).arun("go")
-    assert code(failed) == "outage" and "timeout of 1 seconds" in failed.reason
+    running = asyncio.create_task(crew_of({"url": remote.url, "timeout": 30}).arun("go"))
+    await until(remote.polled.is_set)
+    skip_time(30)
+    failed = await running
+    assert code(failed) == "outage" and "timeout of 30 seconds" in failed.reason
     remote.release.set()
     assert (await crew_of(remote.url).attach(failed.run).resume()).output == "Late."
     assert len(remote.messages) == 1

@@ -1,5 +1,6 @@
 """What servers and models get wrong, in each wire format."""
 
+import asyncio
 import json
 import socket
 import time
@@ -92,9 +93,13 @@ def test_a_stalled_call_times_out(wire):
     assert result.status == "failed" and "timeout of 0.1 seconds" in result.reason
 
 
-def test_a_timeout_is_retried(server):
+async def test_a_timeout_is_retried(server, skip_time):
     server.script = [Fault.STALL, "Awake."]
-    assert solo(server.model(timeout=0.5)).run("task").output == "Awake."
+    handle = await solo(server.model(timeout=30)).start("task")
+    while len(server.script) == 2:
+        await asyncio.sleep(0.01)
+    skip_time(30)
+    assert (await handle.result()).output == "Awake."
 
 
 @pytest.mark.parametrize("api", APIS)
