@@ -11,7 +11,7 @@ from dataclasses import replace
 from fastapi import HTTPException
 
 from moot.compiler.compiled import CompiledCrew
-from moot.core.errors import CrewError, StoreError
+from moot.core.errors import CrewError, RunError, StoreError
 from moot.core.result import LIVE
 from moot.runtime.execution import Execution
 from moot.runtime.executors import LocalExecutor, QueueExecutor, RemoteExecutor
@@ -75,7 +75,7 @@ class Queue(QueueExecutor):
             del self._waiting[run.scope, run.id]
             try:
                 await LocalExecutor().work_on(run, on_start=Execution.keep_drafts)
-            except StoreError as error:
+            except (RunError, StoreError) as error:  # it was deleted while it waited, or the store failed
                 logging.getLogger("moot").warning("run %s was given up: %s", run.id, error)
 
 
@@ -107,7 +107,7 @@ class WorkersQueue(Queue, RemoteExecutor):
 
     async def _work(self, run: RunManager) -> None:
         del self._waiting[run.scope, run.id]
-        with suppress(StoreError):  # the workers go on with it all the same
+        with suppress(RunError, StoreError):  # it has been deleted, or the workers go on with it all the same
             await run.watcher.until_not(LIVE)
 
 

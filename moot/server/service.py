@@ -5,14 +5,14 @@ from __future__ import annotations
 import asyncio
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
 from fastapi import HTTPException
 
 from moot.compiler.compiled import compile_crew
-from moot.core.errors import CrewError, Fault, MootError, StoreError, unknown
+from moot.core.errors import CrewError, Fault, MootError, RunError, StoreError, unknown
 from moot.core.messages import Attachment
 from moot.core.result import LIVE, Result
 from moot.runtime.crew import Crew, RunOptions, by_name, start_run
@@ -187,8 +187,9 @@ class Service:
         """Cancel a run whose caller has gone. One that already waits for a person is left to them."""
 
         async def stop() -> None:
-            if (await handle.manager.stored()).status in LIVE:
-                await self.cancel(handle)
+            with suppress(RunError):  # it has been deleted
+                if (await handle.manager.stored()).status in LIVE:
+                    await self.cancel(handle)
 
         if not self.queue.closed:
             self._runtime.resources.spawn(stop())
