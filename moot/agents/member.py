@@ -98,6 +98,8 @@ class Job:
     @property
     def history(self) -> Quote | None:
         """Its quote of the conversation before the run, if it is shown that. It comes before all else."""
+        if not self.journal.find("history", HISTORY):  # most runs have none, and `sees_of` copies a long exchange
+            return None
         first = next(iter(self.journal.sees_of(self.task.body)), None)
         return first if first and self.journal.by_id[first.id].step == HISTORY else None
 
