@@ -24,7 +24,7 @@ class Expiring(Serving):
 
 
 async def sleep(seconds):
-    assert 0 < seconds <= LIFETIME
+    assert LIFETIME - 180 < seconds <= LIFETIME  # no test lasts longer
     while not Path("expired").exists():
         await asyncio.sleep(0.02)
 

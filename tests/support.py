@@ -1,8 +1,11 @@
 """What many tests share."""
 
+import asyncio
 import os
 import re
+import socket
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 from textwrap import dedent
 
@@ -33,6 +36,26 @@ def solo(model, **agent):
 def moot(*args, stdin="", env=None):
     """Run the command line in a process of its own."""
     return forked.run([*MOOT, *args], input=stdin, env=os.environ | (env or {}))
+
+
+@contextmanager
+def example_app(folder):
+    """The `app.py` in a folder, in a process of its own which ends with kill -9. Gives its address."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        command = [sys.executable, "-m", "uvicorn", "app:app", "--app-dir", folder, "--fd", "0"]
+        process = forked.Popen(command, stdin=listener)
+    try:
+        yield url
+    finally:
+        process.kill()
+        process.wait()
+
+
+async def until(condition):
+    async with asyncio.timeout(60):
+        while not condition():
+            await asyncio.sleep(0.01)
 
 
 def run_example(page):

@@ -3,7 +3,6 @@
 import json
 import os
 import runpy
-import socket
 import sys
 import threading
 from contextlib import contextmanager
@@ -17,6 +16,7 @@ import pytest
 from click.testing import CliRunner
 from fake_server import Call, FakeServer, Fault
 from nbclient import NotebookClient
+from support import example_app
 
 from moot.cli import main
 
@@ -43,13 +43,11 @@ def test_the_script(server, capsys):
 @contextmanager
 def desk():
     """The app in a process of its own, which ends with kill -9."""
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        url = f"http://127.0.0.1:{listener.getsockname()[1]}/tickets/"
-        command = [sys.executable, "-m", "uvicorn", "app:app", "--app-dir", EXAMPLES / "approval_app", "--fd", "0"]
-        process = forked.Popen(command, stdin=listener)
 
     def ask(method, path, **body):
-        request = Request(url + path, json.dumps(body).encode(), {"Content-Type": "application/json"}, method=method)
+        request = Request(
+            f"{url}/tickets/{path}", json.dumps(body).encode(), {"Content-Type": "application/json"}, method=method
+        )
         try:
             response = build_opener(ProxyHandler({})).open(request, timeout=90)
         except HTTPError as refusal:
@@ -57,11 +55,8 @@ def desk():
         with response:
             return json.load(response)
 
-    try:
+    with example_app(EXAMPLES / "approval_app") as url:
         yield ask
-    finally:
-        process.kill()
-        process.wait()
 
 
 def test_the_app_keeps_a_waiting_run_and_a_working_one_across_a_kill(server):

@@ -2,16 +2,14 @@
 
 import json
 import re
-import socket
 import sqlite3
-import sys
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-import forked
 import httpx
 import pytest
 from fake_server import Call, FakeServer
+from support import example_app
 
 APP = Path(__file__).parents[1] / "examples" / "support_assistant"
 ITEM = r"copper kettle|tin of oolong"
@@ -63,16 +61,8 @@ def model(monkeypatch):
 @contextmanager
 def app():
     """It ends with kill -9."""
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        command = [sys.executable, "-m", "uvicorn", "app:app", "--app-dir", APP, "--fd", "0"]
-        process = forked.Popen(command, stdin=listener)
-    try:
-        with httpx.Client(base_url=url, timeout=60, trust_env=False) as http:
-            yield http
-    finally:
-        process.kill()
-        process.wait()
+    with example_app(APP) as url, httpx.Client(base_url=url, timeout=60, trust_env=False) as http:
+        yield http
 
 
 def say(http, text, customer="ann"):

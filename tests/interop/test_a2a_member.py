@@ -13,7 +13,7 @@ from loopback import Site, closed_port, redirect, reply
 from PIL import Image
 from remote_agents import Remote, held, message, state
 from serving import TOKEN, Serving, clerk, write_desk
-from support import bodies, load, moot, obliging, write
+from support import bodies, load, moot, obliging, until, write
 
 from moot import CrewError
 from moot.agents.remote_agent import RemoteAgent
@@ -49,12 +49,6 @@ def debate(a2a, **crew):
 
 def code(result):
     return bodies(result, "status")[-1].code
-
-
-async def until(condition):
-    async with asyncio.timeout(60):
-        while not condition():
-            await asyncio.sleep(0.01)
 
 
 def kill_when(condition):

@@ -1,6 +1,5 @@
 """What servers and models get wrong, in each wire format."""
 
-import asyncio
 import json
 import socket
 import time
@@ -8,7 +7,7 @@ from email.utils import formatdate
 
 import pytest
 from fake_server import APIS, Call, Fault, Reply, Status
-from support import bodies, solo
+from support import bodies, solo, until
 from wires import Wire, add, only_on
 
 pytest_plugins = ["wire_fixtures"]
@@ -96,8 +95,7 @@ def test_a_stalled_call_times_out(wire):
 async def test_a_timeout_is_retried(server, skip_time):
     server.script = [Fault.STALL, "Awake."]
     handle = await solo(server.model(timeout=30)).start("task")
-    while len(server.script) == 2:
-        await asyncio.sleep(0.01)
+    await until(lambda: len(server.script) < 2)
     skip_time(30)
     assert (await handle.result()).output == "Awake."
 
